@@ -1,0 +1,1 @@
+//! The `#[dry_test]` attribute. Use it through the `dry-test` crate.

@@ -1,0 +1,1 @@
+//! What a test may do: its attribute and `dry-test.toml`, resolved once.

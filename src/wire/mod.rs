@@ -1,0 +1,5 @@
+//! Messages between a test and its supervisor.
+
+mod channel;
+
+pub(crate) use channel::Channel;
