@@ -1,8 +1,10 @@
 //! What was observed, as plain data. The guard, the sinks and the walk write it; the verdict and
 //! the report read it.
 
+pub(crate) mod audit;
 mod ledger;
 
+pub(crate) use audit::Audited;
 pub(crate) use ledger::{Entries, Ledger};
 use serde::{Deserialize, Serialize};
 

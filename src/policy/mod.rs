@@ -1,1 +1,5 @@
 //! What a test may do: its attribute and `dry-test.toml`, resolved once.
+
+mod source;
+
+pub(crate) use source::{Endpoint, Engine, Location, ServerUrl, Source};

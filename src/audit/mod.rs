@@ -1,0 +1,37 @@
+//! Real data, compared with itself.
+//!
+//! The sources in `dry-test.toml` are audited around every run. [`Snapshot`] is the same check for
+//! a test to assert on:
+//!
+//! ```
+//! use dry_test::audit::{Edit, Snapshot};
+//!
+//! let outbox = tempfile::tempdir()?;
+//! let snapshot = Snapshot::folder(&outbox)?;
+//! std::fs::write(outbox.path().join("1.eml"), "Subject: Hello")?;
+//!
+//! let diff = snapshot.diff()?;
+//! let [mail] = diff.rows("files") else { panic!("{diff}") };
+//! assert_eq!((mail.edit, mail.after("path")), (Edit::Added, Some(&"1.eml".into())));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod cell;
+mod error;
+mod folder;
+mod lock;
+mod rows;
+mod run;
+mod snapshot;
+mod spool;
+mod tally;
+
+pub use error::{Error, ErrorKind};
+pub(crate) use lock::Lock;
+pub(crate) use run::{Audit, Options, Progress, stage};
+pub use snapshot::Snapshot;
+use snapshot::{Job, Recording};
+
+pub use crate::effect::audit::{
+    ColumnChange, Diff, Edit, Extent, Real, RowChange, SchemaChange, TableDiff, Value,
+};

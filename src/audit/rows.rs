@@ -1,0 +1,158 @@
+//! The one diff of rows. A source feeds it every row that may differ, from either side, in any
+//! order.
+
+use std::collections::BinaryHeap;
+use std::io;
+use std::path::Path;
+
+use super::cell::Cell;
+use super::tally::{Keyed, Surplus, Tally};
+use crate::effect::audit::{ColumnChange, Edit, RowChange, TableDiff, Value};
+
+/// A table's columns, and those of them that identify a row.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Shape {
+    pub columns: Vec<String>,
+    pub key: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Side {
+    Before,
+    After,
+}
+
+/// How much of what differs is kept. The counts are always whole.
+#[derive(Clone, Copy)]
+pub(super) struct Detail {
+    pub rows_per_table: usize,
+    pub values: bool,
+}
+
+pub(super) struct RowDiffer<'a> {
+    /// The key's columns, then the other columns of either side. One that a side lacks is NULL.
+    columns: Vec<String>,
+    key_width: usize,
+    /// For each side, where its rows have each of `columns`.
+    positions: [Vec<Option<usize>>; 2],
+    tally: Tally<'a>,
+}
+
+impl<'a> RowDiffer<'a> {
+    /// A side is `None` where it has no such table.
+    pub fn new(before: Option<&Shape>, after: Option<&Shape>, store: &'a Path) -> Self {
+        let mut columns = match (before, after) {
+            (Some(before), Some(after)) if before.key != after.key => Vec::new(),
+            _ => before.or(after).map(|shape| shape.key.clone()).unwrap_or_default(),
+        };
+        let key_width = columns.len();
+        for name in after.into_iter().chain(before).flat_map(|shape| &shape.columns) {
+            if !columns.contains(name) {
+                columns.push(name.clone());
+            }
+        }
+        let positions = [before, after].map(|shape| {
+            columns.iter().map(|name| shape?.columns.iter().position(|own| own == name)).collect()
+        });
+        Self { columns, key_width, positions, tally: Tally::new(store) }
+    }
+
+    /// Takes a row whose cells are in the order of that side's columns.
+    pub fn add(&mut self, side: Side, cells: &[Cell<'_>]) -> io::Result<()> {
+        let mut row = Keyed { bytes: Vec::with_capacity(16 * cells.len()), key_length: 0 };
+        let mut has_key = true;
+        for (index, position) in self.positions[side as usize].iter().enumerate() {
+            let cell = position.map_or(Cell::Null, |position| cells[position]);
+            cell.encode(&mut row.bytes);
+            if index < self.key_width {
+                // SQLite lets any number of rows have NULL for a key.
+                has_key &= !matches!(cell, Cell::Null);
+                row.key_length = if has_key { row.bytes.len() } else { 0 };
+            }
+        }
+        self.tally.add(row, if matches!(side, Side::Before) { -1 } else { 1 })
+    }
+
+    /// `None` if no row differs.
+    pub fn finish(self, name: &str, detail: Detail) -> io::Result<Option<TableDiff>> {
+        let mut findings = Findings {
+            columns: &self.columns,
+            key_width: self.key_width,
+            detail,
+            table: TableDiff { name: name.to_owned(), ..TableDiff::default() },
+            first: BinaryHeap::new(),
+        };
+        self.tally.finish(&mut |group| findings.take(group))?;
+        let table = TableDiff { rows: findings.first.into_sorted_vec(), ..findings.table };
+        Ok((table.added + table.removed + table.changed > 0).then_some(table))
+    }
+}
+
+struct Findings<'a> {
+    columns: &'a [String],
+    key_width: usize,
+    detail: Detail,
+    table: TableDiff,
+    /// The rows with the smallest keys so far.
+    first: BinaryHeap<RowChange>,
+}
+
+impl Findings<'_> {
+    fn take(&mut self, same_key: &[Surplus]) {
+        if let [(before, -1), (after, 1)] | [(after, 1), (before, -1)] = same_key {
+            self.table.changed += 1;
+            return self.list(Edit::Changed, after, Some(before));
+        }
+        for (row, surplus) in same_key {
+            let (edit, total) = match surplus {
+                1.. => (Edit::Added, &mut self.table.added),
+                _ => (Edit::Removed, &mut self.table.removed),
+            };
+            *total += surplus.unsigned_abs();
+            for _ in 0..self.detail.rows_per_table.min(surplus.unsigned_abs() as usize) {
+                self.list(edit, row, None);
+            }
+        }
+    }
+
+    fn list(&mut self, edit: Edit, row: &Keyed, earlier: Option<&Keyed>) {
+        let key_cells = Cell::decode_all(&row.bytes[..row.key_length]);
+        let key: Vec<(String, Value)> = self.columns[..self.key_width]
+            .iter()
+            .zip(key_cells)
+            .map(|(name, cell)| (name.clone(), cell.to_value()))
+            .collect();
+        let is_full = self.first.len() >= self.detail.rows_per_table;
+        if is_full && self.first.peek().is_none_or(|last| (&last.key, last.edit) <= (&key, edit)) {
+            return;
+        }
+        let columns = self.column_changes(edit, row, earlier);
+        self.first.push(RowChange { key, edit, columns });
+        if is_full {
+            self.first.pop();
+        }
+    }
+
+    fn column_changes(
+        &self,
+        edit: Edit,
+        row: &Keyed,
+        earlier: Option<&Keyed>,
+    ) -> Vec<ColumnChange> {
+        let earlier = earlier.map(|row| Cell::decode_all(&row.bytes));
+        let shown =
+            |cell: Option<Cell<'_>>| cell.filter(|_| self.detail.values).map(Cell::to_value);
+        let mut changes = Vec::new();
+        for (index, cell) in Cell::decode_all(&row.bytes).into_iter().enumerate() {
+            let (before, after) = match &earlier {
+                Some(earlier) if earlier[index].is_identical(cell) => continue,
+                Some(earlier) => (Some(earlier[index]), Some(cell)),
+                None if edit == Edit::Added => (None, Some(cell)),
+                None => (Some(cell), None),
+            };
+            let name = self.columns[index].clone();
+            changes.push(ColumnChange { name, before: shown(before), after: shown(after) });
+        }
+        changes
+    }
+}

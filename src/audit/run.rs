@@ -1,0 +1,112 @@
+//! The audit of the configured sources, as the supervisor runs it outside the seal.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::error::{Error, ErrorKind, Result};
+use super::lock::Presence;
+use super::rows::Detail;
+use super::{Job, Snapshot};
+use crate::effect::Audited;
+use crate::policy::{Location, Source};
+
+/// How many rows of each table a report lists.
+const LISTED_ROWS: usize = 10;
+
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    /// The real environment.
+    pub env: HashMap<String, String>,
+    /// A private folder. Snapshots go into subfolders, which are removed on drop.
+    pub store: PathBuf,
+    /// Where audits find out that they overlap. `None` under `Lock::exclusive`, where the blame is
+    /// not shared whatever else runs.
+    pub locks: Option<PathBuf>,
+    /// Keeps values in the findings of every source, not only of those that ask for it.
+    pub show_values: bool,
+    pub progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+}
+
+/// How far one pass over one source has come.
+#[derive(Clone, Debug)]
+pub(crate) struct Progress {
+    pub source: String,
+    /// In the source's own unit: entries, pages or rows.
+    pub done: u64,
+    pub total: Option<u64>,
+}
+
+/// The first snapshots, waiting to be compared.
+pub(crate) struct Audit(Vec<Watched>);
+
+struct Watched {
+    source: Source,
+    snapshot: Snapshot,
+    presence: Option<Presence>,
+    detail: Detail,
+}
+
+impl Audit {
+    pub fn begin(sources: &[Source], options: &Options) -> Result<Self> {
+        let watch = |source: &Source| {
+            Watched::begin(source, options).map_err(|error| error.of_source(source.name()))
+        };
+        sources.iter().map(watch).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn finish(self) -> Result<Vec<Audited>> {
+        let finish = |watched: Watched| {
+            let name = watched.source.name().to_owned();
+            watched.finish().map_err(|error| error.of_source(&name))
+        };
+        self.0.into_iter().map(finish).collect()
+    }
+}
+
+impl Watched {
+    fn begin(source: &Source, options: &Options) -> Result<Self> {
+        let announce = |dir: &Path| Presence::announce(source, dir).map_err(Error::at(dir));
+        let presence = options.locks.as_deref().map(announce).transpose()?;
+
+        let mut job = Job::new(&options.store)?;
+        job.left_out = source.left_out().to_vec();
+        job.own_folders.extend(options.locks.iter().chain([&options.store]).cloned());
+        if let Some(progress) = options.progress.clone() {
+            let name = source.name().to_owned();
+            job.progress = Box::new(move |done, total| {
+                progress(Progress { source: name.clone(), done, total })
+            });
+        }
+        let snapshot = match source.location() {
+            Location::Folder(path) => Snapshot::of_folder(path, job),
+            Location::Sqlite(path) => Snapshot::of_sqlite(path, job),
+            Location::Server(engine, address) => address
+                .resolve(*engine, &|name| options.env.get(name).cloned())
+                .map_err(|problem| Error::new(ErrorKind::Configuration, problem))
+                .and_then(|url| Snapshot::of_server(*engine, url, job)),
+        }?;
+        let values = options.show_values || source.shows_values();
+        let detail = Detail { rows_per_table: LISTED_ROWS, values };
+        Ok(Self { source: source.clone(), snapshot, presence, detail })
+    }
+
+    fn finish(self) -> Result<Audited> {
+        let diff = self.snapshot.compare(self.detail)?;
+        Ok(Audited {
+            name: self.source.name().to_owned(),
+            left_out: self.source.left_out().to_vec(),
+            shared_blame: self.presence.map_or(Ok(false), Presence::overlapped)?,
+            diff,
+        })
+    }
+}
+
+/// Writes a consistent copy of a SQLite source to `to`, which must not exist.
+pub(crate) fn stage(source: &Source, to: &Path) -> Result<()> {
+    let staged = match source.location() {
+        Location::Sqlite(path) => super::snapshot::copy_sqlite(path, to),
+        _ => Err(Error::new(ErrorKind::Configuration, "only a `sqlite` source can be staged")),
+    };
+    staged.map_err(|error| error.of_source(source.name()))
+}

@@ -1,0 +1,140 @@
+//! An audit's findings as text.
+
+use std::fmt;
+
+use crate::effect::audit::{
+    Audited, ColumnChange, Diff, Edit, Extent, RowChange, SchemaChange, TableDiff, Value,
+};
+
+/// Longer values are cut, so that one document does not bury the report.
+const LONGEST_TEXT: usize = 120;
+const LONGEST_BYTES: usize = 32;
+
+/// A line that sums the source up, then its changes, indented.
+pub(crate) fn lines(audited: &Audited) -> Vec<String> {
+    let mut scope = extent(&audited.diff.read);
+    if !audited.left_out.is_empty() {
+        scope += &format!("; left out: {}", audited.left_out.join(", "));
+    }
+    let mut lines = vec![format!("audited: {} {} ({scope})", audited.name, state(&audited.diff))];
+    lines.extend(changes(&audited.diff));
+    if audited.shared_blame && !audited.is_unchanged() {
+        lines.push("  the blame is shared: another process's tests ran at the same time".into());
+    }
+    lines.iter().map(|line| escape_controls(line)).collect()
+}
+
+impl fmt::Display for Diff {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} ({})", state(self), extent(&self.read))?;
+        changes(self).iter().try_for_each(|line| write!(out, "\n{}", escape_controls(line)))
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => out.write_str("NULL"),
+            Self::Integer(number) => write!(out, "{number}"),
+            Self::Real(number) => write!(out, "{:?}", number.0),
+            Self::Text(text) => out.write_str(&quoted(text)),
+            Self::Bytes(bytes) => {
+                out.write_str("x'")?;
+                bytes.iter().take(LONGEST_BYTES).try_for_each(|byte| write!(out, "{byte:02x}"))?;
+                out.write_str(if bytes.len() > LONGEST_BYTES { "'..." } else { "'" })
+            }
+        }
+    }
+}
+
+fn state(diff: &Diff) -> &'static str {
+    if diff.is_unchanged() { "unchanged" } else { "changed" }
+}
+
+fn extent(read: &Extent) -> String {
+    match read {
+        Extent::Folder { files } => counted(*files, "file"),
+        Extent::Database { tables, rows } => {
+            format!("{}, {}", counted(tables.len() as u64, "table"), counted(*rows, "row"))
+        }
+    }
+}
+
+fn changes(diff: &Diff) -> Vec<String> {
+    let tables = diff.tables.iter().flat_map(table_lines);
+    tables.chain(diff.schema.iter().map(schema_line)).collect()
+}
+
+fn table_lines(table: &TableDiff) -> Vec<String> {
+    let counts = [
+        (table.added, Edit::Added),
+        (table.removed, Edit::Removed),
+        (table.changed, Edit::Changed),
+    ];
+    let summary: Vec<_> = counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, edit)| format!("{count} {}", verb(*edit)))
+        .collect();
+    let mut lines = vec![format!("  {}: {}", table.name, summary.join(", "))];
+    lines.extend(table.rows.iter().map(row_line));
+    let unlisted = table.added + table.removed + table.changed - table.rows.len() as u64;
+    if unlisted > 0 {
+        lines.push(format!("    and {unlisted} more"));
+    }
+    lines
+}
+
+fn row_line(row: &RowChange) -> String {
+    let key: Vec<_> = row.key.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+    let key = if key.is_empty() { "a row without a key".to_owned() } else { key.join(", ") };
+    let columns: Vec<_> = row
+        .columns
+        .iter()
+        .filter(|column| row.key.iter().all(|(name, _)| *name != column.name))
+        .filter_map(|column| column_text(column, row.edit))
+        .collect();
+    let separator = if columns.is_empty() { "" } else { ": " };
+    format!("    {:<8} {key}{separator}{}", verb(row.edit), columns.join(", "))
+}
+
+fn column_text(column: &ColumnChange, edit: Edit) -> Option<String> {
+    let name = &column.name;
+    match (&column.before, &column.after) {
+        (Some(before), Some(after)) => Some(format!("{name} {before} -> {after}")),
+        (Some(value), None) | (None, Some(value)) => Some(format!("{name} {value}")),
+        (None, None) => (edit == Edit::Changed).then(|| name.clone()),
+    }
+}
+
+fn schema_line(change: &SchemaChange) -> String {
+    let definitions: Vec<_> =
+        change.before.iter().chain(&change.after).map(|d| quoted(d)).collect();
+    let separator = if definitions.is_empty() { "" } else { ": " };
+    let SchemaChange { kind, name, edit, .. } = change;
+    format!("  {kind} {name} {}{separator}{}", verb(*edit), definitions.join(" -> "))
+}
+
+fn verb(edit: Edit) -> &'static str {
+    match edit {
+        Edit::Added => "added",
+        Edit::Removed => "removed",
+        Edit::Changed => "changed",
+    }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn quoted(text: &str) -> String {
+    match text.char_indices().nth(LONGEST_TEXT) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+fn escape_controls(line: &str) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
+    line.chars().map(escape).collect()
+}

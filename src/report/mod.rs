@@ -1,0 +1,3 @@
+//! Findings as text and as JSON.
+
+pub(crate) mod audit;
