@@ -1,0 +1,113 @@
+//! Stubs and expectations as plain data, whether a test or a file declares them.
+
+mod condition;
+mod file;
+mod pattern;
+mod reply;
+mod times;
+
+pub(crate) use condition::{Check, Condition, Json, Part, like};
+pub(crate) use file::StubsError;
+pub use reply::Response;
+pub(crate) use reply::{HttpReply, Output, SmtpCode};
+use serde::{Deserialize, Serialize};
+pub use times::Times;
+
+/// The program name that leads to the mail sink.
+pub(crate) const SENDMAIL: &str = "sendmail";
+
+/// Rules for every sink.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Stubs {
+    pub http: Vec<Rule<HttpReply>>,
+    pub mail: Vec<Rule<SmtpCode>>,
+    pub commands: Vec<(Program, Rule<Output>)>,
+}
+
+/// One stub or expectation, whose replies are of type `R`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Rule<R> {
+    /// How reports name it.
+    pub title: String,
+    /// As `file:line`.
+    pub declared_at: String,
+    pub conditions: Vec<Condition>,
+    /// Given in turn. The last one repeats.
+    pub replies: Vec<R>,
+    /// If there is none, once for each reply.
+    pub times: Option<Times>,
+}
+
+impl<R> Rule<R> {
+    fn new(title: &str, declared_at: String, times: Option<Times>) -> Self {
+        let title = title.into();
+        Self { title, declared_at, conditions: Vec::new(), replies: Vec::new(), times }
+    }
+
+    pub fn wanted(&self) -> Times {
+        self.times.unwrap_or_else(|| self.replies.len().max(1).into())
+    }
+
+    /// Adds a condition, and names it in the title.
+    pub fn narrow(&mut self, condition: Condition) {
+        self.title = format!("{}, {condition}", self.title);
+        self.conditions.push(condition);
+    }
+}
+
+impl Rule<HttpReply> {
+    /// A request that may be made or not, and so must be one that changes nothing.
+    pub fn stub(pattern: &str, declared_at: String) -> Result<Self, String> {
+        let rule = Self { times: Some(Times::ANY), ..Self::expectation(pattern, declared_at)? };
+        match pattern.split_whitespace().next() {
+            Some("GET" | "HEAD" | "OPTIONS") => Ok(rule),
+            _ => Err(format!(
+                "{pattern:?} cannot be a stub, which takes only GET, HEAD and OPTIONS: use `expect`"
+            )),
+        }
+    }
+
+    pub fn expectation(pattern: &str, declared_at: String) -> Result<Self, String> {
+        let conditions = pattern::parse(pattern)
+            .map_err(|problem| format!("bad pattern {pattern:?}: {problem}"))?;
+        Ok(Self { conditions, ..Self::new(pattern, declared_at, None) })
+    }
+}
+
+impl Rule<SmtpCode> {
+    pub fn mail(declared_at: String) -> Self {
+        Self::new("a mail", declared_at, None)
+    }
+}
+
+impl Rule<Output> {
+    pub fn command(program: &Program, declared_at: String) -> Self {
+        let mut rule =
+            Self::new(&format!("the command {}", program.0), declared_at, Some(Times::ANY));
+        rule.conditions.push(Condition::new(Part::Program, Check::Equals(program.0.clone())));
+        rule
+    }
+}
+
+/// The name of a stub program, which is safe to use as a file name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Program(String);
+
+impl Program {
+    pub fn name(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for Program {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_.+@".contains(c));
+        if is_plain && (1..=200).contains(&name.len()) && !name.starts_with(['.', '-']) {
+            return Ok(Self(name));
+        }
+        Err(format!("bad command name {name:?}: give a bare name, such as \"kubectl\""))
+    }
+}

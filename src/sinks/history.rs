@@ -1,0 +1,90 @@
+//! What reached one sink, kept in bounded memory for the test to look at.
+
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use super::lock;
+use crate::wire::sinks::{Arrival, Selection, SinkReply};
+
+/// Past this many bytes, arrivals are still judged and recorded, but not kept.
+const MOST_KEPT: usize = 256 << 20;
+
+#[derive(Default)]
+pub(super) struct History {
+    kept: Mutex<Kept>,
+    grown: Condvar,
+}
+
+#[derive(Default)]
+struct Kept {
+    /// Each with the rule that took it.
+    arrivals: Vec<(Arrival, Option<usize>)>,
+    size: usize,
+    is_closed: bool,
+}
+
+impl History {
+    pub fn add(&self, arrival: Arrival, rule: Option<usize>) {
+        let mut kept = lock(&self.kept);
+        kept.size = kept.size.saturating_add(size_of_arrival(&arrival));
+        if kept.size <= MOST_KEPT {
+            kept.arrivals.push((arrival, rule));
+        } else {
+            // No list will be given any more.
+            kept.arrivals = Vec::new();
+        }
+        self.grown.notify_all();
+    }
+
+    /// Lists the selected arrivals, once there are `count` of them or `limit` has passed.
+    pub fn list(&self, among: &Selection, count: usize, limit: Duration) -> SinkReply {
+        let (mut listed, mut looked_at) = (Vec::new(), 0);
+        let waited = self.grown.wait_timeout_while(lock(&self.kept), limit, |kept| {
+            let new = kept.arrivals.iter().skip(looked_at);
+            listed.extend(new.filter(|(a, rule)| selects(among, a, *rule)).map(|(a, _)| a.clone()));
+            looked_at = kept.arrivals.len();
+            listed.len() < count && kept.size <= MOST_KEPT && !kept.is_closed
+        });
+        if waited.unwrap_or_else(PoisonError::into_inner).0.size > MOST_KEPT {
+            let most = MOST_KEPT >> 20;
+            return SinkReply::Failed(format!("over {most} MB arrived, which is too much to list"));
+        }
+        SinkReply::Seen(listed)
+    }
+
+    pub fn close(&self) {
+        *lock(&self.kept) = Kept { is_closed: true, ..Kept::default() };
+        self.grown.notify_all();
+    }
+}
+
+fn selects(selection: &Selection, arrival: &Arrival, rule: Option<usize>) -> bool {
+    let is_refused = matches!(arrival, Arrival::Message(message) if message.refused.is_some());
+    match selection {
+        Selection::Accepted => !is_refused,
+        Selection::Refused => is_refused,
+        Selection::TakenBy(wanted) => rule == Some(*wanted),
+        Selection::Program(name) => {
+            matches!(arrival, Arrival::Invocation(run) if run.name == *name)
+        }
+    }
+}
+
+/// Roughly the memory that it takes.
+fn size_of_arrival(arrival: &Arrival) -> usize {
+    const PER_STRING: usize = 48;
+    let strings = |all: &[String]| all.iter().map(|one| one.len() + PER_STRING).sum::<usize>();
+    let headers = |all: &[(String, String)]| {
+        all.iter().map(|(name, value)| name.len() + value.len() + 2 * PER_STRING).sum::<usize>()
+    };
+    512 + match arrival {
+        Arrival::Request(request) => {
+            request.url.len() + headers(&request.headers) + request.body.len()
+        }
+        // It is kept both raw and decoded.
+        Arrival::Message(mail) => {
+            2 * mail.raw.len() + headers(&mail.headers) + strings(&mail.recipients)
+        }
+        Arrival::Invocation(run) => strings(&run.args) + run.stdin.len(),
+    }
+}

@@ -1,0 +1,67 @@
+//! Decodes a mail's headers, text and attachments.
+
+use bytes::Bytes;
+use mail_parser::parsers::MessageStream;
+use mail_parser::{HeaderName, MessageParser, MessagePart, MimeHeaders, PartType};
+
+use crate::wire::sinks::{Attachment, Message};
+
+/// The addresses in a mail's headers that [`Message`] has no field for.
+#[derive(Default)]
+pub(super) struct Addresses {
+    pub from: Vec<String>,
+    pub bcc: Vec<String>,
+}
+
+/// Fills in everything but the envelope. What cannot be parsed is all text.
+pub(super) fn parse(raw: Bytes) -> (Message, Addresses) {
+    let Some(parsed) = MessageParser::default().parse(&raw[..]) else {
+        let text = tidy(&String::from_utf8_lossy(&raw));
+        return (Message { text, raw, ..Message::default() }, Addresses::default());
+    };
+    let addresses = |name: HeaderName<'static>| -> Vec<String> {
+        let lists = parsed.header_values(name).filter_map(|value| value.as_address());
+        lists
+            .flat_map(|list| list.iter())
+            .filter_map(|one| one.address().or(one.name()))
+            .map(String::from)
+            .collect()
+    };
+    let headers = parsed.headers().iter().map(|header| {
+        let encoded = raw.get(header.offset_start as usize..header.offset_end as usize);
+        let decoded = MessageStream::new(encoded.unwrap_or_default()).parse_unstructured();
+        (header.name().to_owned(), decoded.as_text().unwrap_or_default().to_owned())
+    });
+    let texts: Vec<_> = (0..parsed.text_body_count()).filter_map(|n| parsed.body_text(n)).collect();
+    let html = parsed.html_bodies().find_map(|part| match &part.body {
+        PartType::Html(html) => Some(tidy(html)),
+        _ => None,
+    });
+    let message = Message {
+        to: addresses(HeaderName::To),
+        cc: addresses(HeaderName::Cc),
+        subject: parsed.subject().unwrap_or_default().into(),
+        text: tidy(&texts.join("\n")),
+        html,
+        headers: headers.collect(),
+        attachments: parsed.attachments().map(attachment).collect(),
+        raw: raw.clone(),
+        ..Message::default()
+    };
+    (message, Addresses { from: addresses(HeaderName::From), bcc: addresses(HeaderName::Bcc) })
+}
+
+/// Undoes what transport does to text: it changes the line endings and adds a last one.
+fn tidy(text: &str) -> String {
+    let mut text = text.replace("\r\n", "\n");
+    text.truncate(text.strip_suffix('\n').unwrap_or(&text).len());
+    text
+}
+
+fn attachment(part: &MessagePart) -> Attachment {
+    let content_type = part.content_type().map_or("text/plain".into(), |kind| {
+        format!("{}/{}", kind.ctype(), kind.subtype().unwrap_or_default())
+    });
+    let name = part.attachment_name().unwrap_or_default().into();
+    Attachment { name, content_type, content: Bytes::copy_from_slice(part.contents()) }
+}

@@ -1,0 +1,121 @@
+//! Tells a pool's spare connection from an attempt to reach something.
+
+use std::collections::{HashMap, HashSet};
+use std::mem;
+use std::sync::Mutex;
+
+use super::connection::{Connection, Endpoint};
+use super::{Sinks, lock};
+use crate::effect::{Action, Actor, Effect};
+use crate::policy::stubs::{Check, HttpReply, Part, Rule, like};
+
+const MOST_REMEMBERED: usize = 10_000;
+const LOCAL_HOSTS: [&str; 4] = ["localhost", "127.0.0.1", "[::1]", "0.0.0.0"];
+
+#[derive(Default)]
+pub(super) struct Spares(Mutex<Endpoints>);
+
+#[derive(Default)]
+struct Endpoints {
+    /// Where a message arrived, which is an effect in its own right.
+    served: HashSet<Endpoint>,
+    /// How many TLS connections went unused, and are spares only if a message follows.
+    doubtful: HashMap<(Endpoint, Actor), u64>,
+}
+
+impl Spares {
+    pub fn note_served(&self, dialled: &Endpoint, named: &Endpoint) {
+        let served = &mut lock(&self.0).served;
+        if served.len() < MOST_REMEMBERED {
+            served.extend([dialled.clone(), named.clone()]);
+        }
+    }
+}
+
+impl Sinks {
+    /// Whether a rule or a sink's own address accounts for connecting there.
+    pub(super) fn expects_connection(&self, endpoint: &Endpoint) -> bool {
+        let port = endpoint.port;
+        let own_ports = [self.http_listener.port(), self.mail_listener.port()];
+        if own_ports.contains(&Some(port)) && endpoint.is_local() {
+            return true;
+        }
+        if self.is_mail_port(port) {
+            return self.mail.any(&|rule| rule.wanted().most() > 0);
+        }
+        let hosts = if endpoint.is_local() { &LOCAL_HOSTS[..] } else { &[] };
+        self.http.any(&|rule| {
+            rule.wanted().most() > 0
+                && match origin(rule) {
+                    // A bare path matches any host, but explains no connection to a mere port.
+                    None => matches!(port, 80 | 443),
+                    Some((host, wanted)) => {
+                        like(wanted, &port.to_string())
+                            && (like(host, &endpoint.host) || hosts.iter().any(|h| like(host, h)))
+                    }
+                }
+        })
+    }
+
+    pub(super) fn names_local_port(&self, port: u16) -> bool {
+        let port = port.to_string();
+        self.http.any(&|rule| {
+            origin(rule).is_some_and(|(host, named)| {
+                named == port
+                    && (Endpoint::named(host, 0).is_local()
+                        || LOCAL_HOSTS.iter().any(|h| like(host, h)))
+            })
+        })
+    }
+
+    /// Records a connection that carried no message, unless it was a spare.
+    pub(super) fn judge_unused(&self, connection: &Connection, has_spoken: bool) {
+        let endpoint = connection.endpoint();
+        let is_expected = self.expects_connection(endpoint);
+        let is_mail = self.is_mail_port(endpoint.port);
+        let mut endpoints = lock(&self.spares.0);
+        if endpoints.served.contains(endpoint) {
+            return;
+        }
+        // Some clients check the certificate after the handshake, and leave without a word.
+        if connection.secured.get().is_some() && !is_mail && is_expected {
+            if endpoints.doubtful.len() < MOST_REMEMBERED {
+                let key = (endpoint.clone(), connection.by.clone());
+                return *endpoints.doubtful.entry(key).or_default() += 1;
+            }
+        } else if is_expected {
+            return;
+        }
+        drop(endpoints);
+        connection.report(match (has_spoken, is_mail) {
+            (false, _) => "it connected and sent nothing",
+            (true, true) => "it greeted the mail server and sent no mail",
+            (true, false) => UNUSED_TLS,
+        });
+    }
+
+    pub(super) fn record_unexplained_spares(&self) {
+        let Endpoints { served, doubtful } = mem::take(&mut *lock(&self.spares.0));
+        for ((endpoint, by), times) in
+            doubtful.into_iter().filter(|((at, _), _)| !served.contains(at))
+        {
+            let (destination, problem) = (endpoint.to_string(), UNUSED_TLS.into());
+            let action = Action::Connection { destination, problem };
+            self.ledger.record(Effect { times, ..Effect::new(action, by) });
+        }
+    }
+}
+
+const UNUSED_TLS: &str =
+    "it began TLS and sent no request; it may not trust the sink's certificate";
+
+/// The patterns for host and port, unless the rule has a bare path.
+fn origin(rule: &Rule<HttpReply>) -> Option<(&str, &str)> {
+    let pattern = |part: Part| {
+        rule.conditions.iter().find_map(|condition| match &condition.check {
+            Check::Like(pattern) if condition.part == part => Some(pattern.as_str()),
+            _ => None,
+        })
+    };
+    pattern(Part::Host).zip(pattern(Part::Port))
+}

@@ -1,0 +1,200 @@
+//! Runs one test's connections on a thread that it has to itself.
+//!
+//! So one test's flood never delays another, and "nothing is left to do" has an exact meaning.
+
+use std::future::{Future, poll_fn};
+use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
+use std::task::Poll;
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::{Notify, oneshot};
+use tokio::task::{JoinSet, yield_now};
+
+use super::lock;
+
+/// The longest wait for clients that never stop sending.
+pub(super) const SETTLE_LIMIT: Duration = Duration::from_secs(10);
+/// How long a dead client's connection may stay open and idle before it is cut.
+const CLOSE_LIMIT: Duration = Duration::from_millis(100);
+const DRAIN_LIMIT: Duration = Duration::from_secs(60);
+
+pub(super) type Task<T = ()> = Pin<Box<dyn Future<Output = T> + Send>>;
+
+/// Threads that no test is using.
+#[derive(Clone, Default)]
+pub(super) struct Workers(Arc<Mutex<Vec<Worker>>>);
+
+/// A thread with a runtime. It ends when this is dropped.
+struct Worker {
+    handle: Handle,
+    _keep_running: oneshot::Sender<()>,
+}
+
+impl Worker {
+    fn start() -> io::Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let (_keep_running, dropped) = oneshot::channel();
+        let handle = runtime.handle().clone();
+        let thread = thread::Builder::new().name("dry-test sinks".into()).stack_size(8 << 20);
+        thread.spawn(move || runtime.block_on(dropped))?;
+        Ok(Self { handle, _keep_running })
+    }
+}
+
+pub(super) struct Tasks {
+    idle_workers: Workers,
+    running: Mutex<Running>,
+    all_ended: Condvar,
+    /// Stands still exactly when no task has anything to do.
+    polls: AtomicU64,
+    is_closing: AtomicBool,
+    closing: Notify,
+}
+
+#[derive(Default)]
+struct Running {
+    worker: Option<Worker>,
+    set: Option<JoinSet<()>>,
+    live: usize,
+    is_finished: bool,
+}
+
+/// Counts a task as live until it ends, panics or is aborted.
+struct Live(Arc<Tasks>);
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        let mut running = lock(&self.0.running);
+        running.live -= 1;
+        if running.live == 0 && self.0.is_closing.load(Ordering::SeqCst) {
+            self.0.all_ended.notify_all();
+        }
+    }
+}
+
+/// The fields drop in this order, so a task has recorded all that it will before it stops counting.
+struct Counted {
+    task: Task,
+    live: Live,
+}
+
+impl Future for Counted {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut std::task::Context<'_>) -> Poll<()> {
+        self.live.0.polls.fetch_add(1, Ordering::Relaxed);
+        self.task.as_mut().poll(context)
+    }
+}
+
+impl Tasks {
+    pub fn new(idle_workers: Workers) -> Self {
+        Self {
+            idle_workers,
+            running: Mutex::default(),
+            all_ended: Condvar::new(),
+            polls: AtomicU64::new(0),
+            is_closing: AtomicBool::new(false),
+            closing: Notify::new(),
+        }
+    }
+
+    pub fn spawn(self: &Arc<Self>, task: Task) -> io::Result<()> {
+        let mut running = lock(&self.running);
+        if running.is_finished {
+            return Err(io::Error::other("the test is over"));
+        }
+        let Running { worker, set, live, .. } = &mut *running;
+        let worker = match worker {
+            Some(worker) => worker,
+            None => worker.insert(lock(&self.idle_workers.0).pop().map_or_else(Worker::start, Ok)?),
+        };
+        let set = set.get_or_insert_default();
+        while set.try_join_next().is_some() {}
+        *live += 1;
+        set.spawn_on(Counted { task, live: Live(self.clone()) }, &worker.handle);
+        Ok(())
+    }
+
+    /// Runs `task` on the test's thread, and blocks until it is done.
+    pub fn run<T: Send + 'static>(self: &Arc<Self>, task: Task<T>) -> io::Result<T> {
+        let (done, result) = mpsc::channel();
+        self.spawn(Box::pin(async move { drop(done.send(task.await)) }))?;
+        result.recv().map_err(io::Error::other)
+    }
+
+    /// Awaits `future`, unless the test ends first.
+    pub async fn until_closing<T>(&self, future: impl Future<Output = T>) -> Option<T> {
+        let (mut future, mut closing) = (pin!(future), pin!(self.closing.notified()));
+        poll_fn(|context| {
+            if self.is_closing.load(Ordering::SeqCst) || closing.as_mut().poll(context).is_ready() {
+                return Poll::Ready(None);
+            }
+            future.as_mut().poll(context).map(Some)
+        })
+        .await
+    }
+
+    /// Ends once every task waits for its client. It must not run as one of these tasks.
+    pub async fn quiet(self: Arc<Self>) {
+        let started = Instant::now();
+        let mut quiet_rounds = 0;
+        while quiet_rounds < 2 && started.elapsed() < SETTLE_LIMIT {
+            let before = self.polls.load(Ordering::Relaxed);
+            // The runtime looks at every socket, and runs whatever that wakes, before coming back.
+            yield_now().await;
+            let is_quiet = self.polls.load(Ordering::Relaxed) == before;
+            quiet_rounds = if is_quiet { quiet_rounds + 1 } else { 0 };
+        }
+    }
+
+    pub fn settle(self: &Arc<Self>) {
+        let (done, settled) = mpsc::channel::<()>();
+        match &*lock(&self.running) {
+            Running { worker: Some(worker), live: 1.., .. } => {
+                let quiet = self.clone().quiet();
+                worker.handle.spawn(async move {
+                    quiet.await;
+                    drop(done);
+                });
+            }
+            _ => return,
+        }
+        let _ = settled.recv_timeout(SETTLE_LIMIT);
+    }
+
+    /// Lets every task read what is left, then ends the rest and gives the thread back.
+    pub fn finish(self: &Arc<Self>) {
+        self.is_closing.store(true, Ordering::SeqCst);
+        self.closing.notify_waiters();
+        let started = Instant::now();
+        while !self.wait_for_all(CLOSE_LIMIT) && started.elapsed() < DRAIN_LIMIT {
+            let before = self.polls.load(Ordering::Relaxed);
+            let asked = Instant::now();
+            self.settle();
+            if self.polls.load(Ordering::Relaxed) == before && asked.elapsed() < CLOSE_LIMIT {
+                break;
+            }
+        }
+        let mut running = lock(&self.running);
+        running.is_finished = true;
+        let (set, worker) = (running.set.take(), running.worker.take());
+        drop(running);
+        // This aborts the tasks, which record their connections as they are dropped.
+        drop(set);
+        if let Some(worker) = worker
+            && self.wait_for_all(DRAIN_LIMIT)
+        {
+            lock(&self.idle_workers.0).push(worker);
+        }
+    }
+
+    fn wait_for_all(&self, limit: Duration) -> bool {
+        let waited = self.all_ended.wait_timeout_while(lock(&self.running), limit, |r| r.live > 0);
+        waited.unwrap_or_else(PoisonError::into_inner).0.live == 0
+    }
+}
