@@ -117,9 +117,10 @@ impl Connection {
         self.is_midway.store(false, Relaxed);
     }
 
-    /// A message has begun. [`Self::served`] or a report must follow.
+    /// A message has begun. Unless [`Self::served`] follows, the connection is recorded.
     pub fn begin_message(&self) {
         self.unrecorded.fetch_add(1, Relaxed);
+        self.is_reported.store(false, Relaxed);
     }
 
     /// The message that began is accounted for.
@@ -165,7 +166,7 @@ impl Connection {
         lock(&self.decoys).iter().cloned().collect()
     }
 
-    /// Records what was wrong. Only the first problem is, since the rest follow from it.
+    /// Records what was wrong. Only a message's first problem is, since the rest follow from it.
     pub fn report(&self, problem: &str) {
         let (destination, problem) = (self.endpoint().to_string(), self.sinks.clip(problem));
         self.report_as(Action::Connection { destination, problem });
@@ -181,10 +182,9 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         if *self.is_midway.get_mut() || *self.unrecorded.get_mut() > 0 {
-            self.report("it ended in the middle of a message");
+            self.report("it began a message that was malformed or cut off");
         } else if !*self.has_served.get_mut() && !*self.is_reported.get_mut() {
-            let has_spoken = *self.has_spoken.get_mut();
-            self.sinks.judge_unused(self, has_spoken);
+            self.sinks.judge_unused(self, self.has_spoken.load(Relaxed));
         }
     }
 }

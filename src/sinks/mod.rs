@@ -17,6 +17,8 @@ mod rulebook;
 mod socket;
 mod spare;
 mod tasks;
+#[cfg(test)]
+mod tests;
 #[cfg(feature = "tls")]
 mod tls;
 

@@ -18,6 +18,8 @@ use super::connection::Connection;
 pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
+type Watcher = Box<dyn FnMut(&[u8]) + Send>;
+
 pub(super) struct Socket {
     transport: Box<dyn Transport>,
     connection: Arc<Connection>,
@@ -25,6 +27,7 @@ pub(super) struct Socket {
     ahead: BytesMut,
     silence: Option<Pin<Box<Sleep>>>,
     end: End,
+    watcher: Option<Watcher>,
     is_unwritable: bool,
 }
 
@@ -39,12 +42,26 @@ enum End {
 impl Socket {
     pub fn new(transport: Box<dyn Transport>, connection: Arc<Connection>) -> Self {
         let ahead = BytesMut::new();
-        Self { transport, connection, ahead, silence: None, end: End::NotYet, is_unwritable: false }
+        Self {
+            transport,
+            connection,
+            ahead,
+            silence: None,
+            end: End::NotYet,
+            watcher: None,
+            is_unwritable: false,
+        }
     }
 
     /// The HTTP/2 library drops the requests that it has not handed over when input ends.
     pub fn delay_end(&mut self) {
         self.end = End::WillWait;
+    }
+
+    /// Shows `watcher` every byte that is not consumed yet.
+    pub fn watch(&mut self, mut watcher: Watcher) {
+        watcher(&self.ahead);
+        self.watcher = Some(watcher);
     }
 
     pub fn ahead(&self) -> &[u8] {
@@ -83,6 +100,9 @@ impl Socket {
                 && error.kind() == io::ErrorKind::InvalidData
             {
                 self.connection.report(&format!("broken TLS: {error}"));
+            }
+            if let Some(watcher) = &mut self.watcher {
+                watcher(&buffer.filled()[before..]);
             }
             return Poll::Ready(buffer.filled().len() > before);
         }

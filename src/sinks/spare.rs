@@ -90,7 +90,8 @@ impl Sinks {
         connection.report(match (has_spoken, is_mail) {
             (false, _) => "it connected and sent nothing",
             (true, true) => "it greeted the mail server and sent no mail",
-            (true, false) => UNUSED_TLS,
+            (true, false) if connection.secured.get().is_some() => UNUSED_TLS,
+            (true, false) => "it connected and sent no request",
         });
     }
 

@@ -22,6 +22,8 @@ pub(super) const SETTLE_LIMIT: Duration = Duration::from_secs(10);
 const CLOSE_LIMIT: Duration = Duration::from_millis(100);
 const DRAIN_LIMIT: Duration = Duration::from_secs(60);
 
+pub(super) const THREAD_NAME: &str = "dry-test sinks";
+
 pub(super) type Task<T = ()> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 /// Threads that no test is using.
@@ -39,7 +41,7 @@ impl Worker {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let (_keep_running, dropped) = oneshot::channel();
         let handle = runtime.handle().clone();
-        let thread = thread::Builder::new().name("dry-test sinks".into()).stack_size(8 << 20);
+        let thread = thread::Builder::new().name(THREAD_NAME.into()).stack_size(8 << 20);
         thread.spawn(move || runtime.block_on(dropped))?;
         Ok(Self { handle, _keep_running })
     }

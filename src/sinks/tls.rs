@@ -82,10 +82,11 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let certificate = params.signed_by(&self.host_key, &self.issuer)?;
         let key = PrivatePkcs8KeyDer::from(self.host_key.serialize_der());
-        // Named here, because the code under test may have chosen another default.
-        #[allow(deprecated, reason = "loopback needs no post-quantum keys, and ring builds faster")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let mut config = ServerConfig::builder_with_provider(provider)
+        let mut provider = provider();
+        // Every client has P-256, which ring does in assembly. Its X25519 is C, and so is several
+        // times slower in a debug build.
+        provider.kx_groups.retain(|group| group.name() == rustls::NamedGroup::secp256r1);
+        let mut config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![certificate.into()], key.into())?;
@@ -97,6 +98,12 @@ impl Authority {
         }
         Ok(config)
     }
+}
+
+/// Named outright, because the code under test may have chosen another default.
+#[allow(deprecated, reason = "loopback needs no post-quantum keys, and ring builds faster")]
+pub(super) fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
 fn now() -> Duration {

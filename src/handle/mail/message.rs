@@ -63,7 +63,7 @@ impl Message {
     /// Each HTTP and HTTPS URL in the text and then in the HTML, once.
     pub fn links(&self) -> Vec<String> {
         let html = self.html().unwrap_or_default();
-        let in_html = urls(html).map(|url| mail_parser::decoders::html::html_to_text(url));
+        let in_html = urls(html).map(mail_parser::decoders::html::html_to_text);
         let mut links: Vec<String> = urls(&self.text).map(String::from).chain(in_html).collect();
         let mut known = std::collections::HashSet::new();
         links.retain(|link| known.insert(link.clone()));

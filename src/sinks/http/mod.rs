@@ -1,9 +1,9 @@
 //! The HTTP sink: HTTP/1, HTTP/2, and enough of a proxy to be named in `HTTPS_PROXY`.
 
 mod body;
+mod http2;
 mod request;
 
-use std::future::Future;
 use std::io;
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use bytes::Bytes;
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
-use hyper::server::conn::{http1, http2};
+use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, StatusCode};
 use hyper_util::rt::TokioIo;
@@ -21,27 +21,28 @@ use self::request::Received;
 use super::connection::{self, Connection, Endpoint};
 use super::matching::Subject;
 use super::socket::Socket;
-use super::tasks::{Task, Tasks};
+use super::tasks::Task;
 use crate::effect::Action;
 use crate::policy::stubs::{HttpReply, Response};
 use crate::wire::sinks::{Answer, Arrival};
-
-const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
 
 type Reply = hyper::Response<Full<Bytes>>;
 
 /// Serves a connection whose first bytes have been read ahead.
 pub(super) async fn serve(mut socket: Socket, connection: &Arc<Connection>) {
-    while socket.ahead().len() < HTTP2_PREFACE.len()
-        && HTTP2_PREFACE.starts_with(socket.ahead())
+    while socket.ahead().len() < http2::PREFACE.len()
+        && http2::PREFACE.starts_with(socket.ahead())
         && socket.fill().await
     {}
     let opening = Bytes::copy_from_slice(socket.ahead());
-    let outcome = if opening.starts_with(HTTP2_PREFACE) {
-        serve_http2(socket, connection).await
+    let outcome = if opening.starts_with(http2::PREFACE) {
+        http2::serve(socket, connection).await
     } else if opening.trim_ascii_start().first().is_none_or(u8::is_ascii_alphabetic) {
         let served = connection.clone();
-        let service = service_fn(move |request| handle(served.clone(), request));
+        let service = service_fn(move |request| {
+            served.begin_message();
+            handle(served.clone(), request)
+        });
         let mut builder = http1::Builder::new();
         builder.half_close(true).auto_date_header(false);
         builder.serve_connection(TokioIo::new(socket), service).with_upgrades().await
@@ -60,31 +61,11 @@ pub(super) async fn serve(mut socket: Socket, connection: &Arc<Connection>) {
     }
 }
 
-async fn serve_http2(mut socket: Socket, connection: &Arc<Connection>) -> hyper::Result<()> {
-    socket.delay_end();
-    let served = connection.clone();
-    let service = service_fn(move |request| handle(served.clone(), request));
-    let mut builder = http2::Builder::new(Executor(connection.sinks.tasks.clone()));
-    builder.auto_date_header(false).max_concurrent_streams(None).max_header_list_size(400 << 10);
-    builder.serve_connection(TokioIo::new(socket), service).await
-}
-
-#[derive(Clone)]
-struct Executor(Arc<Tasks>);
-
-impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Executor {
-    fn execute(&self, stream: F) {
-        // It fails only once the test is over, and then the connection records itself.
-        let _ = self.0.spawn(Box::pin(stream));
-    }
-}
-
 /// Answers in a task of its own, because hyper drops this future when the client cancels.
 fn handle(
     connection: Arc<Connection>,
     request: hyper::Request<Incoming>,
 ) -> Task<io::Result<Reply>> {
-    connection.begin_message();
     let (replied, reply) = oneshot::channel();
     let tasks = connection.sinks.tasks.clone();
     let spawned = tasks.spawn(Box::pin(async move {
@@ -112,6 +93,7 @@ async fn answer(connection: &Arc<Connection>, request: hyper::Request<Incoming>)
     if let Some(problem) = problem {
         received.parts().for_each(|part| connection.trace(part));
         connection.report(&format!("{method} {url}: {problem}"));
+        connection.served();
         return Some(bare(problem.status()));
     }
 

@@ -2,7 +2,6 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
-use smtp_proto::{AUTH_LOGIN, AUTH_PLAIN, AUTH_XOAUTH2};
 
 use crate::sinks::connection::Connection;
 
@@ -23,11 +22,11 @@ pub(super) enum Step {
 impl Login {
     pub const MECHANISMS: &str = "PLAIN LOGIN XOAUTH2";
 
-    pub fn start(mechanism: u64) -> Option<Self> {
-        match mechanism {
-            AUTH_PLAIN => Some(Self::Plain),
-            AUTH_LOGIN => Some(Self::User),
-            AUTH_XOAUTH2 => Some(Self::Bearer),
+    pub fn start(mechanism: &str) -> Option<Self> {
+        match mechanism.to_ascii_uppercase().as_str() {
+            "PLAIN" => Some(Self::Plain),
+            "LOGIN" => Some(Self::User),
+            "XOAUTH2" => Some(Self::Bearer),
             _ => None,
         }
     }

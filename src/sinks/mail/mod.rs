@@ -4,6 +4,7 @@ mod login;
 mod parse;
 pub(super) mod sendmail;
 mod smtp;
+mod verb;
 
 use std::borrow::Cow;
 

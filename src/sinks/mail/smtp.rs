@@ -1,14 +1,13 @@
 //! The server's side of an SMTP session.
 
-use std::borrow::Cow;
 use std::mem;
 use std::sync::Arc;
 
-use smtp_proto::Request;
 use tokio::io::AsyncWriteExt;
 
 use super::login::{Login, Step};
 use super::parse::parse;
+use super::verb::Verb;
 use super::{MOST_RECIPIENTS, Origin};
 use crate::sinks::connection::{Connection, secure};
 use crate::sinks::socket::Socket;
@@ -98,8 +97,8 @@ impl Session<'_> {
 
     async fn command(&mut self, line: &[u8]) -> Next {
         let can_start_tls = cfg!(feature = "tls") && self.connection.secured.get().is_none();
-        match Request::parse(&mut line.iter()) {
-            Ok(Request::Ehlo { .. }) => {
+        match Verb::parse(&String::from_utf8_lossy(line)) {
+            Some(Verb::Ehlo) => {
                 self.abandon();
                 self.say("250-dry-test\r\n250-PIPELINING\r\n250-8BITMIME\r\n250-SMTPUTF8");
                 if can_start_tls {
@@ -107,47 +106,41 @@ impl Session<'_> {
                 }
                 self.say(&format!("250-SIZE {LARGEST_BODY}\r\n250 AUTH {}", Login::MECHANISMS));
             }
-            Ok(Request::Helo { .. } | Request::Rset) => {
+            Some(Verb::Reset) => {
                 self.abandon();
                 self.say(OK);
             }
-            Ok(Request::StartTls) if can_start_tls => {
+            Some(Verb::StartTls) if can_start_tls => {
                 self.say("220 2.0.0 Go ahead");
                 return Next::StartTls;
             }
-            Ok(Request::Auth { mechanism, initial_response }) => match Login::start(mechanism) {
-                Some(login) if initial_response.is_empty() => self.prompt(login),
-                Some(login) => self.log_in(login, initial_response.as_bytes()),
+            Some(Verb::Auth { mechanism, response }) => match Login::start(mechanism) {
+                Some(login) if response.is_empty() => self.prompt(login),
+                Some(login) => self.log_in(login, response.as_bytes()),
                 None => self.complain("504 5.5.4", "an SMTP login of a kind that the sink lacks"),
             },
-            Ok(Request::Mail { from }) if from.size > LARGEST_BODY => self.refuse_size(),
-            Ok(Request::Mail { from }) => {
+            Some(Verb::Mail { size, .. }) if size > Some(LARGEST_BODY as u64) => self.refuse_size(),
+            Some(Verb::Mail { sender, .. }) => {
                 self.abandon();
                 self.connection.begin_message();
-                let sender = from.address.into_owned();
+                let sender = sender.into();
                 self.envelope =
                     Some(Envelope { sender, recipients: Vec::new(), has_refusal: false });
                 self.say(OK);
             }
-            Ok(Request::Rcpt { to }) => return self.recipient(to.address),
-            Ok(Request::Data) => return self.data(line.ends_with(b"\r\n")).await,
-            Ok(Request::Noop { .. } | Request::Help { .. }) => self.say(OK),
-            Ok(Request::Vrfy { .. }) => self.say("252 2.5.0 Send it and see"),
-            Ok(Request::Quit) => {
+            Some(Verb::Rcpt { recipient }) => return self.recipient(recipient),
+            Some(Verb::Data) => return self.data(line.ends_with(b"\r\n")).await,
+            Some(Verb::Harmless) => self.say(OK),
+
+            Some(Verb::Quit) => {
                 self.connection.understood();
                 self.say("221 2.0.0 Bye");
                 return Next::Close;
             }
-            Ok(other) => {
-                self.complain(
-                    "502 5.5.1",
-                    &format!("the SMTP command {}, which the sink lacks", other.name()),
-                );
-            }
             // The line is not quoted, since it may be a password.
-            Err(error) => {
+            Some(Verb::StartTls) | None => {
                 self.connection.trace(line);
-                self.complain("500 5.5.2", &format!("malformed SMTP: {error}"));
+                self.complain("500 5.5.2", "an unknown or malformed SMTP command");
             }
         }
         Next::Command
@@ -169,7 +162,7 @@ impl Session<'_> {
         }
     }
 
-    fn recipient(&mut self, address: Cow<str>) -> Next {
+    fn recipient(&mut self, address: &str) -> Next {
         let origin = Origin { by: &self.connection.by, decoys: self.connection.decoys() };
         let Some(envelope) = &mut self.envelope else {
             self.complain("503 5.5.1", "an SMTP recipient before any sender");
@@ -181,7 +174,7 @@ impl Session<'_> {
         }
         let alone = Message {
             sender: envelope.sender.clone(),
-            recipients: vec![address.to_string()],
+            recipients: vec![address.into()],
             user: self.user.clone(),
             ..Message::default()
         };
@@ -245,11 +238,11 @@ impl Session<'_> {
 
     /// Ends the mail that is under way, if there is one, without its data.
     fn abandon(&mut self) {
-        match self.envelope {
-            Some(Envelope { has_refusal: true, .. }) => self.connection.served(),
-            Some(_) => self.report_envelope("was begun and given up"),
-            None => {}
+        let Some(envelope) = &self.envelope else { return };
+        if !envelope.has_refusal {
+            self.report_envelope("was begun and given up");
         }
+        self.connection.served();
         self.envelope = None;
     }
 
