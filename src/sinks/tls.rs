@@ -82,11 +82,7 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let certificate = params.signed_by(&self.host_key, &self.issuer)?;
         let key = PrivatePkcs8KeyDer::from(self.host_key.serialize_der());
-        let mut provider = provider();
-        // Every client has P-256, which ring does in assembly. Its X25519 is C, and so is several
-        // times slower in a debug build.
-        provider.kx_groups.retain(|group| group.name() == rustls::NamedGroup::secp256r1);
-        let mut config = ServerConfig::builder_with_provider(provider.into())
+        let mut config = ServerConfig::builder_with_provider(provider().into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![certificate.into()], key.into())?;
