@@ -52,6 +52,12 @@ impl Error {
         move |error| Self::from(error).within(path.display())
     }
 
+    /// For `map_err`: names the table that could not be read.
+    #[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
+    pub(super) fn in_table<E: Into<Self>>(name: &str) -> impl Fn(E) -> Self {
+        move |error| error.into().within(format_args!("table {name}"))
+    }
+
     pub(super) fn within(self, place: impl fmt::Display) -> Self {
         Self { detail: format!("{place}: {}", self.detail), ..self }
     }

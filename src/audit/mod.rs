@@ -16,14 +16,24 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
+mod align;
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
+mod catalog;
 mod cell;
 mod error;
 mod folder;
 mod lock;
+#[cfg(feature = "mysql")]
+mod mysql;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod rows;
 mod run;
 mod snapshot;
 mod spool;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 mod tally;
 
 pub use error::{Error, ErrorKind};

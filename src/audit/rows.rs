@@ -57,6 +57,12 @@ impl<'a> RowDiffer<'a> {
         Self { columns, key_width, positions, tally: Tally::new(store) }
     }
 
+    /// Whether both sides have the same columns in the same order.
+    #[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
+    pub fn has_same_columns(&self) -> bool {
+        self.positions[0] == self.positions[1]
+    }
+
     /// Takes a row whose cells are in the order of that side's columns.
     pub fn add(&mut self, side: Side, cells: &[Cell<'_>]) -> io::Result<()> {
         let mut row = Keyed { bytes: Vec::with_capacity(16 * cells.len()), key_length: 0 };

@@ -81,8 +81,8 @@ impl Watched {
         let snapshot = match source.location() {
             Location::Folder(path) => Snapshot::of_folder(path, job),
             Location::Sqlite(path) => Snapshot::of_sqlite(path, job),
-            Location::Server(engine, address) => address
-                .resolve(*engine, &|name| options.env.get(name).cloned())
+            Location::Server(engine, _) => source
+                .url(&|name| options.env.get(name).cloned())
                 .map_err(|problem| Error::new(ErrorKind::Configuration, problem))
                 .and_then(|url| Snapshot::of_server(*engine, url, job)),
         }?;

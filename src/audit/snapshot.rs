@@ -57,6 +57,24 @@ impl Snapshot {
         Self::of_folder(path.as_ref(), Job::new(&env::temp_dir())?)
     }
 
+    /// Records a SQLite database, with what is still in its write-ahead log.
+    #[cfg(feature = "sqlite")]
+    pub fn sqlite(path: impl AsRef<Path>) -> Result<Self> {
+        Self::of_sqlite(path.as_ref(), Job::new(&env::temp_dir())?)
+    }
+
+    /// Records every schema of the PostgreSQL database at a `postgres://` URL.
+    #[cfg(feature = "postgres")]
+    pub fn postgres(url: &str) -> Result<Self> {
+        Self::of_url(Engine::Postgres, url)
+    }
+
+    /// Records the MySQL or MariaDB database that a `mysql://` URL names, or else all of them.
+    #[cfg(feature = "mysql")]
+    pub fn mysql(url: &str) -> Result<Self> {
+        Self::of_url(Engine::Mysql, url)
+    }
+
     /// Compares the source as it is now with this snapshot. Holds every row that differs, with its
     /// values.
     pub fn diff(&self) -> Result<Diff> {
@@ -71,12 +89,35 @@ impl Snapshot {
         Ok(Self { recording: Box::new(Folder::record(path, &job)?), job })
     }
 
-    pub(super) fn of_sqlite(_: &Path, _: Job) -> Result<Self> {
+    #[cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
+    pub(super) fn of_sqlite(path: &Path, job: Job) -> Result<Self> {
+        #[cfg(feature = "sqlite")]
+        return Ok(Self { recording: Box::new(super::sqlite::Sqlite::record(path, &job)?), job });
+        #[cfg(not(feature = "sqlite"))]
         Err(feature_is_off("sqlite"))
     }
 
-    pub(super) fn of_server(engine: Engine, _: ServerUrl, _: Job) -> Result<Self> {
-        Err(feature_is_off(engine.key()))
+    #[cfg_attr(not(any(feature = "postgres", feature = "mysql")), allow(unused_variables))]
+    pub(super) fn of_server(engine: Engine, url: ServerUrl, job: Job) -> Result<Self> {
+        match engine {
+            #[cfg(feature = "postgres")]
+            Engine::Postgres => {
+                Ok(Self { recording: Box::new(super::postgres::Postgres::record(url, &job)?), job })
+            }
+            #[cfg(feature = "mysql")]
+            Engine::Mysql => {
+                Ok(Self { recording: Box::new(super::mysql::Mysql::record(url, &job)?), job })
+            }
+            #[allow(unreachable_patterns)]
+            _ => Err(feature_is_off(engine.key())),
+        }
+    }
+
+    #[cfg(any(feature = "postgres", feature = "mysql"))]
+    fn of_url(engine: Engine, url: &str) -> Result<Self> {
+        let url = ServerUrl::parse(engine, url)
+            .map_err(|problem| Error::new(ErrorKind::Configuration, problem))?;
+        Self::of_server(engine, url, Job::new(&env::temp_dir())?)
     }
 }
 
@@ -86,6 +127,10 @@ impl fmt::Debug for Snapshot {
     }
 }
 
+#[cfg(feature = "sqlite")]
+pub(super) use super::sqlite::copy as copy_sqlite;
+
+#[cfg(not(feature = "sqlite"))]
 pub(super) fn copy_sqlite(_: &Path, _: &Path) -> Result<()> {
     Err(feature_is_off("sqlite"))
 }

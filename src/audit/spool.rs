@@ -1,37 +1,63 @@
 //! Records kept on disk, so that memory does not grow with the data.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::Path;
 
 /// A file without a name, which only this process can reach and which not even a crash leaves.
-pub(super) struct Spool(BufWriter<File>);
+pub(super) struct Spool {
+    file: BufWriter<File>,
+    end: u64,
+}
 
 impl Spool {
     pub fn new(folder: &Path) -> io::Result<Self> {
-        Ok(Self(BufWriter::with_capacity(32 << 10, tempfile::tempfile_in(folder)?)))
+        Ok(Self {
+            file: BufWriter::with_capacity(32 << 10, tempfile::tempfile_in(folder)?),
+            end: 0,
+        })
+    }
+
+    /// Where the next record will start.
+    pub fn end(&self) -> u64 {
+        self.end
     }
 
     pub fn push(&mut self, record: &[u8]) -> io::Result<()> {
-        self.0.write_all(&(record.len() as u64).to_le_bytes())?;
-        self.0.write_all(record)
+        self.end += 8 + record.len() as u64;
+        self.file.write_all(&(record.len() as u64).to_le_bytes())?;
+        self.file.write_all(record)
     }
 
-    pub fn into_records(self) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
-        let mut file = self.0.into_inner()?;
-        file.rewind()?;
-        let mut reader = BufReader::new(file);
-        Ok(std::iter::from_fn(move || read_record(&mut reader).transpose()))
+    pub fn finish(self) -> io::Result<Spooled> {
+        Ok(Spooled(self.file.into_inner()?))
     }
 }
 
-fn read_record(reader: &mut BufReader<File>) -> io::Result<Option<Vec<u8>>> {
-    if reader.fill_buf()?.is_empty() {
-        return Ok(None);
+pub(super) struct Spooled(File);
+
+impl Spooled {
+    /// The records between two of the spool's ends. One reader at a time: they share a position.
+    pub fn records(
+        &self,
+        range: Range<u64>,
+    ) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
+        let mut reader = BufReader::with_capacity(32 << 10, &self.0);
+        reader.seek(SeekFrom::Start(range.start))?;
+        let mut left = range.end - range.start;
+        Ok(std::iter::from_fn(move || {
+            let record = (left > 0).then(|| read_record(&mut reader))?;
+            left = record.as_ref().map_or(0, |record| left - 8 - record.len() as u64);
+            Some(record)
+        }))
     }
+}
+
+fn read_record(reader: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut length = [0; 8];
     reader.read_exact(&mut length)?;
     let mut record = vec![0; u64::from_le_bytes(length) as usize];
     reader.read_exact(&mut record)?;
-    Ok(Some(record))
+    Ok(record)
 }

@@ -86,7 +86,8 @@ impl<'a> Tally<'a> {
         drop(self.waiting);
         for part in self.parts {
             let mut tally = Self::with_budget(self.folder, self.budget, self.depth + 1);
-            for record in part.into_records()? {
+            let end = part.end();
+            for record in part.finish()?.records(0..end)? {
                 let mut bytes = record?;
                 let count = pop_word(&mut bytes)? as i64;
                 let key_length = pop_word(&mut bytes)? as usize;

@@ -3,5 +3,7 @@
 mod source;
 pub(crate) mod stubs;
 
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+pub(crate) use source::TlsMode;
 pub(crate) use source::{Endpoint, Engine, Location, ServerUrl, Source};
 pub(crate) use stubs::{Stubs, StubsError};

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+pub(crate) use url::TlsMode;
 pub(crate) use url::{Engine, ServerUrl};
 
 /// Where a server listens.
@@ -23,6 +25,8 @@ pub(crate) struct Source {
     location: Location,
     left_out: Vec<String>,
     show_values: bool,
+    /// The folder of `dry-test.toml`.
+    base: PathBuf,
 }
 
 #[derive(Clone, Debug)]
@@ -60,6 +64,7 @@ impl Source {
 
     /// Resolves a relative path against the folder of `dry-test.toml`.
     pub fn anchor(&mut self, base: &Path) {
+        self.base = base.to_owned();
         if let Location::Folder(path) | Location::Sqlite(path) = &mut self.location {
             *path = base.join(&*path);
         }
@@ -81,10 +86,19 @@ impl Source {
         }
     }
 
+    /// A server's URL, with its root certificate's path resolved.
+    pub fn url(&self, env: &dyn Fn(&str) -> Option<String>) -> Result<ServerUrl, String> {
+        let Location::Server(engine, address) = &self.location else {
+            return Err("it is no server".to_owned());
+        };
+        let mut url = address.resolve(*engine, env)?;
+        url.root_certificate = url.root_certificate.map(|path| self.base.join(path));
+        Ok(url)
+    }
+
     /// Every known way to reach the server. Empty if the URL is unusable, which fails the audit.
     pub fn endpoints(&self, env: &dyn Fn(&str) -> Option<String>) -> Vec<Endpoint> {
-        let Location::Server(engine, address) = &self.location else { return Vec::new() };
-        address.resolve(*engine, env).map(|url| url.every_endpoint()).unwrap_or_default()
+        self.url(env).map(|url| url.every_endpoint()).unwrap_or_default()
     }
 }
 
@@ -102,7 +116,7 @@ impl Address {
         }
     }
 
-    pub fn resolve(
+    fn resolve(
         &self,
         engine: Engine,
         env: &dyn Fn(&str) -> Option<String>,
@@ -168,6 +182,12 @@ impl TryFrom<Written> for Source {
                 return Err(fault(&format!("{left_out:?} is no glob: {}", error.msg)));
             }
         }
-        Ok(Self { name, location, left_out: leave_out.into_keys().collect(), show_values })
+        Ok(Self {
+            name,
+            location,
+            left_out: leave_out.into_keys().collect(),
+            show_values,
+            base: PathBuf::new(),
+        })
     }
 }

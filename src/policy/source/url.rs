@@ -87,7 +87,7 @@ impl ServerUrl {
             root_certificate: None,
         };
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            url.set(parameter)?;
+            url.set(parameter, query.contains("password="))?;
         }
         if url.host.is_empty() || url.host.contains(',') {
             return Err("the URL must name one host or socket".to_owned());
@@ -99,7 +99,7 @@ impl ServerUrl {
         Ok(url)
     }
 
-    fn set(&mut self, parameter: &str) -> Result<(), String> {
+    fn set(&mut self, parameter: &str, follows_password: bool) -> Result<(), String> {
         let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
         let value = decode(value)?;
         match name {
@@ -111,8 +111,10 @@ impl ServerUrl {
             "sslmode" | "ssl-mode" => self.tls = parse_tls_mode(&value.unwrap_or_default())?,
             "sslrootcert" | "ssl-ca" => self.root_certificate = value.map(PathBuf::from),
             _ => {
+                // After a password with a `&` in it, the name is the rest of the password.
+                let name = if follows_password { String::new() } else { format!(" {name:?}") };
                 return Err(format!(
-                    "the URL has the unknown parameter {name:?}; known are \
+                    "the URL has an unknown parameter{name}; known are \
                      host, socket, port, user, password, dbname, sslmode and sslrootcert"
                 ));
             }

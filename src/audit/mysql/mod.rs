@@ -1,0 +1,122 @@
+//! MySQL and MariaDB. Nothing there tells for certain that a table is as it was, so both passes
+//! copy every row.
+
+mod connect;
+mod grants;
+mod schema;
+
+use std::ops::Range;
+
+use mysql::prelude::Queryable;
+use mysql::{Conn, Value};
+
+use self::schema::Relation;
+use super::catalog::{Catalog, Table};
+use super::cell::Cell;
+use super::error::{Error, Result};
+use super::rows::Detail;
+use super::spool::{Spool, Spooled};
+use super::{Job, Recording, align};
+use crate::effect::audit::Diff;
+use crate::policy::ServerUrl;
+
+const ROWS_PER_REPORT: u64 = 4096;
+
+pub(super) struct Mysql {
+    url: ServerUrl,
+    before: Pass,
+}
+
+/// One reading of the database, in one transaction.
+struct Pass {
+    /// With each table's place in the spool.
+    catalog: Catalog<Range<u64>>,
+    spool: Spooled,
+}
+
+impl Mysql {
+    pub fn record(url: ServerUrl, job: &Job) -> Result<Self> {
+        let before = Pass::take(&url, job)?;
+        before.catalog.check_left_out(job)?;
+        Ok(Self { url, before })
+    }
+}
+
+impl Recording for Mysql {
+    fn compare(&self, job: &Job, detail: Detail) -> Result<Diff> {
+        let (before, after) = (&self.before, Pass::take(&self.url, job)?);
+        before.catalog.diff(&after.catalog, job, detail, |old, new, differ| {
+            align::feed(before.rows(old)?, after.rows(new)?, |row| Cell::decode_all(row), differ)
+        })
+    }
+}
+
+impl Pass {
+    fn take(url: &ServerUrl, job: &Job) -> Result<Self> {
+        let mut connection = connect::begin(url)?;
+        grants::check(&mut connection, url.database.as_deref())?;
+        let (definitions, relations) = schema::read(&mut connection, url.database.as_deref(), job)?;
+        let mut catalog = Catalog { definitions, ..Catalog::default() };
+        let mut spool = Spool::new(job.store.path())?;
+        let mut rows_before = 0;
+        for relation in relations {
+            let start = spool.end();
+            let report = |rows| job.report(rows_before + rows, None);
+            let rows = copy(&mut connection, &relation, &mut spool, report)
+                .map_err(Error::in_table(&relation.name))?;
+            rows_before += rows;
+            let table = Table { shape: relation.shape, rows, storage: start..spool.end() };
+            catalog.tables.insert(relation.name, table);
+        }
+        Ok(Self { catalog, spool: spool.finish()? })
+    }
+
+    fn rows(
+        &self,
+        table: Option<&Table<Range<u64>>>,
+    ) -> Result<impl Iterator<Item = Result<Vec<u8>>>> {
+        let range = table.map(|table| table.storage.clone()).unwrap_or_default();
+        Ok(self.spool.records(range)?.map(|record| Ok(record?)))
+    }
+}
+
+fn copy(
+    connection: &mut Conn,
+    relation: &Relation,
+    spool: &mut Spool,
+    report: impl Fn(u64),
+) -> Result<u64> {
+    let mut count = 0;
+    let mut record = Vec::new();
+    // A prepared statement, because the text protocol rounds floats.
+    for row in connection.exec_iter(&relation.select, ())? {
+        record.clear();
+        for (value, is_binary) in row?.unwrap().iter().zip(&relation.is_binary) {
+            encode(value, *is_binary, &mut record);
+        }
+        spool.push(&record)?;
+        if count % ROWS_PER_REPORT == 0 {
+            report(count);
+        }
+        count += 1;
+    }
+    Ok(count)
+}
+
+fn encode(value: &Value, is_binary: bool, out: &mut Vec<u8>) {
+    let printed;
+    let cell = match value {
+        Value::NULL => Cell::Null,
+        Value::Bytes(bytes) if is_binary => Cell::Bytes(bytes),
+        Value::Bytes(text) => Cell::Text(text),
+        Value::Int(number) => Cell::Integer(*number),
+        Value::UInt(number) if *number <= i64::MAX as u64 => Cell::Integer(*number as i64),
+        Value::Float(number) => Cell::Real(f64::from(*number)),
+        Value::Double(number) => Cell::Real(*number),
+        Value::UInt(_) | Value::Date(..) | Value::Time(..) => {
+            printed = value.as_sql(true);
+            Cell::Text(printed.trim_matches('\'').as_bytes())
+        }
+    };
+    cell.encode(out);
+}

@@ -1,0 +1,67 @@
+//! Finds everything in a database.
+
+use postgres::types::Type;
+use postgres::{Row, Transaction};
+
+use super::record;
+use crate::audit::Job;
+use crate::audit::catalog::Definitions;
+use crate::audit::error::{Error, ErrorKind, Result};
+use crate::audit::rows::Shape;
+
+const RELATIONS: &str = concat!(include_str!("common.sql"), include_str!("relations.sql"));
+const DEFINITIONS: &str = concat!(include_str!("common.sql"), include_str!("definitions.sql"));
+
+/// A table, a partition or a materialised view.
+pub(super) struct Relation {
+    pub name: String,
+    /// Qualified and quoted by the server.
+    pub sql_name: String,
+    pub shape: Shape,
+    /// The expression for a row as bytes.
+    pub record: String,
+    pub identity: String,
+    /// `None` for storage other than the heap.
+    pub pages: Option<u64>,
+}
+
+pub(super) fn read(
+    transaction: &mut Transaction<'_>,
+    job: &Job,
+) -> Result<(Definitions, Vec<Relation>)> {
+    let left_out = [(&job.left_out as _, Type::TEXT_ARRAY)];
+    let mut definitions = Definitions::default();
+    for row in transaction.query_typed(DEFINITIONS, &left_out)? {
+        definitions.insert(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
+    }
+    let mut relations = Vec::new();
+    for row in transaction.query_typed(RELATIONS, &left_out)? {
+        let relation = Relation::parse(&row)?;
+        if row.try_get("hides_rows")? {
+            let detail = format!("table {}: the audit's role needs BYPASSRLS", relation.name);
+            return Err(Error::new(ErrorKind::RowsHidden, detail));
+        } else if row.try_get("is_sequence")? {
+            // The views over sequences give NULL, and no error, for one that may not be read.
+            let query = format!("SELECT (last_value, is_called)::text FROM {}", relation.sql_name);
+            let state = transaction.query_typed_one(&query, &[])?;
+            definitions.insert("sequence", &relation.name, state.try_get(0)?);
+        } else {
+            relations.push(relation);
+        }
+    }
+    Ok((definitions, relations))
+}
+
+impl Relation {
+    fn parse(row: &Row) -> Result<Self> {
+        let shape = Shape { columns: row.try_get("columns")?, key: row.try_get("key")? };
+        Ok(Self {
+            name: row.try_get("name")?,
+            sql_name: row.try_get("sql_name")?,
+            record: record::expression(&shape.columns, &row.try_get::<_, Vec<&str>>("outputs")?),
+            shape,
+            identity: row.try_get("identity")?,
+            pages: row.try_get::<_, Option<i64>>("pages")?.map(|pages| pages as u64),
+        })
+    }
+}

@@ -1,0 +1,176 @@
+//! SQLite. A snapshot is a copy of the file. Two copies are compared page by page, and only the
+//! rows on pages that differ are decoded.
+
+mod btree;
+mod copy;
+mod pages;
+mod runs;
+mod schema;
+
+use std::collections::HashSet;
+use std::path::{self, Path, PathBuf};
+
+pub(super) use copy::copy;
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Statement};
+use tempfile::TempDir;
+
+use self::btree::Leaf;
+use self::pages::{PageFile, PageSet};
+use self::runs::{rows, runs};
+use self::schema::Storage;
+use super::catalog::{Catalog, Table};
+use super::cell::Cell;
+use super::error::{Error, ErrorKind, Result};
+use super::rows::{Detail, RowDiffer};
+use super::{Job, Recording, align};
+use crate::effect::audit::Diff;
+
+pub(super) struct Sqlite {
+    original: PathBuf,
+    before: Copy,
+}
+
+/// A private copy of the database, and what is in it.
+struct Copy {
+    connection: Connection,
+    pages: PageFile,
+    catalog: Catalog<Storage>,
+    /// The pages of every table and index, less their overflow.
+    tree_pages: PageSet,
+    /// Last, so that the files in it are closed first.
+    _folder: TempDir,
+}
+
+impl Sqlite {
+    pub fn record(path: &Path, job: &Job) -> Result<Self> {
+        let original = path::absolute(path).map_err(Error::at(path))?;
+        let before = Copy::take(&original, job)?;
+        before.catalog.check_left_out(job)?;
+        Ok(Self { original, before })
+    }
+}
+
+impl Recording for Sqlite {
+    fn compare(&self, job: &Job, detail: Detail) -> Result<Diff> {
+        let before = &self.before;
+        if copy::is_identical(&self.original, &before.pages)? {
+            return before.catalog.diff(&before.catalog, job, detail, |_, _, _| Ok(()));
+        }
+        let after = Copy::take(&self.original, job)?;
+        let changed = before.pages.differences(&after.pages)?;
+        // SQLite can rewrite the tail of a long row and leave its leaf as it was.
+        let overflow_may_differ = (1..=before.pages.count().min(after.pages.count())).any(|page| {
+            changed.contains(page)
+                && !before.tree_pages.contains(page)
+                && !after.tree_pages.contains(page)
+        });
+        let comparison = Comparison { before, after: &after, changed, overflow_may_differ };
+        before
+            .catalog
+            .diff(&after.catalog, job, detail, |old, new, differ| comparison.feed(old, new, differ))
+    }
+}
+
+struct Comparison<'a> {
+    before: &'a Copy,
+    after: &'a Copy,
+    changed: PageSet,
+    overflow_may_differ: bool,
+}
+
+impl Comparison<'_> {
+    fn feed(
+        &self,
+        old: Option<&Table<Storage>>,
+        new: Option<&Table<Storage>>,
+        differ: &mut RowDiffer<'_>,
+    ) -> Result<()> {
+        let intact = match (old, new) {
+            (Some(old), Some(new)) => self.intact_pages(&old.storage, &new.storage)?,
+            _ => HashSet::new(),
+        };
+        let [old_runs, new_runs] =
+            [old, new].map(|table| table.map_or(Vec::new(), |t| runs(&t.storage, &intact)));
+        if old_runs.is_empty() && new_runs.is_empty() {
+            return Ok(());
+        }
+        let (mut old_query, mut new_query) = (self.before.prepare(old)?, self.after.prepare(new)?);
+        for index in 0..old_runs.len().max(new_runs.len()) {
+            let old_rows = rows(old_query.as_mut().zip(old_runs.get(index)))?;
+            let new_rows = rows(new_query.as_mut().zip(new_runs.get(index)))?;
+            align::feed(old_rows, new_rows, |row| Cell::decode_all(row), differ)?;
+        }
+        Ok(())
+    }
+
+    /// The pages that hold the very same rows of this table on both sides, and can be skipped.
+    fn intact_pages(&self, old: &Storage, new: &Storage) -> Result<HashSet<u32>> {
+        let mut intact = HashSet::new();
+        // The same bytes mean other values under another definition or text encoding.
+        if old.definition != new.definition
+            || !self.before.pages.is_laid_out_like(&self.after.pages)
+        {
+            return Ok(intact);
+        }
+        let old_pages: HashSet<u32> = old.leaves.iter().map(|leaf| leaf.page).collect();
+        for &Leaf { page, .. } in &new.leaves {
+            let differs = self.changed.contains(page)
+                || !old_pages.contains(&page)
+                || self.overflow_may_differ
+                    && btree::overflows_into(&self.after.pages, page, &self.changed)?;
+            if !differs {
+                intact.insert(page);
+            }
+        }
+        let is_whole = intact.len() == old.leaves.len() && intact.len() == new.leaves.len();
+        if !new.by_rowid && !is_whole {
+            // Without a rowid, a query cannot ask for the rows of one page.
+            intact.clear();
+        }
+        Ok(intact)
+    }
+}
+
+impl Copy {
+    fn take(original: &Path, job: &Job) -> Result<Self> {
+        let folder = tempfile::tempdir_in(job.store.path())?;
+        let path = folder.path().join("copy");
+        job.report(0, None);
+        copy(original, &path)?;
+        let read = || {
+            let connection = open_read_only(&path, "immutable=1")?;
+            // The application's own collations only order rows, and order does not matter here.
+            connection
+                .collation_needed(|connection, name| connection.create_collation(name, str::cmp))?;
+            let pages = PageFile::open(&path)?;
+            let (catalog, tree_pages) = schema::read(&connection, &pages, job)?;
+            Ok(Self { connection, pages, catalog, tree_pages, _folder: folder })
+        };
+        read().map_err(|error: Error| error.within(original.display()))
+    }
+
+    fn prepare(&self, table: Option<&Table<Storage>>) -> Result<Option<Statement<'_>>> {
+        Ok(table.map(|table| self.connection.prepare(&table.storage.select)).transpose()?)
+    }
+}
+
+fn open_read_only(path: &Path, parameters: &str) -> rusqlite::Result<Connection> {
+    let path = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
+        | OpenFlags::SQLITE_OPEN_URI
+        | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    Connection::open_with_flags(format!("file:{path}?{parameters}"), flags)
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        let kind = match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => ErrorKind::Locked,
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => ErrorKind::Corrupt,
+            Some(ErrorCode::PermissionDenied) => ErrorKind::Denied,
+            _ => ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
+}

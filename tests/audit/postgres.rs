@@ -1,0 +1,126 @@
+//! What is PostgreSQL's own: schemas, types, policies and row versions.
+
+use dry_test::audit::ErrorKind;
+use pretty_assertions::assert_eq;
+use rstest::rstest;
+use serial_test::file_serial;
+
+use crate::database::Database;
+use crate::database::Engine::Postgres;
+use crate::{NOTHING, assert_fails, findings};
+
+const TABLE: &str =
+    "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b')";
+
+#[rstest]
+#[case::other_schema("CREATE SCHEMA s; CREATE TABLE s.t (LIKE t)", "INSERT INTO s.t VALUES (1)", &["s.t Added"])]
+#[case::partition(
+    "CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE p1 PARTITION OF p DEFAULT",
+    "INSERT INTO p VALUES (1)", &["p1 1 Added"]
+)]
+#[case::child("CREATE TABLE c () INHERITS (t)", "INSERT INTO c VALUES (9)", &["c Added"])]
+#[case::no_columns("CREATE TABLE e ()", "INSERT INTO e DEFAULT VALUES", &["e Added"])]
+#[case::materialised_view("CREATE MATERIALIZED VIEW m AS SELECT 1 WITH NO DATA", "REFRESH MATERIALIZED VIEW m", &["m Added", "table m Changed"])]
+#[case::other_storage(
+    "CREATE ACCESS METHOD other TYPE TABLE HANDLER heap_tableam_handler; CREATE TABLE o USING other AS TABLE t",
+    "DELETE FROM o WHERE id = 1", &["o Removed"]
+)]
+#[case::refilled_alike("", "TRUNCATE t; INSERT INTO t VALUES (2, 'b'), (1, 'a')", &[])]
+#[case::frozen("UPDATE t SET v = 'c' WHERE id = 1", "VACUUM FREEZE t", &[])]
+#[case::column_replaced("", "ALTER TABLE t DROP v, ADD v text", &["t 1 Changed v", "t 2 Changed v"])]
+#[case::columns_swapped(
+    "ALTER TABLE t ADD w text", "ALTER TABLE t RENAME v TO x; ALTER TABLE t RENAME w TO v; ALTER TABLE t RENAME x TO w",
+    &["t 1 Changed w v", "t 2 Changed w v", "table t Changed"]
+)]
+#[case::temporary_table("", "CREATE TEMP TABLE scratch (id serial PRIMARY KEY); INSERT INTO scratch DEFAULT VALUES", &[])]
+#[case::privilege("", "GRANT SELECT ON t TO PUBLIC", &["table t Changed"])]
+#[case::function("", "CREATE FUNCTION f(int) RETURNS int RETURN 1", &["function f(integer) Added"])]
+#[case::label("CREATE TYPE mood AS ENUM ('ok')", "ALTER TYPE mood ADD VALUE 'sad'", &["type mood Changed"])]
+#[case::constraint("", "ALTER TABLE t ADD CONSTRAINT positive CHECK (id > 0)", &["constraint t.positive Added"])]
+#[case::policy("", "CREATE POLICY mine ON t USING (true)", &["policy t.mine Added"])]
+#[case::comment("", "COMMENT ON TABLE t IS 'x'", &["comment on t Added"])]
+#[case::collation("", "CREATE COLLATION plain FROM \"C\"", &["collation plain Added"])]
+#[case::large_object("SELECT lo_from_bytea(77, 'a')", "SELECT lo_put(77, 0, 'b')", &["large object 77 Changed"])]
+#[file_serial]
+fn everything_is_discovered(#[case] setup: &str, #[case] sql: &str, #[case] expected: &[&str]) {
+    let Some(mut db) = Database::create(Postgres, &format!("{TABLE}; {setup}")) else { return };
+    assert_eq!(findings(&db.diff_of(sql)), expected);
+}
+
+#[test]
+#[file_serial]
+fn values_of_every_type_compare_exactly() {
+    let columns = [
+        ("numeric", "1.0", "1.00"),
+        ("float8", "0", "-0"),
+        ("bool", "true", "false"),
+        ("bpchar", "a", "a "),
+        ("bytea", "\\x00", "\\x0000"),
+        ("json", "{}", "{ }"),
+        ("interval", "1 day", "24 hours"),
+        ("timestamptz", "2000-01-01 00:00:00.000001Z", "2000-01-01Z"),
+        ("int[]", "{NULL}", "{}"),
+        ("point", "(0,1)", "(0,1.0000000000000002)"),
+        ("pair", "(,)", "(,\"\")"),
+        ("mood", "ok", "sad"),
+        ("amount", "1", "2"),
+        ("citext", "a", "A"),
+        ("aclitem", "=r/admin", "=w/admin"),
+    ];
+    let setup = "CREATE TYPE pair AS (a int, b text); CREATE TYPE mood AS ENUM ('ok', 'sad');
+        CREATE DOMAIN amount AS int; CREATE EXTENSION citext;
+        CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)";
+    let Some(mut db) = Database::create(Postgres, setup) else { return };
+    let mut edits = String::new();
+    for (kind, before, after) in columns {
+        db.run(&format!(
+            "ALTER TABLE t ADD \"{kind}\" {kind}; UPDATE t SET \"{kind}\" = '{before}' WHERE id = 1"
+        ));
+        edits += &format!("UPDATE t SET \"{kind}\" = '{after}' WHERE id = 1;");
+    }
+    let expected = format!("t 1 Changed {}", columns.map(|(kind, ..)| kind).join(" "));
+    assert_eq!(findings(&db.diff_of(&edits)), [expected]);
+}
+
+#[test]
+#[file_serial]
+fn a_transaction_that_was_open_during_the_snapshot_is_seen() {
+    let Some(mut db) = Database::create(Postgres, TABLE) else { return };
+    let mut slow = db.connect();
+    slow.run("BEGIN; SAVEPOINT inner_one; UPDATE t SET v = 'late' WHERE id = 1");
+    db.run("CREATE TABLE newer ()");
+    let snapshot = db.snapshot().unwrap();
+    assert_eq!(findings(&snapshot.diff().unwrap()), NOTHING);
+    slow.run("COMMIT");
+    db.run("VACUUM FREEZE t");
+    assert_eq!(findings(&snapshot.diff().unwrap()), ["t 1 Changed v"]);
+}
+
+#[test]
+#[file_serial]
+fn rows_hidden_by_a_policy_are_a_failure() {
+    let setup = format!(
+        "{TABLE}; ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY first ON t USING (id = 1)"
+    );
+    let Some(mut db) = Database::create(Postgres, &setup) else { return };
+    let url = db.reader("GRANT pg_read_all_data TO READER");
+    assert_fails(db.snapshot_at(&url), ErrorKind::RowsHidden, "table t");
+    db.run(&format!("ALTER USER {} BYPASSRLS", db.name));
+    assert!(db.snapshot_at(&url).unwrap().diff().unwrap().is_unchanged());
+}
+
+#[test]
+#[file_serial]
+fn a_sequence_that_may_not_be_read_is_a_failure() {
+    let Some(mut db) = Database::create(Postgres, "CREATE TABLE t (id serial)") else { return };
+    let url = db.reader("GRANT SELECT ON t TO READER");
+    assert_fails(db.snapshot_at(&url), ErrorKind::Denied, "t_id_seq");
+}
+
+#[test]
+#[file_serial]
+fn an_async_test_can_take_a_snapshot() {
+    let Some(db) = Database::create(Postgres, TABLE) else { return };
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    assert!(runtime.block_on(async { db.snapshot()?.diff() }).unwrap().is_unchanged());
+}
