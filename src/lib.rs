@@ -2,10 +2,16 @@
 
 #[cfg(feature = "harness")]
 pub mod audit;
+#[cfg(feature = "cli")]
+mod cli;
 #[cfg(feature = "harness")]
 mod effect;
+#[cfg(all(feature = "harness", target_os = "linux"))]
+mod guard;
 #[cfg(feature = "harness")]
 mod handle;
+#[cfg(feature = "harness")]
+mod launch;
 #[cfg(feature = "harness")]
 mod policy;
 #[cfg(feature = "harness")]
@@ -15,11 +21,60 @@ mod secret;
 #[cfg(feature = "harness")]
 mod sinks;
 #[cfg(feature = "harness")]
+mod supervisor;
+#[cfg(feature = "harness")]
+mod sys;
+#[cfg(feature = "harness")]
+mod verdict;
+#[cfg(feature = "harness")]
 mod wire;
 
+#[cfg(feature = "rstest")]
+pub use handle::dry;
 #[cfg(feature = "harness")]
 pub use {
-    handle::{Command, Http, HttpRule, Mail, MailRule},
+    effect::{Action, Actor, Attempt, Change, Difference, Effect, Nearest},
+    handle::{Command, Dry, Effects, Http, HttpRule, Mail, MailRule},
     policy::stubs::{Response, Times},
     wire::sinks::{Attachment, Invocation, Message, Request},
 };
+
+/// Seals every plain test of this test binary, as one `#[dry_test]` in it would.
+///
+/// It does nothing outside a test build.
+///
+/// ```
+/// dry_test::seal!();
+/// ```
+#[cfg(feature = "harness")]
+#[macro_export]
+macro_rules! seal {
+    () => {
+        #[cfg(test)]
+        const _: () = {
+            $crate::__register!(
+                SEAL = $crate::__private::Test {
+                    module: ::core::module_path!(),
+                    name: "",
+                    file: ::core::file!(),
+                    manifest_dir: ::core::env!("CARGO_MANIFEST_DIR"),
+                    options: &$crate::__private::Options::NONE,
+                    body: || ::std::process::ExitCode::SUCCESS,
+                    start: $crate::__private::start,
+                }
+            );
+        };
+    };
+}
+
+/// What the macros expand to.
+#[cfg(feature = "harness")]
+#[doc(hidden)]
+pub mod __private {
+    #[cfg(feature = "cli")]
+    pub use crate::cli::command_line;
+    pub use crate::handle::attribute::run;
+    pub use crate::policy::Options;
+    pub use crate::supervisor::start;
+    pub use crate::sys::Test;
+}

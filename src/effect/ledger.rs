@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::mem;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
@@ -32,16 +33,17 @@ struct Pages {
 
 #[derive(Default)]
 struct Page {
-    entries: Entries,
+    kept: Vec<(u64, Effect)>,
+    dropped: u64,
     permitted: usize,
     places: HashMap<(Action, Actor, bool), usize>,
 }
 
 impl Page {
-    fn add(&mut self, effect: Effect) {
+    fn add(&mut self, order: u64, effect: Effect) {
         let key = (effect.action.clone(), effect.by.clone(), effect.permitted);
         if let Some(&place) = self.places.get(&key) {
-            let first = &mut self.entries.kept[place];
+            let first = &mut self.kept[place].1;
             first.times += effect.times;
             first.decoys.extend(effect.decoys);
             first.decoys.sort();
@@ -49,29 +51,72 @@ impl Page {
             return;
         }
         // Each sort has its own limit, so that permitted effects never crowd out a leak.
-        let unpermitted = self.entries.kept.len() - self.permitted;
+        let unpermitted = self.kept.len() - self.permitted;
         match effect.permitted {
             true if self.permitted >= MOST_KEPT => return,
             true => self.permitted += 1,
-            false if unpermitted >= MOST_KEPT => return self.entries.dropped += effect.times,
+            false if unpermitted >= MOST_KEPT => return self.dropped += effect.times,
             false => {}
         }
-        self.places.insert(key, self.entries.kept.len());
-        self.entries.kept.push(effect);
+        self.places.insert(key, self.kept.len());
+        self.kept.push((order, effect));
+    }
+
+    fn into_entries(mut self) -> Entries {
+        self.kept.sort_by_key(|&(order, _)| order);
+        Entries {
+            kept: self.kept.into_iter().map(|(_, effect)| effect).collect(),
+            dropped: self.dropped,
+        }
+    }
+}
+
+impl Pages {
+    fn current(&mut self) -> &mut Page {
+        self.captures.last_mut().unwrap_or(&mut self.test)
     }
 }
 
 impl Ledger {
+    /// A place in the order of events, for an effect that is recorded later.
+    pub fn now() -> u64 {
+        static CLOCK: AtomicU64 = AtomicU64::new(0);
+        CLOCK.fetch_add(1, Ordering::Relaxed)
+    }
+
     fn pages(&self) -> MutexGuard<'_, Pages> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn record(&self, effect: Effect) {
-        let Pages { test, captures } = &mut *self.pages();
-        captures.last_mut().unwrap_or(test).add(effect);
+        self.record_at(Self::now(), effect);
     }
 
+    pub fn record_at(&self, order: u64, effect: Effect) {
+        self.pages().current().add(order, effect);
+    }
+
+    /// Counts effects that nothing permits, and that found no room elsewhere.
+    pub fn count_dropped(&self, count: u64) {
+        self.pages().current().dropped += count;
+    }
+
+    /// Diverts effects until the matching [`Self::end_capture`].
+    pub fn begin_capture(&self) {
+        self.pages().captures.push(Page::default());
+    }
+
+    pub fn end_capture(&self) -> Entries {
+        self.pages().captures.pop().unwrap_or_default().into_entries()
+    }
+
+    /// What a capture that never ended holds was handed to nobody, so it counts for the test.
     pub fn take(&self) -> Entries {
-        mem::take(&mut self.pages().test).entries
+        let Pages { mut test, captures } = mem::take(&mut *self.pages());
+        for page in captures {
+            test.dropped += page.dropped;
+            page.kept.into_iter().for_each(|(order, effect)| test.add(order, effect));
+        }
+        test.into_entries()
     }
 }

@@ -3,10 +3,15 @@
 
 pub(crate) mod audit;
 mod ledger;
+mod observed;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+mod touches;
 
 pub(crate) use audit::Audited;
 pub(crate) use ledger::{Entries, Ledger};
+pub(crate) use observed::{Observed, Outcome};
 use serde::{Deserialize, Serialize};
+pub(crate) use touches::{Touch, Touched, Touches};
 
 /// One thing that a test, or a program that it started, did or tried to do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

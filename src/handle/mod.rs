@@ -1,12 +1,19 @@
 //! What a test holds.
 
+pub(crate) mod attribute;
 mod closures;
 pub(crate) mod command;
+mod current;
+mod effects;
 mod http;
 pub(crate) mod link;
 mod mail;
 mod rule;
 
 pub use command::Command;
+pub use current::Dry;
+#[cfg(feature = "rstest")]
+pub use current::dry;
+pub use effects::Effects;
 pub use http::{Http, HttpRule};
 pub use mail::{Mail, MailRule};

@@ -1,9 +1,33 @@
 //! What a test may do: its attribute and `dry-test.toml`, resolved once.
+// The portable guard has no use for the rules about real files.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
+mod allow_write;
+mod config;
+mod environment;
+mod grant;
+mod options;
+pub(crate) mod paths;
+pub(crate) mod places;
+pub(crate) mod ports;
+mod project;
+mod self_test;
 mod source;
 pub(crate) mod stubs;
+mod tooling;
 
+pub(crate) use allow_write::{AllowWrite, Folder};
+pub(crate) use config::{Config, FILE_NAME as CONFIG_FILE, GuardChoice};
+pub(crate) use environment::{Environment, Variables, is_allowed, scratch_variables};
+pub(crate) use grant::{Grant, Granted, belongs_to};
+pub use options::Options;
+pub(crate) use options::{Spec, TestName, expand};
+pub(crate) use places::{Places, has_credential_name};
+pub(crate) use ports::{DNS_PORT, is_database_port};
+pub(crate) use project::Project;
+pub(crate) use self_test::{Part, switched_off};
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 pub(crate) use source::TlsMode;
 pub(crate) use source::{Endpoint, Engine, Location, ServerUrl, Source};
 pub(crate) use stubs::{Stubs, StubsError};
+pub(crate) use tooling::{PROPTEST_FOLDER, Tooling};

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::text::{counted, escape_controls};
 use crate::effect::audit::{
     Audited, ColumnChange, Diff, Edit, Extent, RowChange, SchemaChange, TableDiff, Value,
 };
@@ -123,18 +124,9 @@ fn verb(edit: Edit) -> &'static str {
     }
 }
 
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 fn quoted(text: &str) -> String {
     match text.char_indices().nth(LONGEST_TEXT) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
     }
-}
-
-fn escape_controls(line: &str) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
-    line.chars().map(escape).collect()
 }

@@ -1,7 +1,10 @@
 //! Messages between a test and its supervisor.
 
 mod channel;
+mod door;
+mod messages;
 pub(crate) mod sinks;
 
 pub(crate) use channel::Channel;
-pub(crate) use sinks::{SinkCall, SinkReply};
+pub(crate) use door::*;
+pub(crate) use messages::*;

@@ -1,0 +1,74 @@
+//! The `dry-test` command: arguments and printing.
+
+mod audit;
+mod run;
+mod seal;
+
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+
+use crate::supervisor::{self, STATUS_TROUBLE};
+
+/// No effects, but the command itself failed.
+const STATUS_COMMAND_FAILED: i32 = 3;
+
+/// Prove that a program had no side effects.
+#[derive(Parser)]
+#[command(
+    name = "dry-test",
+    version,
+    after_help = "Exit status: 0 clean; 1 effects or changes found; 2 bad usage, bad configuration, no guard, \
+                  or an audit that could not read; 3 no effects, but CMD itself failed."
+)]
+enum Cli {
+    /// Run a program under the guard, and report what it did or tried
+    Run(run::Arguments),
+    /// Run a test runner without credentials, the real home or other machines, and audit around it
+    Seal(Program),
+    /// Run a program unguarded, between two snapshots of every audited source
+    Audit(audit::Arguments),
+    /// Run one of cargo's test binaries under the seal
+    #[command(hide = true, disable_help_flag = true)]
+    SealTestBinary(Program),
+}
+
+#[derive(Args)]
+struct Program {
+    /// The program and its arguments
+    #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+    words: Vec<OsString>,
+}
+
+impl Program {
+    /// Checked first, so that a typo is bad usage and not a command that failed.
+    fn found(&self) -> Result<&[OsString], String> {
+        let program = Path::new(&self.words[0]);
+        let exists =
+            |path: &Path| path.is_file() || (cfg!(windows) && path.with_extension("exe").is_file());
+        let is_found = match program.components().count() {
+            1 => env::split_paths(&env::var_os("PATH").unwrap_or_default())
+                .any(|folder| exists(&folder.join(program))),
+            _ => exists(program),
+        };
+        if is_found { Ok(&self.words) } else { Err(format!("there is no program {program:?}")) }
+    }
+}
+
+/// The command's `main`.
+pub fn command_line() -> ExitCode {
+    supervisor::act_as_stub_if_asked();
+    let status = match Cli::parse() {
+        Cli::Run(arguments) => run::run(&arguments),
+        Cli::Seal(program) => seal::seal(&program),
+        Cli::Audit(arguments) => audit::audit(&arguments),
+        Cli::SealTestBinary(program) => seal::seal_test_binary(&program),
+    };
+    ExitCode::from(status.unwrap_or_else(|error| {
+        eprintln!("dry-test: {error}");
+        STATUS_TROUBLE
+    }) as u8)
+}

@@ -1,0 +1,54 @@
+//! `dry-test seal`, and what cargo's runner calls.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
+
+use super::{Program, STATUS_COMMAND_FAILED};
+use crate::supervisor::{self, Run, Sealing, TestBinary};
+use crate::wire::is_under_kernel_guard;
+
+pub(super) fn seal(program: &Program) -> Result<i32, String> {
+    let command = program.found()?;
+    if !is_under_kernel_guard() {
+        supervisor::seal(
+            Run::of_command(command)?,
+            &Sealing { command, tests: None, failure_status: |_| STATUS_COMMAND_FAILED },
+        );
+    }
+    become_program(command)
+}
+
+pub(super) fn seal_test_binary(program: &Program) -> Result<i32, String> {
+    let command = program.found()?;
+    let file = Path::new(&command[0])
+        .canonicalize()
+        .map_err(|error| format!("cannot find {:?}: {error}", command[0]))?;
+    if !is_under_kernel_guard() {
+        let (own, current) = env::current_exe()
+            .and_then(|own| Ok((own, env::current_dir()?)))
+            .map_err(|error| error.to_string())?;
+        let sealed_command = [own.into(), "seal-test-binary".into(), command[0].clone()];
+        let tests =
+            TestBinary { sealed_command: &sealed_command, file: &file, args: &command[1..] };
+        supervisor::seal(
+            Run::of_test_binary(&file, &current)?,
+            &Sealing { command, tests: Some(tests), failure_status: |status| status },
+        );
+    }
+    become_program(command)
+}
+
+fn become_program(words: &[OsString]) -> Result<i32, String> {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    #[cfg(unix)]
+    let status =
+        Err::<std::process::ExitStatus, _>(std::os::unix::process::CommandExt::exec(&mut command));
+    #[cfg(not(unix))]
+    let status = command.status();
+    status
+        .map(|status| status.code().unwrap_or(STATUS_COMMAND_FAILED))
+        .map_err(|error| format!("cannot run {:?}: {error}", words[0]))
+}

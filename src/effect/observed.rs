@@ -1,0 +1,36 @@
+//! Everything that is known about one guarded run once it has ended.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Audited, Entries, Unmet};
+
+/// How the body or the command ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Outcome {
+    Returned,
+    /// With `Err`, or a failing `ExitCode`.
+    ReturnedFailure,
+    Panicked(String),
+    /// For a command, its usual end. For a test, an exit before the end of its body.
+    Exited(i32),
+    Signalled(i32),
+    TimedOut(Duration),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Observed {
+    pub outcome: Outcome,
+    pub effects: Entries,
+    pub unmet: Vec<Unmet>,
+    pub audits: Vec<Audited>,
+    /// Relative paths that were missing in the workspace, but exist in the package's folder.
+    pub missed: Vec<String>,
+    /// Why the portable guard ran, if it did.
+    pub portable: Option<String>,
+    /// Where a failed test's workspace is kept.
+    pub kept: Option<PathBuf>,
+}

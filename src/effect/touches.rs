@@ -1,0 +1,74 @@
+//! Who touched what in the scratch area. The walk knows what differs at the end; this adds the
+//! order, the program, and the changes that were undone again.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::mem;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::{Actor, Ledger};
+
+const MOST_TOUCHES: usize = 50_000;
+const MOST_MISSES: usize = 200;
+
+pub(crate) struct Touch {
+    pub order: u64,
+    pub by: Actor,
+    pub is_folder: bool,
+    /// False where the call may have changed nothing, as opening for writing does.
+    pub is_change: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Touched {
+    pub paths: BTreeMap<OsString, Touch>,
+    /// Changes that found no room above, and that nothing permits.
+    pub dropped: u64,
+    /// Paths in the workspace that were looked for in vain.
+    pub missed: Vec<PathBuf>,
+}
+
+#[derive(Default)]
+pub(crate) struct Touches(Mutex<Touched>);
+
+impl Touches {
+    fn lock(&self) -> MutexGuard<'_, Touched> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `counts` says whether the change fails the test even if it is undone.
+    pub fn note(
+        &self,
+        path: &Path,
+        is_folder: bool,
+        is_change: bool,
+        counts: bool,
+        by: impl FnOnce() -> Actor,
+    ) {
+        let touched = &mut *self.lock();
+        // Half of the room is kept for those that count.
+        let has_room = touched.paths.len() < if counts { MOST_TOUCHES } else { MOST_TOUCHES / 2 };
+        match touched.paths.get_mut(path.as_os_str()) {
+            Some(first) => first.is_change |= is_change,
+            None if has_room => {
+                touched.paths.insert(
+                    path.into(),
+                    Touch { order: Ledger::now(), by: by(), is_folder, is_change },
+                );
+            }
+            None => touched.dropped += u64::from(counts && is_change),
+        }
+    }
+
+    pub fn note_miss(&self, path: &Path) {
+        let missed = &mut self.lock().missed;
+        if missed.len() < MOST_MISSES {
+            missed.push(path.to_owned());
+        }
+    }
+
+    pub fn take(&self) -> Touched {
+        mem::take(&mut self.lock())
+    }
+}

@@ -1,0 +1,185 @@
+//! Tells the test's own processes from all others, and names them.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::{fs, io};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::Guard;
+use super::calls::ProcessCall;
+use crate::effect::{Actor, Attempt};
+use crate::sys::Reply;
+use crate::sys::procfs::{self, Status};
+
+const LONGEST_ANCESTRY: usize = 4;
+const MOST_REMEMBERED: usize = 256;
+const INTERPRETERS: &[&str] =
+    &["sh", "bash", "dash", "zsh", "python", "node", "perl", "ruby", "php"];
+
+pub(super) struct Family {
+    pub ancestor: i32,
+    pub test: Option<i32>,
+    actors: RefCell<HashMap<i32, Actor>>,
+}
+
+impl Family {
+    pub fn new(ancestor: i32) -> Self {
+        Self { ancestor, test: None, actors: RefCell::default() }
+    }
+
+    /// The process of `thread`, then its ancestors.
+    fn lineage(thread: i32) -> impl Iterator<Item = Status> {
+        std::iter::successors(procfs::status(thread), |child| procfs::status(child.parent))
+    }
+
+    pub fn contains(&self, thread: i32) -> bool {
+        Some(thread) == self.test
+            || Self::lineage(thread).any(|process| process.parent == self.ancestor)
+    }
+
+    pub fn actor(&self, thread: i32) -> Actor {
+        let mut actors = self.actors.borrow_mut();
+        if actors.len() >= MOST_REMEMBERED {
+            actors.clear();
+        }
+        let find = || {
+            if self.test.is_some_and(|test| procfs::has_thread(test, thread)) {
+                return Actor::default();
+            }
+            let own = Self::lineage(thread)
+                .take_while(|process| process.id != self.ancestor && Some(process.id) != self.test);
+            let mut names: Vec<_> = own
+                .map(|process| program_name(&procfs::command_line(process.id), process.name))
+                .collect();
+            // A subshell has its parent's name.
+            names.dedup();
+            names.truncate(LONGEST_ANCESTRY);
+            Actor(names)
+        };
+        actors.entry(thread).or_insert_with(find).clone()
+    }
+
+    /// The thread is about to become another program.
+    pub fn forget(&self, thread: i32) {
+        self.actors.borrow_mut().remove(&thread);
+    }
+}
+
+/// The program, or the script that it interprets.
+fn program_name(command_line: &[String], kernel_name: String) -> String {
+    let base = |word: &String| word.rsplit('/').next().unwrap_or_default().to_owned();
+    let Some(program) = command_line.first().map(base).filter(|program| !program.is_empty()) else {
+        return kernel_name;
+    };
+    if !INTERPRETERS.contains(
+        &program.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.'),
+    ) {
+        return program;
+    }
+    let Some(position) = command_line.iter().skip(1).position(|word| !word.starts_with('-')) else {
+        return program;
+    };
+    let is_inline_code = command_line[position].starts_with('-')
+        && command_line[position].ends_with(['c', 'e', 'o', 'p', 'r']);
+    let script = &command_line[position + 1];
+    if script.contains(char::is_whitespace) || (is_inline_code && !script.starts_with(['/', '.'])) {
+        program
+    } else {
+        base(script)
+    }
+}
+
+impl Guard<'_> {
+    pub(super) fn process_call(&mut self, thread: i32, call: ProcessCall) -> io::Result<Reply> {
+        Ok(match call {
+            ProcessCall::Signal { signal: 0, .. }
+            | ProcessCall::SignalByDescriptor { signal: 0, .. } => Reply::Continue,
+            ProcessCall::Signal { target: -1, .. } => {
+                self.refuse(thread, Attempt::Signal, "every process".to_owned(), libc::EPERM)
+            }
+            ProcessCall::Signal { target: group @ ..=0, signal } => {
+                self.signal_group(thread, group.wrapping_neg(), signal)
+            }
+            ProcessCall::Signal { target, .. } => self.reach(thread, Attempt::Signal, target),
+            ProcessCall::SignalByDescriptor { fd, .. } => {
+                self.reach(thread, Attempt::Signal, process_behind(thread, fd)?)
+            }
+            ProcessCall::Control { target: 0 } => Reply::Continue,
+            ProcessCall::Control { target } => self.reach(thread, Attempt::Control, target),
+            ProcessCall::ControlByDescriptor { fd } => {
+                self.reach(thread, Attempt::Control, process_behind(thread, fd)?)
+            }
+        })
+    }
+
+    fn reach(&self, thread: i32, attempt: Attempt, target: i32) -> Reply {
+        if self.family.contains(target) {
+            return Reply::Continue;
+        }
+        // Asked afterwards, since an own process that has just gone is no stranger.
+        match procfs::status(target) {
+            Some(_) if self.family.contains(target) => Reply::Continue,
+            Some(other) if other.parent != 0 || target <= 2 => self.refuse(
+                thread,
+                attempt,
+                format!("process {target} ({})", other.name),
+                libc::EPERM,
+            ),
+            _ => Reply::Fail(libc::ESRCH),
+        }
+    }
+
+    /// The test shares its group with cargo, so only its own members get the signal.
+    fn signal_group(&self, thread: i32, group: i32, signal: i32) -> Reply {
+        let group_of = |pid: i32| {
+            rustix::process::getpgid(Pid::from_raw(pid))
+                .ok()
+                .map(|group| group.as_raw_nonzero().get())
+        };
+        let group = if group == 0 { group_of(thread).unwrap_or(0) } else { group };
+        let Some(signal) = Signal::from_named_raw(signal) else { return Reply::Fail(libc::EINVAL) };
+        let own = procfs::descendants(self.family.ancestor)
+            .into_iter()
+            .filter(|&pid| group_of(pid) == Some(group));
+        let members: Vec<_> = own.filter_map(Pid::from_raw).collect();
+        for &member in &members {
+            let _ = kill_process(member, signal);
+        }
+        if !members.is_empty() {
+            Reply::Return(0)
+        } else if Pid::from_raw(group.max(0)).is_some_and(|group| {
+            rustix::process::test_kill_process_group(group) != Err(rustix::io::Errno::SRCH)
+        }) {
+            self.refuse(thread, Attempt::Signal, format!("process group {group}"), libc::EPERM)
+        } else {
+            Reply::Fail(libc::ESRCH)
+        }
+    }
+}
+
+/// The process that a pidfd names, or -1 once that has gone.
+fn process_behind(thread: i32, fd: i32) -> io::Result<i32> {
+    let info = fs::read_to_string(format!("/proc/{thread}/fdinfo/{fd}")).unwrap_or_default();
+    info.lines()
+        .find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
+        .ok_or_else(|| io::Error::from_raw_os_error(libc::EBADF))
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    #[rstest]
+    #[case(&["/usr/bin/curl", "-s", "url"], "curl")]
+    #[case(&["/bin/sh", "./bin/launch.sh", "--dry"], "launch.sh")]
+    #[case(&["/bin/sh", "-e", "./launch.sh"], "launch.sh")]
+    #[case(&["python3.11", "-u", "job.py"], "job.py")]
+    #[case(&["sh", "-ec", "true"], "sh")]
+    #[case(&["sh", "-c", "./run --token x"], "sh")]
+    #[case(&[], "zombie")]
+    fn a_script_is_named_and_inline_code_is_not(#[case] words: &[&str], #[case] name: &str) {
+        let words: Vec<_> = words.iter().map(|&word| word.to_owned()).collect();
+        assert_eq!(super::program_name(&words, "zombie".to_owned()), name);
+    }
+}

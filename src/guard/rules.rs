@@ -1,0 +1,170 @@
+//! Says what may happen to a resolved path. Nothing here acts on the answer.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Destinations;
+use crate::policy::paths::{last_name, within, within_any};
+use crate::policy::{AllowWrite, Folder, Granted, Part, Places, Tooling, belongs_to, switched_off};
+
+/// Writing to these changes nothing.
+pub(super) const DEVICES: &[&str] = &[
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/tty",
+    "/dev/ptmx",
+    "/dev/pts",
+];
+
+pub(crate) struct Rules {
+    pub places: Arc<Places>,
+    pub tooling: Arc<Tooling>,
+    pub granted: Granted,
+    pub destinations: Destinations,
+    /// Holds every scratch area of this run.
+    pub run_folder: PathBuf,
+    /// The audit's snapshots of real data.
+    pub snapshots: PathBuf,
+    pub scope: Scope,
+}
+
+pub(crate) enum Scope {
+    Sealed {
+        audited: Vec<PathBuf>,
+    },
+    /// `folders` is in the order of [`Folder::ALL`].
+    Guarded {
+        folders: [PathBuf; 3],
+        allow_write: Arc<AllowWrite>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Read {
+    Allow,
+    /// It seems to be missing, and nothing is recorded.
+    Hide,
+    Refuse,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Change {
+    Allow,
+    /// Allowed and noted. It `counts` against the test even if it is undone.
+    Scratch {
+        counts: bool,
+    },
+    /// The supervisor does it, so that Landlock can keep the rest of that folder closed.
+    OnBehalf,
+    /// Refused, and nothing is recorded.
+    Ignore,
+    Refuse {
+        fails: bool,
+    },
+}
+
+impl Rules {
+    pub(super) fn is_sealed(&self) -> bool {
+        matches!(self.scope, Scope::Sealed { .. })
+    }
+
+    /// The scratch folder that holds `path`, and that folder's own path.
+    pub(super) fn scratch_folder(&self, path: &Path) -> Option<(Folder, &Path)> {
+        let Scope::Guarded { folders, .. } = &self.scope else { return None };
+        let index = folders.iter().position(|folder| within(path, folder))?;
+        Some((Folder::ALL[index], &folders[index]))
+    }
+
+    /// Whether only tests can have put something at `path`.
+    pub(super) fn is_test_ground(&self, path: &Path) -> bool {
+        (within(path, &self.run_folder) && !within(path, &self.snapshots))
+            || self.tooling.target_temp.as_ref().is_some_and(|temp| within(path, temp))
+    }
+
+    /// For a path that exists. `asked_for_credential` says that a link with such a name led here.
+    pub(super) fn read(&self, path: &Path, asked_for_credential: bool) -> Read {
+        let is_credential = asked_for_credential || self.places.is_credential(path);
+        let is_private =
+            is_credential || within(path, &self.snapshots) || self.places.is_in_real_home(path);
+        if !is_private
+            || self.is_test_ground(path)
+            || self.granted.may_read(path)
+            || switched_off(Part::Reads)
+        {
+            Read::Allow
+        } else if path.is_dir()
+            && (self.places.leads_to_project(path) || self.is_innocent_folder(path))
+        {
+            Read::Allow
+        } else if self.places.is_harmless_probe(path) {
+            Read::Hide
+        } else {
+            Read::Refuse
+        }
+    }
+
+    /// A virtual environment may be called `.env`.
+    fn is_innocent_folder(&self, path: &Path) -> bool {
+        !within_any(path, &self.places.credentials)
+            && !within(path, &self.snapshots)
+            && !self.places.is_in_real_home(path)
+    }
+
+    /// `moves_contents` says that whatever lies below `path` would change too.
+    pub(super) fn change(&self, path: &Path, is_folder: bool, moves_contents: bool) -> Change {
+        if let Some((folder, root)) = self.scratch_folder(path) {
+            return Change::Scratch {
+                counts: folder != Folder::Temp
+                    && !self.is_allowed_write(folder, root, path, is_folder),
+            };
+        }
+        if self.granted.may_write(path) || switched_off(Part::Writes) {
+            return Change::Allow;
+        }
+        match &self.scope {
+            Scope::Sealed { .. } if self.is_test_ground(path) => Change::Allow,
+            Scope::Sealed { audited } => {
+                if audited.iter().any(|source| {
+                    belongs_to(path, source) || (moves_contents && within(source, path))
+                }) {
+                    Change::Refuse { fails: true }
+                } else if within(path, &self.snapshots)
+                    || (self.places.is_credential(path) && path.is_file())
+                    || (self.places.is_in_real_home(path) && !self.tooling.owns(path, is_folder))
+                {
+                    Change::Refuse { fails: false }
+                } else {
+                    Change::Allow
+                }
+            }
+            Scope::Guarded { .. }
+                if self.tooling.target_temp.as_ref().is_some_and(|temp| within(path, temp)) =>
+            {
+                Change::Allow
+            }
+            Scope::Guarded { .. } if self.tooling.owns(path, is_folder) => Change::OnBehalf,
+            Scope::Guarded { .. } if is_bytecode_cache(path) => Change::Ignore,
+            Scope::Guarded { .. } => Change::Refuse { fails: true },
+        }
+    }
+
+    fn is_allowed_write(&self, folder: Folder, root: &Path, path: &Path, is_folder: bool) -> bool {
+        let Scope::Guarded { allow_write, .. } = &self.scope else { return false };
+        let inner = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
+        allow_write.covers(folder, &inner)
+            || (is_folder && allow_write.leads_through(folder, &inner))
+    }
+}
+
+pub(super) fn is_harmless_device(path: &Path) -> bool {
+    within(path, Path::new("/dev")) && DEVICES.iter().any(|device| within(path, Path::new(device)))
+}
+
+/// Python writes these wherever it is started without our environment, and carries on if it cannot.
+fn is_bytecode_cache(path: &Path) -> bool {
+    last_name(path) == b"__pycache__"
+        || path.parent().is_some_and(|folder| last_name(folder) == b"__pycache__")
+}

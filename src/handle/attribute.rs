@@ -1,0 +1,60 @@
+//! What `#[dry_test]` does on libtest's thread: it has the body run elsewhere, and gives the verdict.
+
+use std::io::{self, Write};
+use std::sync::LazyLock;
+use std::{env, panic};
+
+use super::link::run_job;
+use crate::policy::{Spec, TestName};
+use crate::report::{self, Audience, Palette};
+use crate::sys::{CodeOffset, Test};
+use crate::verdict::Verdict;
+use crate::wire::{Body, Entry, Job, Pipe, Relay};
+
+static RELAY: LazyLock<Relay> = LazyLock::new(|| {
+    let is_asked = env::args_os().any(|word| word == "--nocapture" || word == "--no-capture");
+    if is_asked || env::var_os("RUST_TEST_NOCAPTURE").is_some_and(|value| value != "0") {
+        Relay::Live
+    } else {
+        Relay::Held
+    }
+});
+
+/// Returns if the test passed.
+pub fn run(test: &'static Test) {
+    let name = TestName::new(test.module, test.name);
+    let entry = Entry::Function(Body {
+        code: CodeOffset::of_test(test.body),
+        thread_name: name.path.clone(),
+    });
+    let spec = Spec::of_test(name.clone(), test.options);
+    let job = Job { spec: spec.clone(), entry, relay: *RELAY, source: Some(test.file.to_owned()) };
+    let observed = run_job(job, &mut print)
+        .unwrap_or_else(|error| fail(&format!("{} could not be checked: {error}\n", name.path)));
+    let verdict = Verdict::of(&spec, &observed, false);
+    let text = || report::verdict(&name.path, &verdict, Audience::Test, Palette::for_stderr());
+    if !verdict.passed() {
+        fail(&text());
+    } else if !observed.audits.is_empty() {
+        eprint!("{}", text());
+    }
+    if let Some(reason) = &observed.portable {
+        // Past libtest's capture, which would hide it for a test that passes.
+        static SAID: std::sync::Once = std::sync::Once::new();
+        SAID.call_once(|| drop(writeln!(io::stderr(), "{}", report::portable_guard(reason))));
+    }
+}
+
+fn print(pipe: Pipe, bytes: Vec<u8>) {
+    match *RELAY {
+        // Only the print macros reach libtest's capture.
+        Relay::Held => print!("{}", String::from_utf8_lossy(&bytes)),
+        Relay::Live => pipe.write(&bytes),
+    }
+}
+
+/// Fails the test without a second panic message.
+fn fail(text: &str) -> ! {
+    eprint!("\n{text}");
+    panic::resume_unwind(Box::new(text.lines().next().unwrap_or_default().to_owned()))
+}

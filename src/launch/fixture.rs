@@ -1,0 +1,46 @@
+//! Copies a fixture into a workspace, or a workspace to where it is kept.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+use walkdir::WalkDir;
+
+use super::area::link;
+
+/// Copies what `from` holds into the folder `to`, with modes and files' times. Links stay links,
+/// and pipes and sockets are left out. A single file is copied under its name.
+pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    let base = if from.metadata()?.is_dir() { from } else { from.parent().unwrap_or(from) };
+    let options = fs_extra::file::CopyOptions::new().overwrite(true);
+    let mut folders = Vec::new();
+    // The destination may lie inside the source, as when that is the temp folder.
+    for entry in WalkDir::new(from).into_iter().filter_entry(|entry| entry.path() != to) {
+        let entry = entry?;
+        let (source, kind) = (entry.path(), entry.file_type());
+        if source == base {
+            continue;
+        }
+        let copy = to.join(source.strip_prefix(base).map_err(io::Error::other)?);
+        if kind.is_dir() {
+            fs::create_dir(&copy)?;
+            folders.push((copy, source.metadata()?.permissions()));
+        } else if kind.is_symlink() {
+            link(&fs::read_link(source)?, &copy)?;
+        } else if kind.is_file() {
+            // Only regular files, as fs_extra follows links and resets folders' modes.
+            fs_extra::file::copy(source, &copy, &options)
+                .map_err(|error| io::Error::other(format!("{}: {error}", source.display())))?;
+            // The older time also makes any later write show.
+            File::options()
+                .read(true)
+                .write(cfg!(windows))
+                .open(&copy)?
+                .set_modified(entry.metadata()?.modified()?)?;
+        }
+    }
+    folders
+        .into_iter()
+        .rev()
+        .try_for_each(|(folder, permissions)| fs::set_permissions(folder, permissions))
+}

@@ -1,0 +1,192 @@
+//! The fork server.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpgrp, getpid, kill_process, set_child_subreaper, setpgid, wait,
+    waitpid,
+};
+
+use super::{Confinement, hand_over, receive_descriptors, send_descriptors, take_over, worker};
+use crate::launch::RunFolder;
+use crate::policy::Variables;
+use crate::sys::{self, ChildSignals, Listener, procfs};
+use crate::wire::Channel;
+
+/// Which process has returned from [`Keeper::start`].
+pub(crate) enum Side {
+    Supervisor(Keeper, Option<SealedProcess>),
+    /// Confined, released by the supervisor, and ready to run the program.
+    Sealed,
+}
+
+pub(crate) struct Keeper {
+    pub pid: i32,
+    socket: UnixStream,
+}
+
+/// Waits, before any of the program has run, to be released.
+pub(crate) struct SealedProcess(Channel<UnixStream>);
+
+impl SealedProcess {
+    /// The inner error says why this machine cannot seal. The process has then gone.
+    pub fn listener(&mut self) -> io::Result<Result<(Listener, i32), String>> {
+        let pid = self.0.receive()?;
+        Ok(take_over(&mut self.0)?.map(|listener| (listener, pid)))
+    }
+
+    pub fn release(mut self, variables: &Variables) -> io::Result<()> {
+        self.0.send(variables)
+    }
+}
+
+impl Keeper {
+    /// Call it while the process has one thread. Every fork sees `environment` alone.
+    pub fn start(
+        environment: &Variables,
+        folder: &RunFolder,
+        confinement: Confinement,
+        seals: bool,
+    ) -> io::Result<Side> {
+        set_child_subreaper(Some(getpid()))?;
+        let (socket, supervisor) = UnixStream::pair()?;
+        let (sealed_ours, sealed_theirs) = seals.then(UnixStream::pair).transpose()?.unzip();
+        if let Some(pid) = sys::fork()? {
+            let sealed = sealed_ours.map(|socket| SealedProcess(Channel(socket)));
+            return Ok(Side::Supervisor(Self { pid: pid.as_raw_nonzero().get(), socket }, sealed));
+        }
+        drop((socket, sealed_ours));
+        match keep(supervisor, sealed_theirs, environment, confinement) {
+            Ok(Role::Sealed(socket)) => match enter_seal(Channel(socket), confinement) {
+                Ok(true) => Ok(Side::Sealed),
+                _ => sys::exit_at_once(2),
+            },
+            ended => {
+                if let Err(error) = ended {
+                    eprintln!("dry-test: the fork server failed: {error}");
+                }
+                end_children();
+                folder.remove();
+                sys::exit_at_once(0)
+            }
+        }
+    }
+
+    pub(super) fn fork_worker(&self, descriptors: &[BorrowedFd]) -> io::Result<()> {
+        send_descriptors(&self.socket, descriptors, 0)
+    }
+
+    /// Ends the sealed process and everything else.
+    pub fn abort(&self) {
+        let _ = send_descriptors(&self.socket, &[], 0);
+    }
+
+    /// Waits for the sealed process. By then every other process has been ended too.
+    pub fn sealed_status(&self) -> io::Result<ExitStatus> {
+        Channel(&self.socket).receive().map(ExitStatus::from_raw)
+    }
+
+    /// Has it end whatever still runs and remove the run's folder, and waits for that.
+    pub fn stop(&self) {
+        let _ = self.socket.shutdown(std::net::Shutdown::Write);
+        let _ =
+            rustix::io::retry_on_intr(|| waitpid(Pid::from_raw(self.pid), WaitOptions::empty()));
+    }
+}
+
+impl AsFd for Keeper {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+enum Role {
+    Sealed(UnixStream),
+    SupervisorHasGone,
+}
+
+fn keep(
+    supervisor: UnixStream,
+    sealed: Option<UnixStream>,
+    environment: &Variables,
+    confinement: Confinement,
+) -> io::Result<Role> {
+    set_child_subreaper(Some(getpid()))?;
+    sys::erase_environment()?;
+    environment.iter().for_each(|(name, value)| sys::set_variable(name, Some(value)));
+    let signals = ChildSignals::new()?;
+    let mut sealed_pid = None;
+    if let Some(socket) = sealed {
+        match sys::fork()? {
+            Some(pid) => sealed_pid = Some(pid),
+            None => return Ok(Role::Sealed(socket)),
+        }
+    }
+    // Out of reach of what is sent to the whole job, so that it can clean up after that.
+    let job_group = getpgrp();
+    setpgid(None, None)?;
+    sys::ignore_broken_pipes();
+    loop {
+        let mut watched =
+            [PollFd::new(&supervisor, PollFlags::IN), PollFd::new(&signals, PollFlags::IN)];
+        rustix::io::retry_on_intr(|| poll(&mut watched, None))?;
+        let is_asked = !watched[0].revents().is_empty();
+        signals.clear();
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+            if sealed_pid.take_if(|sealed| *sealed == pid).is_some() {
+                end_children();
+                let _ = Channel(&supervisor).send(&status.as_raw());
+            }
+        }
+        if !is_asked {
+            continue;
+        }
+        match receive_descriptors(&supervisor).map(<[_; 4]>::try_from) {
+            // If the fork fails, the supervisor finds the worker's socket closed.
+            Ok(Ok(descriptors)) => {
+                if let Ok(None) = sys::fork() {
+                    drop(signals);
+                    worker::work(descriptors, job_group, confinement);
+                }
+            }
+            Ok(Err(_abort)) => match sealed_pid {
+                Some(pid) => drop(kill_process(pid, Signal::KILL)),
+                None => end_children(),
+            },
+            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {}
+            Err(_) => return Ok(Role::SupervisorHasGone),
+        }
+    }
+}
+
+fn enter_seal(mut supervisor: Channel<UnixStream>, confinement: Confinement) -> io::Result<bool> {
+    supervisor.send(&getpid().as_raw_nonzero().get())?;
+    if !hand_over(&mut supervisor, (confinement.sealed)(), confinement.handover_flags)? {
+        return Ok(false);
+    }
+    supervisor
+        .receive::<Variables>()?
+        .iter()
+        .for_each(|(name, value)| sys::set_variable(name, Some(value)));
+    Ok(true)
+}
+
+/// Kills and reaps every descendant of this process, which as a subreaper inherits the orphans.
+pub(crate) fn end_children() {
+    while wait(WaitOptions::NOHANG).is_ok() {
+        let children = procfs::children(getpid().as_raw_nonzero().get());
+        let killed: Vec<_> = children
+            .into_iter()
+            .filter_map(Pid::from_raw)
+            .filter(|&child| kill_process(child, Signal::KILL).is_ok())
+            .collect();
+        for child in killed {
+            let _ = waitpid(Some(child), WaitOptions::empty());
+        }
+    }
+}

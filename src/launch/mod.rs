@@ -1,0 +1,20 @@
+//! Scratch areas, and starting and reaping processes.
+
+mod area;
+mod body;
+mod changes;
+mod fixture;
+#[cfg(target_os = "linux")]
+pub(crate) mod fork;
+mod run_folder;
+mod walk;
+
+pub(crate) use area::Area;
+pub(crate) use body::{WORKSPACE, run_body};
+pub(crate) use changes::{Baseline, Witnesses};
+pub(crate) use fixture::copy_tree;
+pub(crate) use run_folder::RunFolder;
+pub(crate) use walk::remove_tree;
+
+/// How long a process or a busy thread may outlive the body. git detaches one briefly.
+pub(crate) const GRACE: std::time::Duration = std::time::Duration::from_millis(500);

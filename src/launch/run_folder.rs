@@ -1,0 +1,71 @@
+//! The private temp folder that holds everything one supervisor makes.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::{env, fs, io};
+
+use super::area::link;
+use super::remove_tree;
+use crate::policy::PROPTEST_FOLDER;
+
+/// It has no `Drop`, since forks hold copies of it.
+pub(crate) struct RunFolder {
+    pub path: PathBuf,
+    areas: AtomicU32,
+    linked: Mutex<HashSet<String>>,
+}
+
+impl RunFolder {
+    pub fn create() -> Result<Self, String> {
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let temp = env::temp_dir();
+        let made =
+            temp.canonicalize().and_then(|temp| builder.prefix("dry-test-").tempdir_in(temp));
+        let path = made
+            .map_err(|error| {
+                format!("cannot make a scratch folder in {}: {error}", temp.display())
+            })?
+            .keep();
+        Ok(Self { path, areas: AtomicU32::new(0), linked: Mutex::default() })
+    }
+
+    pub fn next_area(&self) -> PathBuf {
+        self.path.join((self.areas.fetch_add(1, Ordering::Relaxed) + 1).to_string())
+    }
+
+    /// The home and temp folder of the sealed process.
+    pub fn make_sealed_folders(&self) -> io::Result<[PathBuf; 2]> {
+        let folders = ["sealed-home", "sealed-tmp"].map(|name| self.path.join(name));
+        folders.iter().try_for_each(fs::create_dir).map(|()| folders)
+    }
+
+    pub fn snapshots(&self) -> PathBuf {
+        self.path.join("audit-snapshots")
+    }
+
+    /// proptest looks for a test's source in the folders above the working one, and saves its
+    /// regressions relative to what it finds. Links up here lead it to the project.
+    pub fn link_source(&self, project: &Path, source: &str) {
+        let Some((top, _)) =
+            source.split_once(std::path::is_separator).filter(|(top, _)| !top.is_empty())
+        else {
+            return;
+        };
+        let mut linked = self.linked.lock().unwrap_or_else(PoisonError::into_inner);
+        for name in [top, PROPTEST_FOLDER] {
+            if !linked.contains(name) && linked.insert(name.to_owned()) {
+                // Without it, proptest says itself that it saves nothing.
+                let _ = link(&project.join(name), &self.path.join(name));
+            }
+        }
+    }
+
+    pub fn remove(&self) {
+        // A thread may still be tidying an area.
+        let _ = (0..5).find(|_| remove_tree(&self.path).is_ok());
+    }
+}

@@ -1,0 +1,5 @@
+//! The `dry-test` command.
+
+fn main() -> std::process::ExitCode {
+    dry_test::__private::command_line()
+}

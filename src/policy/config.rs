@@ -1,0 +1,153 @@
+//! `dry-test.toml`.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Grant, Source};
+
+pub(crate) const FILE_NAME: &str = "dry-test.toml";
+const LARGEST_FILE: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum GuardChoice {
+    #[default]
+    Kernel,
+    BestAvailable,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Config {
+    pub file: Option<PathBuf>,
+    pub guard: GuardChoice,
+    pub grants: Vec<Grant>,
+    pub sources: Vec<Source>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    #[serde(default)]
+    guard: GuardChoice,
+    #[serde(default)]
+    grant: Vec<Spanned<Grant>>,
+    #[serde(default)]
+    audit: Vec<Spanned<Source>>,
+}
+
+impl Config {
+    /// Reads the nearest file from `start` upwards, looking no higher than `top`.
+    pub fn find(start: &Path, top: Option<&Path>, home: Option<&Path>) -> Result<Self, String> {
+        for folder in start.ancestors() {
+            let file = folder.join(FILE_NAME);
+            let mut text = String::new();
+            match File::open(&file)
+                .and_then(|opened| opened.take(LARGEST_FILE + 1).read_to_string(&mut text))
+            {
+                Ok(size) if size as u64 > LARGEST_FILE => {
+                    return Err(format!("{} is larger than 1 MiB", file.display()));
+                }
+                Ok(_) => return Self::parse(&text, file, home),
+                Err(error) if error.kind() == io::ErrorKind::NotFound && !file.is_symlink() => {}
+                Err(error) => return Err(format!("cannot read {}: {error}", file.display())),
+            }
+            if Some(folder) == top {
+                break;
+            }
+        }
+        Ok(Self::default())
+    }
+
+    fn parse(text: &str, file: PathBuf, home: Option<&Path>) -> Result<Self, String> {
+        let at = |offset: usize, message: &str| {
+            let line = text.as_bytes()[..offset].iter().filter(|&&byte| byte == b'\n').count();
+            let source = text.lines().nth(line).unwrap_or_default().trim();
+            format!("{}:{}: {message}\n  | {source}", file.display(), line + 1)
+        };
+        let document: Document = toml::from_str(text)
+            .map_err(|error| at(error.span().unwrap_or_default().start, error.message()))?;
+        let base = file.parent().unwrap_or(&file);
+        let mut config = Self { guard: document.guard, ..Self::default() };
+        for source in document.audit {
+            let (start, mut source) = (source.span().start, source.into_inner());
+            if config.sources.iter().any(|other| other.name() == source.name()) {
+                return Err(at(start, &format!("a second audit is named {:?}", source.name())));
+            }
+            source.anchor(base);
+            config.sources.push(source);
+        }
+        for grant in document.grant {
+            let (start, mut grant) = (grant.span().start, grant.into_inner());
+            if let Some(name) = grant.env.iter().find(|name| config.is_audit_variable(name)) {
+                let message = format!(
+                    "{name} is an audit's own credential, which no test may see; grant another variable"
+                );
+                return Err(at(start, &message));
+            }
+            grant.anchor(base, home).map_err(|message| at(start, &message))?;
+            config.grants.push(grant);
+        }
+        Ok(Self { file: Some(file), ..config })
+    }
+
+    pub fn is_audit_variable(&self, name: &str) -> bool {
+        self.sources.iter().any(|source| source.variable() == Some(name))
+    }
+
+    pub fn source(&self, name: &str) -> Result<&Source, String> {
+        self.sources.iter().find(|source| source.name() == name).ok_or_else(|| {
+            let known: Vec<_> = self.sources.iter().map(Source::name).collect();
+            format!("{FILE_NAME} has no [[audit]] named {name:?}; it has {known:?}")
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    fn parse(text: &str) -> Result<Config, String> {
+        Config::parse(text, PathBuf::from("/project/dry-test.toml"), Some(Path::new("/decoy-home")))
+    }
+
+    #[rstest]
+    #[case("\ngaurd = 'kernel'", ":2:", "gaurd")]
+    #[case("guard = 'none'", ":1:", "none")]
+    #[case("[[grant]]\nenv = ['A']", ":1:", "reason")]
+    #[case("[[grant]]\nreason = ' '\nenv = ['A']", ":2:", "reason")]
+    #[case("[[grant]]\nreason = 'r'", ":1:", "grants nothing")]
+    #[case("[[grant]]\nreason = 'r'\nconnect = ['db.test']", ":3:", "db.test")]
+    #[case("[[grant]]\nreason = 'r'\nenv = ['A=1']", ":3:", "A=1")]
+    #[case("[[grant]]\nreason = 'r'\nread = ['keys/*']", ":3:", "keys/*")]
+    #[case("[[grant]]\nreason = 'r'\ntests = 'a['\nenv = ['A']", ":3:", "a[")]
+    #[case(
+        "[[audit]]\nname = 'a'\npostgres = 'env:URL'\n[[grant]]\nreason = 'r'\nenv = ['URL']",
+        ":4:",
+        "URL"
+    )]
+    #[case("[[audit]]\nname = 'a'\ndir = 'x'\n[[audit]]\nname = 'a'\ndir = 'y'", ":4:", "\"a\"")]
+    fn an_error_names_file_line_and_value(
+        #[case] text: &str,
+        #[case] line: &str,
+        #[case] value: &str,
+    ) {
+        let error = parse(text).unwrap_err();
+        assert!(
+            error.contains(&format!("dry-test.toml{line}")) && error.contains(value),
+            "{error}"
+        );
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_like_a_clean_one() {
+        let config = parse("\u{feff}guard = 'best-available'\r\n[[grant]]\r\nreason = 'r'\r\nread = ['~/k', 'd']\r\n").unwrap();
+        assert_eq!(config.guard, GuardChoice::BestAvailable);
+        assert_eq!(config.grants[0].read, [Path::new("/decoy-home/k"), Path::new("/project/d")]);
+    }
+}

@@ -1,0 +1,147 @@
+//! The real environment, and the part of it that tests see.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use super::{Part, switched_off};
+
+pub(crate) type Variables = Vec<(OsString, OsString)>;
+
+#[rustfmt::skip]
+const ALLOWED: &[&str] = &[
+    "PATH", "LANG", "LANGUAGE", "TZ", "TZDIR", "USER", "LOGNAME", "SHELL", "CI",
+    // The terminal.
+    "TERM", "TERMINFO", "COLORTERM", "COLUMNS", "LINES", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "FORCE_COLOR",
+    // Rust and its tools.
+    "RUST_LOG", "RUST_LOG_STYLE", "RUST_LOG_SPAN_EVENTS", "RUST_BACKTRACE", "RUST_LIB_BACKTRACE", "RUST_MIN_STACK",
+    "RUST_RECURSION_COUNT", "RUSTC", "RUSTDOC", "RUSTFLAGS", "RUSTDOCFLAGS", "RUSTC_BOOTSTRAP", "OUT_DIR",
+    "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "RUSTUP_TOOLCHAIN_SOURCE", "RUSTUP_AUTO_INSTALL",
+    "CARGO", "CARGO_HOME", "CARGO_CRATE_NAME", "CARGO_PRIMARY_PACKAGE", "CARGO_INCREMENTAL", "CARGO_NET_OFFLINE",
+    "CARGO_TARGET_DIR", "CARGO_TARGET_TMPDIR", "CARGO_ENCODED_RUSTFLAGS", "CARGO_RUSTC_CURRENT_DIR",
+    "NEXTEST", "LLVM_PROFILE_FILE", "ASAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS",
+    // Where programs find their own parts.
+    "LD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH", "LOCALE_ARCHIVE", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT",
+    "SystemRoot", "SYSTEMROOT", "SystemDrive", "windir", "ComSpec", "PATHEXT", "Path",
+];
+
+#[rustfmt::skip]
+const ALLOWED_PREFIXES: &[&str] = &[
+    "LC_", "RUST_TEST_", "CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "CARGO_TERM_", "CARGO_LLVM_COV",
+    "NEXTEST_", "__NEXTEST_", "INSTA_", "PROPTEST_", "UNSTABLE_RUSTDOC_TEST_", "RUSTDOC_DOCTEST_",
+];
+
+/// Prefixes whose variables hold a program's path, whatever that program is called.
+const PROGRAM_PREFIXES: &[&str] = &["CARGO_BIN_EXE_", "NEXTEST_BIN_EXE_"];
+const SECRET_WORDS: &[&str] = &["TOKEN", "SECRET", "PASSW", "CREDENTIAL", "_KEY", "_AUTH_"];
+
+/// Each toolchain's variable, and its folder in the home when that is not set.
+pub(crate) const TOOLCHAINS: &[(&str, &str)] = &[
+    ("CARGO_HOME", ".cargo"),
+    ("RUSTUP_HOME", ".rustup"),
+    ("PYENV_ROOT", ".pyenv"),
+    ("RBENV_ROOT", ".rbenv"),
+    ("NVM_DIR", ".nvm"),
+    ("VOLTA_HOME", ".volta"),
+    ("SDKMAN_DIR", ".sdkman"),
+    ("ASDF_DATA_DIR", ".asdf"),
+    ("MISE_DATA_DIR", ".local/share/mise"),
+    ("FNM_DIR", ".local/share/fnm"),
+    ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
+];
+
+/// Whether every test may see this variable.
+pub(crate) fn is_allowed(name: &str) -> bool {
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    ALLOWED.contains(&name)
+        || (starts(ALLOWED_PREFIXES)
+            && (starts(PROGRAM_PREFIXES) || !SECRET_WORDS.iter().any(|word| name.contains(word))))
+        || switched_off(Part::Environment)
+}
+
+/// The supervisor's own environment.
+pub(crate) struct Environment(BTreeMap<OsString, OsString>);
+
+impl Environment {
+    pub fn current() -> Self {
+        Self(std::env::vars_os().collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.get(name)?.to_str().map(str::to_owned)
+    }
+
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
+        self.get(name).map(PathBuf::from).filter(|path| path.is_absolute())
+    }
+
+    pub fn home(&self) -> Option<PathBuf> {
+        self.path("HOME").or_else(std::env::home_dir)
+    }
+
+    /// Variables whose names are not text are never allowed.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        self.0.iter().filter_map(|(name, value)| Some((name.to_str()?, value.as_os_str())))
+    }
+
+    /// The toolchain folders that exist, under the names that lead to them from a scratch home.
+    pub fn toolchains(&self) -> Vec<(&'static str, PathBuf)> {
+        let home = self.home();
+        let usual =
+            |folder: &str| Some(home.as_ref()?.join(folder)).filter(|folder| folder.exists());
+        TOOLCHAINS
+            .iter()
+            .filter_map(|&(name, folder)| Some((name, self.path(name).or_else(|| usual(folder))?)))
+            .collect()
+    }
+}
+
+/// Points every convention for a user's files at the scratch folders.
+pub(crate) fn scratch_variables(home: &Path, temp: &Path) -> Variables {
+    let mut folders = vec![
+        ("HOME", home.to_owned()),
+        ("XDG_CONFIG_HOME", home.join(".config")),
+        ("XDG_CACHE_HOME", home.join(".cache")),
+        ("XDG_DATA_HOME", home.join(".local/share")),
+        ("XDG_STATE_HOME", home.join(".local/state")),
+        ("XDG_RUNTIME_DIR", temp.to_owned()),
+        ("TMPDIR", temp.to_owned()),
+    ];
+    if cfg!(windows) {
+        folders
+            .extend(["USERPROFILE", "APPDATA", "LOCALAPPDATA"].map(|name| (name, home.to_owned())));
+        folders.extend(["TEMP", "TMP"].map(|name| (name, temp.to_owned())));
+    }
+    folders.into_iter().map(|(name, folder)| (name.into(), folder.into())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_allowed;
+
+    #[test]
+    fn tools_get_their_settings_but_never_their_tokens() {
+        for name in [
+            "CARGO_PKG_AUTHORS",
+            "NEXTEST_RUN_ID",
+            "INSTA_UPDATE",
+            "LC_ALL",
+            "CARGO_BIN_EXE_TOKEN_SERVER",
+        ] {
+            assert!(is_allowed(name), "{name}");
+        }
+        for name in [
+            "CARGO_REGISTRY_TOKEN",
+            "CARGO_REGISTRIES_X_TOKEN",
+            "INSTA_API_KEY",
+            "LC_SECRET",
+            "DATABASE_URL",
+        ] {
+            assert!(!is_allowed(name), "{name}");
+        }
+    }
+}

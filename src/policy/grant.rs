@@ -1,0 +1,180 @@
+//! Grants: the only way from a test to the real world.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use glob::Pattern;
+use serde::Deserialize;
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
+
+use super::paths::{real, within};
+use super::{Endpoint, TestName};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Grant {
+    /// `None` reaches every test.
+    #[serde(default, deserialize_with = "patterns")]
+    pub tests: Option<Vec<Pattern>>,
+    #[serde(deserialize_with = "reason")]
+    pub reason: String,
+    #[serde(default, deserialize_with = "variables")]
+    pub env: Vec<String>,
+    #[serde(default, deserialize_with = "endpoints")]
+    pub connect: Vec<Endpoint>,
+    #[serde(default, deserialize_with = "paths")]
+    pub read: Vec<PathBuf>,
+    #[serde(default, deserialize_with = "paths")]
+    pub write: Vec<PathBuf>,
+}
+
+impl Grant {
+    /// Makes every path absolute, and free of links.
+    pub(super) fn anchor(&mut self, base: &Path, home: Option<&Path>) -> Result<(), String> {
+        if self.env.is_empty()
+            && self.connect.is_empty()
+            && self.read.is_empty()
+            && self.write.is_empty()
+        {
+            return Err("this grant grants nothing; give it env, connect, read or write".to_owned());
+        }
+        let sockets = self.connect.iter_mut().filter_map(|endpoint| match endpoint {
+            Endpoint::Unix(path) => Some(path),
+            Endpoint::Tcp { .. } => None,
+        });
+        for path in self.read.iter_mut().chain(&mut self.write).chain(sockets) {
+            *path = real(&match (path.strip_prefix("~"), home) {
+                (Ok(rest), Some(home)) => home.join(rest),
+                (Ok(_), None) => {
+                    return Err(format!("{path:?} needs a home folder, and there is none"));
+                }
+                (Err(_), _) => base.join(&*path),
+            });
+        }
+        Ok(())
+    }
+
+    /// A pattern may name a test as libtest does, or with the binary's name in front.
+    pub fn reaches(&self, test: Option<&TestName>) -> bool {
+        let Some(patterns) = &self.tests else { return true };
+        test.is_some_and(|TestName { binary, path }| {
+            patterns.iter().any(|pattern| {
+                pattern.matches(path) || pattern.matches(&format!("{binary}::{path}"))
+            })
+        })
+    }
+}
+
+/// The sum of the grants that reach one process.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Granted {
+    pub env: Vec<String>,
+    pub connect: Vec<Endpoint>,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+}
+
+impl<'a> FromIterator<&'a Grant> for Granted {
+    fn from_iter<I: IntoIterator<Item = &'a Grant>>(grants: I) -> Self {
+        let mut sum = Self::default();
+        for grant in grants {
+            sum.env.extend_from_slice(&grant.env);
+            sum.connect.extend_from_slice(&grant.connect);
+            sum.read.extend_from_slice(&grant.read);
+            sum.write.extend_from_slice(&grant.write);
+        }
+        sum
+    }
+}
+
+impl Granted {
+    pub fn may_read(&self, path: &Path) -> bool {
+        self.read.iter().any(|granted| belongs_to(path, granted)) || self.may_write(path)
+    }
+
+    pub fn may_write(&self, path: &Path) -> bool {
+        self.write.iter().any(|granted| belongs_to(path, granted))
+    }
+}
+
+/// Whether `path` is `owner`, lies inside it, or is one of the files that SQLite keeps beside it.
+pub(crate) fn belongs_to(path: &Path, owner: &Path) -> bool {
+    let suffix =
+        path.as_os_str().as_encoded_bytes().strip_prefix(owner.as_os_str().as_encoded_bytes());
+    within(path, owner) || matches!(suffix, Some(b"-journal" | b"-wal" | b"-shm"))
+}
+
+/// A string or a list of strings, each checked where the parser can still place an error.
+fn each<'de, D: Deserializer<'de>, T>(
+    input: D,
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<Vec<T>, D::Error> {
+    struct Each<T>(fn(&str) -> Result<T, String>);
+
+    impl<'de, T> Visitor<'de> for Each<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+            formatter.write_str("a string or a list of strings")
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
+            self.0(text).map(|item| vec![item]).map_err(|why| E::custom(format!("{text:?} {why}")))
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
+            let mut items = Vec::new();
+            while let Some(text) = list.next_element::<String>()? {
+                items.extend(Each(self.0).visit_str::<A::Error>(&text)?);
+            }
+            Ok(items)
+        }
+    }
+
+    input.deserialize_any(Each(parse))
+}
+
+fn reason<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    Some(String::deserialize(input)?)
+        .filter(|reason| !reason.trim().is_empty())
+        .ok_or_else(|| de::Error::custom("a grant's reason may not be empty"))
+}
+
+fn patterns<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Pattern>>, D::Error> {
+    each(input, |text| Pattern::new(text).map_err(|error| format!("is no pattern: {}", error.msg)))
+        .map(Some)
+}
+
+fn variables<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    each(input, |name| {
+        let is_name = !name.is_empty()
+            && !name.contains(|letter: char| "=*\0".contains(letter) || letter.is_whitespace());
+        is_name.then(|| name.to_owned()).ok_or_else(|| "is not the name of one variable".to_owned())
+    })
+}
+
+fn paths<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<PathBuf>, D::Error> {
+    each(input, |path| {
+        let is_path = !path.trim().is_empty() && !path.contains(['*', '\0']);
+        is_path
+            .then(|| path.into())
+            .ok_or_else(|| "is not one file or folder; a folder includes all it holds".to_owned())
+    })
+}
+
+fn endpoints<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Endpoint>, D::Error> {
+    each(input, |text| {
+        if text.starts_with(['/', '.', '~']) {
+            return Ok(Endpoint::Unix(text.into()));
+        }
+        let tcp = text.rsplit_once(':').and_then(|(host, port)| {
+            let host = host.trim_matches(['[', ']']).to_ascii_lowercase();
+            let is_host = !host.is_empty()
+                && host
+                    .chars()
+                    .all(|letter| letter.is_ascii_alphanumeric() || ".-_:".contains(letter));
+            is_host.then_some(Endpoint::Tcp { host, port: port.parse().ok()? })
+        });
+        tcp.ok_or_else(|| "is neither host:port nor the path of a Unix socket".to_owned())
+    })
+}

@@ -1,0 +1,224 @@
+//! Which real files are private: the real home, credentials and agents' sockets.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use super::paths::{last_name, real, within, within_any};
+use super::{Environment, Project};
+
+#[rustfmt::skip]
+pub(crate) const CREDENTIAL_NAMES: &[&str] = &[
+    ".env", ".envrc", ".netrc", ".pgpass", ".my.cnf", ".git-credentials", ".pypirc", ".vault-token", ".dev.vars",
+    "id_rsa", "id_ecdsa", "id_ed25519",
+];
+
+/// `.env.SUFFIX` is a credential file unless it ends in one of these.
+pub(crate) const HARMLESS_ENV_SUFFIXES: &[&str] =
+    &["example", "sample", "template", "dist", "test"];
+
+#[rustfmt::skip]
+const CREDENTIAL_PATHS: &[&str] = &[
+    "/run/secrets", "/var/run/secrets", "/run/credentials", "/run/keys", "/vault/secrets", "/mnt/secrets-store",
+    "/etc/secrets", "/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/etc/mysql/debian.cnf",
+];
+
+/// Variables that hold the paths of credential files.
+#[rustfmt::skip]
+const CREDENTIAL_VARIABLES: &[&str] = &[
+    "GOOGLE_APPLICATION_CREDENTIALS", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AZURE_FEDERATED_TOKEN_FILE", "KUBECONFIG", "PGPASSFILE", "NETRC", "CREDENTIALS_DIRECTORY", "GNUPGHOME",
+];
+
+/// Files in the real home that tools look for unasked. They seem missing, and that fails nothing.
+#[rustfmt::skip]
+pub(crate) const HARMLESS_PROBES: &[&str] = &[
+    ".curlrc", ".config/curlrc", ".wgetrc", ".sqliterc", ".psqlrc", ".inputrc", ".terminfo", ".editorconfig",
+    ".gitconfig", ".gitignore", ".config/git/config", ".config/git/ignore", ".config/git/attributes",
+    ".bashrc", ".bash_profile", ".profile", ".zshenv", ".python-version", ".tool-versions", ".nvmrc",
+    "package.json", "Cargo.toml", "rust-toolchain", "rust-toolchain.toml", "go.mod", "go.work",
+];
+
+/// Installations that need no variable to be found.
+const OTHER_TOOLCHAINS: &[&str] =
+    &["miniconda3", "miniforge3", "anaconda3", "micromamba", ".linuxbrew", ".rvm", ".bun"];
+
+pub(crate) struct Places {
+    pub project: Project,
+    pub homes: Vec<PathBuf>,
+    pub cargo_home: Option<PathBuf>,
+    pub credentials: Vec<PathBuf>,
+    pub agents: Vec<PathBuf>,
+    /// Resolved when a path in the home first needs them, since most runs never do.
+    toolchain_candidates: Vec<PathBuf>,
+    toolchains: OnceLock<Vec<PathBuf>>,
+    dependencies: OnceLock<Vec<PathBuf>>,
+}
+
+impl Places {
+    pub fn new(
+        project: Project,
+        environment: &Environment,
+        toolchains: &[(&str, PathBuf)],
+    ) -> Self {
+        let mut homes: Vec<_> =
+            environment.home().into_iter().chain(account_home()).map(|home| real(&home)).collect();
+        homes.dedup();
+        let cargo_home = toolchains
+            .iter()
+            .find(|(name, _)| *name == "CARGO_HOME")
+            .map(|(_, folder)| real(folder));
+        let paths_in = |name: &str| {
+            environment
+                .get(name)
+                .into_iter()
+                .flat_map(std::env::split_paths)
+                .filter(|path| path.is_absolute())
+        };
+
+        let mut credentials: Vec<_> = CREDENTIAL_PATHS.iter().map(PathBuf::from).collect();
+        credentials.extend(
+            CREDENTIAL_VARIABLES.iter().flat_map(|name| paths_in(name)).map(|path| real(&path)),
+        );
+        credentials.extend(cargo_home.iter().flat_map(|home| {
+            ["credentials", "credentials.toml"].map(|name| real(&home.join(name)))
+        }));
+        credentials.retain(|path| !within(path, Path::new("/dev")));
+
+        let bus = environment.text("DBUS_SESSION_BUS_ADDRESS").and_then(|address| {
+            Some(PathBuf::from(address.split_once("path=")?.1.split([',', ';']).next()?))
+        });
+        let named = ["SSH_AUTH_SOCK", "GPG_AGENT_INFO", "XDG_RUNTIME_DIR"]
+            .into_iter()
+            .flat_map(paths_in)
+            .chain(bus);
+        let agents = named.map(|path| real(&path)).chain(["/run/user".into()]).collect();
+
+        let mut toolchain_candidates: Vec<_> =
+            ["PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT"]
+                .into_iter()
+                .flat_map(paths_in)
+                .collect();
+        toolchain_candidates.extend(toolchains.iter().map(|(_, folder)| folder.clone()));
+        toolchain_candidates.extend(
+            homes.iter().flat_map(|home| OTHER_TOOLCHAINS.iter().map(|name| home.join(name))),
+        );
+        Self {
+            project,
+            homes,
+            cargo_home,
+            credentials,
+            agents,
+            toolchain_candidates,
+            toolchains: OnceLock::new(),
+            dependencies: OnceLock::new(),
+        }
+    }
+
+    pub fn is_credential(&self, path: &Path) -> bool {
+        has_credential_name(path) || within_any(path, &self.credentials)
+    }
+
+    pub fn is_agent_socket(&self, path: &Path) -> bool {
+        let name = last_name(path);
+        // Container engines are servers, wherever they listen.
+        let is_engine = matches!(name, b"docker.sock" | b"podman.sock");
+        let is_agent = name.starts_with(b"agent.") || name.starts_with(b"S.gpg-agent");
+        !is_engine && (is_agent || within_any(path, &self.agents) || self.is_in_real_home(path))
+    }
+
+    pub fn is_in_real_home(&self, path: &Path) -> bool {
+        self.homes.iter().any(|home| within(path, home) && self.is_private_in(home, path))
+    }
+
+    fn is_private_in(&self, home: &Path, path: &Path) -> bool {
+        let Project { root, package, target, named } = &self.project;
+        if home.parent().is_none() || within(home, root) {
+            let is_dotted = path
+                .strip_prefix(home)
+                .is_ok_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."));
+            if !is_dotted {
+                return false;
+            }
+        } else if within(path, root) || within(path, package) {
+            return false;
+        }
+        // A folder that holds the whole home would open all of it.
+        let opens = |folders: &[PathBuf]| {
+            folders.iter().any(|folder| within(path, folder) && !within(home, folder))
+        };
+        let is_command_file = || named.iter().any(|file| file == path);
+        !(opens(target.as_slice())
+            || opens(self.toolchains())
+            || is_command_file()
+            || opens(self.dependencies.get_or_init(|| self.project.path_dependencies())))
+    }
+
+    pub fn toolchains(&self) -> &[PathBuf] {
+        self.toolchains.get_or_init(|| {
+            let mut folders: Vec<_> = self
+                .toolchain_candidates
+                .iter()
+                .filter_map(|folder| folder.canonicalize().ok())
+                .collect();
+            // A program in `bin` loads its libraries from beside that folder.
+            let libraries =
+                folders.iter().filter(|folder| folder.ends_with("bin")).flat_map(|bin| {
+                    ["lib", "lib64", "libexec", "pyvenv.cfg"].map(|name| bin.with_file_name(name))
+                });
+            let libraries: Vec<_> = libraries.filter(|folder| folder.exists()).collect();
+            folders.extend(libraries);
+            folders.sort();
+            folders.dedup();
+            folders
+        })
+    }
+
+    pub fn is_harmless_probe(&self, path: &Path) -> bool {
+        let mut inside = self.homes.iter().filter_map(|home| path.strip_prefix(home).ok());
+        inside.any(|rest| HARMLESS_PROBES.iter().any(|probe| rest.starts_with(probe)))
+    }
+
+    /// Tools list the folders above the project on their way up.
+    pub fn leads_to_project(&self, folder: &Path) -> bool {
+        within(&self.project.root, folder)
+    }
+
+    /// The path as a report shows it.
+    pub fn show(&self, path: &Path) -> String {
+        let in_home = self
+            .homes
+            .iter()
+            .filter(|home| home.parent().is_some())
+            .find_map(|home| path.strip_prefix(home).ok());
+        in_home.map_or_else(|| path.display().to_string(), |rest| format!("~/{}", rest.display()))
+    }
+}
+
+pub(crate) fn has_credential_name(path: &Path) -> bool {
+    let name = last_name(path);
+    if !name.starts_with(b".") && !name.starts_with(b"id_") {
+        return false;
+    }
+    let name = String::from_utf8_lossy(name);
+    let is_harmless =
+        || name.rsplit('.').next().is_some_and(|suffix| HARMLESS_ENV_SUFFIXES.contains(&suffix));
+    CREDENTIAL_NAMES.contains(&&*name) || (name.starts_with(".env.") && !is_harmless())
+}
+
+/// The home that `getpwuid` gives, which `$HOME` does not change.
+#[cfg(target_os = "linux")]
+fn account_home() -> Option<PathBuf> {
+    let user = format!(":{}:", rustix::process::getuid().as_raw());
+    let accounts = String::from_utf8_lossy(&std::fs::read("/etc/passwd").ok()?).into_owned();
+    accounts.lines().filter(|line| line.contains(&user)).find_map(|line| {
+        let fields: Vec<_> = line.split(':').collect();
+        (*fields.get(2)? == user.trim_matches(':'))
+            .then_some(PathBuf::from(fields.get(5)?))
+            .filter(|home| home.is_absolute())
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn account_home() -> Option<PathBuf> {
+    None
+}

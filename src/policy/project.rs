@@ -1,0 +1,120 @@
+//! Where the code under test lives.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use toml::{Table, Value};
+
+use super::paths::real;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Project {
+    /// The package's folder; for a command, the current one.
+    pub package: PathBuf,
+    /// The cargo workspace's root; for a command, the current folder.
+    pub root: PathBuf,
+    pub target: Option<PathBuf>,
+    /// What a command line names: the program, and files among its arguments.
+    pub named: Vec<PathBuf>,
+}
+
+impl Project {
+    pub fn of_test_binary(manifest_dir: &Path, executable: &Path) -> Self {
+        let package = real(manifest_dir);
+        Self {
+            root: workspace_root(&package),
+            package,
+            target: target_folder(executable),
+            named: vec![executable.to_owned()],
+        }
+    }
+
+    pub fn of_command(current: PathBuf, command: &[impl AsRef<Path>]) -> Self {
+        let named = command
+            .iter()
+            .filter_map(|word| word.as_ref().canonicalize().ok())
+            .filter(|path| path.is_file());
+        Self { root: current.clone(), package: current, target: None, named: named.collect() }
+    }
+
+    /// Where refusals, locks and failed tests' workspaces are kept.
+    pub fn state_folder(&self) -> PathBuf {
+        self.target
+            .clone()
+            .unwrap_or_else(|| workspace_root(&self.root).join("target"))
+            .join("dry-test")
+    }
+
+    /// The folders of all path dependencies, direct or not. It reads manifests, so ask once.
+    pub fn path_dependencies(&self) -> Vec<PathBuf> {
+        let mut folders = vec![self.root.clone(), self.package.clone()];
+        let mut next = 0;
+        while let Some(folder) = folders.get(next).cloned() {
+            next += 1;
+            let mut paths = Vec::new();
+            collect_dependency_paths(&manifest(&folder), false, &mut paths);
+            for dependency in paths.iter().map(|path| real(&folder.join(path))) {
+                if !folders.contains(&dependency) {
+                    folders.push(dependency);
+                }
+            }
+        }
+        folders.split_off(2)
+    }
+}
+
+fn manifest(folder: &Path) -> Table {
+    fs::read_to_string(folder.join("Cargo.toml"))
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .unwrap_or_default()
+}
+
+fn collect_dependency_paths(table: &Table, in_dependencies: bool, paths: &mut Vec<String>) {
+    for (key, value) in table {
+        match value {
+            Value::String(path) if in_dependencies && key == "path" => paths.push(path.clone()),
+            Value::Table(inner) => collect_dependency_paths(
+                inner,
+                in_dependencies || key.ends_with("dependencies") || key == "patch",
+                paths,
+            ),
+            _ => {}
+        }
+    }
+}
+
+/// The nearest workspace at or above `package` that does not exclude it.
+pub(crate) fn workspace_root(package: &Path) -> PathBuf {
+    let is_root = |folder: &&Path| {
+        // Every test process asks, so the manifest is parsed only in the rare case that needs it.
+        let Ok(text) = fs::read_to_string(folder.join("Cargo.toml")) else { return false };
+        let excludes_package = || {
+            let manifest = manifest(folder);
+            let excluded = manifest
+                .get("workspace")
+                .and_then(|workspace| workspace.get("exclude")?.as_array());
+            excluded
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str)
+                .any(|path| package.starts_with(folder.join(path)))
+        };
+        text.lines()
+            .any(|line| line.trim_start_matches([' ', '\t', '\u{feff}']).starts_with("[workspace"))
+            && !(*folder != package && package.join("Cargo.lock").exists() && excludes_package())
+    };
+    package.ancestors().find(is_root).unwrap_or(package).to_owned()
+}
+
+/// Cargo marks its target folder. An unpacked nextest archive has the layout without the mark.
+fn target_folder(executable: &Path) -> Option<PathBuf> {
+    let above = || executable.ancestors().skip(3).take(4);
+    let marked = above().find(|folder| folder.join(".rustc_info.json").exists());
+    let by_layout = || {
+        above()
+            .next()
+            .filter(|_| executable.parent().is_some_and(|folder| folder.ends_with("deps")))
+    };
+    marked.or_else(by_layout).map(Path::to_owned)
+}

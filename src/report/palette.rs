@@ -1,0 +1,45 @@
+//! Colours, named by meaning.
+
+use std::env;
+use std::io::{self, IsTerminal};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Palette {
+    pub(super) is_coloured: bool,
+}
+
+impl Palette {
+    pub const PLAIN: Self = Self { is_coloured: false };
+
+    pub fn for_stderr() -> Self {
+        let is_set =
+            |name: &str| env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0");
+        let is_capable =
+            io::stderr().is_terminal() && env::var_os("TERM").is_some_and(|name| name != "dumb");
+        Self { is_coloured: !is_set("NO_COLOR") && (is_set("CLICOLOR_FORCE") || is_capable) }
+    }
+
+    fn paint(self, code: &str, text: &str) -> String {
+        if self.is_coloured && !text.is_empty() {
+            format!("\x1b[{code}m{text}\x1b[0m")
+        } else {
+            text.to_owned()
+        }
+    }
+
+    pub fn headline(self, text: &str) -> String {
+        self.paint("1", text)
+    }
+
+    pub fn leak(self, text: &str) -> String {
+        self.paint("1;31", text)
+    }
+
+    pub fn detail(self, text: &str) -> String {
+        self.paint("2", text)
+    }
+
+    pub fn advice(self, text: &str) -> String {
+        self.paint("36", text)
+    }
+}

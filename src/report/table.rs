@@ -1,0 +1,113 @@
+//! The numbered list of effects.
+
+use std::collections::HashMap;
+
+use pretty_assertions::StrComparison;
+
+use super::Palette;
+use super::rows::{Row, label, subject, with_times};
+use super::text::{counted, escape_controls, shortened};
+use crate::effect::{Action, Difference};
+
+/// For each label, so that a flood of one kind does not hide another.
+const MOST_ROWS: usize = 10;
+const SUBJECT_WIDTH: usize = 41;
+const LONGEST_SUBJECT: usize = 300;
+const MOST_DIFF_LINES: usize = 30;
+
+/// The rows that the table shows, in the order of their numbers.
+pub(super) fn shown<'a>(rows: &'a [Row<'a>]) -> Vec<&'a Row<'a>> {
+    let mut counts = HashMap::<_, usize>::new();
+    let has_room = |row: &&Row| {
+        let count =
+            counts.entry((label(&row.action), std::mem::discriminant(&row.action))).or_default();
+        *count += 1;
+        *count <= MOST_ROWS
+    };
+    rows.iter().filter(has_room).collect()
+}
+
+pub(super) fn table(rows: &[Row], palette: Palette) -> String {
+    let shown = shown(rows);
+    let subjects: Vec<_> = shown
+        .iter()
+        .map(|row| with_times(shortened(&subject(&row.action), LONGEST_SUBJECT), row.times))
+        .collect();
+    let width = subjects
+        .iter()
+        .map(|subject| subject.chars().count() + 2)
+        .filter(|&width| width <= 70)
+        .fold(SUBJECT_WIDTH, usize::max);
+    let mut table = String::new();
+    for (index, (row, subject)) in shown.iter().zip(subjects).enumerate() {
+        let label = palette.leak(&format!("{:<9}", label(&row.action)));
+        let by = escape_controls(&row.first.by.0.join(" <- "));
+        let line =
+            format!("{:>3}  {label} {:<width$}{}", index + 1, subject + "  ", palette.detail(&by));
+        table += &format!("{}\n", line.trim_end());
+        table.extend(details(row, palette).iter().map(|detail| format!("{:15}{detail}\n", "")));
+    }
+    let hidden = rows.iter().map(|row| row.times).sum::<u64>()
+        - shown.iter().map(|row| row.times).sum::<u64>();
+    if hidden > 0 {
+        table += &format!("     and {}\n", counted(hidden, "more effect"));
+    }
+    table
+}
+
+fn details(row: &Row, palette: Palette) -> Vec<String> {
+    let mut lines = match &row.action {
+        Action::Request { credentials, .. } => {
+            credentials.iter().map(|name| format!("{name}: <redacted>")).collect()
+        }
+        Action::Connection { problem, .. } => vec![problem.clone()],
+        Action::UntrustedCertificate { .. } => vec![
+            "the client did not trust the sink's certificate: let it use the system's roots,"
+                .to_owned(),
+            "which SSL_CERT_FILE names, or give it dry.http().url() to call".to_owned(),
+        ],
+        _ => Vec::new(),
+    };
+    lines.extend(row.decoys.iter().map(|name| format!("carried the decoy {name}")));
+    let mut lines: Vec<_> = lines.iter().map(|line| escape_controls(line)).collect();
+    if let Action::Request { nearest: Some(nearest), .. }
+    | Action::Mail { nearest: Some(nearest), .. } = &row.action
+    {
+        lines.push(format!("nearest: {}", escape_controls(&nearest.rule)));
+        lines.extend(
+            nearest.differences.iter().flat_map(|difference| difference_lines(difference, palette)),
+        );
+    }
+    lines
+}
+
+fn difference_lines(
+    Difference { part, expected, actual }: &Difference,
+    palette: Palette,
+) -> Vec<String> {
+    if !expected.contains('\n') && !actual.contains('\n') {
+        return vec![escape_controls(&format!(
+            "  {part} differs: expected {expected}, got {actual}"
+        ))];
+    }
+    let safe = |text: &str| text.lines().map(escape_controls).collect::<Vec<_>>().join("\n");
+    let diff = StrComparison::new(&safe(expected), &safe(actual)).to_string();
+    let lines = diff.lines().skip(1).take(MOST_DIFF_LINES).map(|line| match palette.is_coloured {
+        true => format!("    {line}"),
+        false => format!("    {}", without_colour(line)),
+    });
+    [format!("  {} differs (< expected, > got):", escape_controls(part))]
+        .into_iter()
+        .chain(lines)
+        .collect()
+}
+
+/// pretty_assertions always colours.
+fn without_colour(line: &str) -> String {
+    let mut parts = line.split('\x1b');
+    let first = parts.next();
+    first
+        .into_iter()
+        .chain(parts.map(|part| part.split_once('m').map_or("", |(_, text)| text)))
+        .collect()
+}

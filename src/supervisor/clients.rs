@@ -1,0 +1,69 @@
+//! Serves one connection from a sealed or guarded process.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use super::job::Runner;
+use super::run::Run;
+use super::session::Session;
+use crate::effect::Actor;
+use crate::wire::{Channel, Progress, Request};
+
+/// Who is at the other end.
+#[derive(Clone)]
+pub(super) enum Client {
+    Sealed(Arc<Run>),
+    Guarded(Arc<Session>, Actor),
+}
+
+pub(super) fn serve_in_background(
+    stream: impl Read + Write + Send + 'static,
+    client: Client,
+) -> io::Result<()> {
+    std::thread::Builder::new().spawn(move || serve(stream, client)).map(drop)
+}
+
+/// Returns when the client has gone.
+pub(super) fn serve(stream: impl Read + Write, client: Client) {
+    let mut channel = Channel(stream);
+    let mut runner = Runner::new(match &client {
+        Client::Sealed(run) => run.clone(),
+        Client::Guarded(session, _) => session.run.clone(),
+    });
+    while let Ok(request) = channel.receive() {
+        if answer(&mut channel, request, &client, &mut runner).is_err() {
+            return;
+        }
+    }
+}
+
+fn answer<S: Read + Write>(
+    channel: &mut Channel<S>,
+    request: Request,
+    client: &Client,
+    runner: &mut Runner,
+) -> io::Result<()> {
+    match (request, client) {
+        (Request::Run(job), _) => {
+            let observed = runner
+                .run(&job, &mut |pipe, bytes| drop(channel.send(&Progress::Output(pipe, bytes))));
+            channel.send(&Progress::Done(observed))?;
+            runner.tidy();
+            Ok(())
+        }
+        (_, Client::Sealed(_)) => {
+            channel.send(&Err::<(), _>("this works only inside a #[dry_test]"))
+        }
+        (Request::Sink(call), Client::Guarded(session, by)) => {
+            let declared = call.declares_command().map_or(Ok(()), |name| session.add_stub(name));
+            channel.send(&declared.map(|()| session.sinks.call(call, by)))
+        }
+        (Request::BeginCapture, Client::Guarded(session, _)) => {
+            channel.send(&session.checkpoint().map(|()| session.ledger.begin_capture()))
+        }
+        (Request::EndCapture, Client::Guarded(session, _)) => channel
+            .send(&session.checkpoint().map(|()| session.redacted(session.ledger.end_capture()))),
+        (Request::Stage(name), Client::Guarded(session, _)) => channel.send(&session.stage(&name)),
+        (Request::TakeBody, Client::Guarded(session, _)) => session.portable.hand_over(channel),
+    }
+}

@@ -1,0 +1,325 @@
+//! Answers one guarded job's system calls until it and all it started have ended.
+
+use std::io::{self, PipeReader, Read};
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::host::Surroundings;
+use crate::effect::{Action, Actor, Effect, Outcome};
+use crate::guard::{Guard, Redirector, Scope};
+use crate::launch::GRACE;
+use crate::launch::fork::{Start, Worker, WorkerEvent};
+use crate::supervisor::context;
+use crate::supervisor::job::Launch;
+use crate::supervisor::output::Output;
+use crate::supervisor::portable::outcome_of;
+use crate::supervisor::session::Session;
+use crate::sys::{self, procfs};
+use crate::wire::{Channel, Entry, Finished, Pipe};
+
+const TICK: Duration = Duration::from_millis(1);
+
+/// A worker, kept from one job to the next.
+#[derive(Default)]
+pub(in crate::supervisor) struct Slot {
+    /// With the real paths that its Landlock rules leave open.
+    worker: Option<(Worker, Vec<PathBuf>)>,
+    redirector: Redirector,
+    buffer: Vec<u8>,
+    /// Why this machine has no kernel guard.
+    unavailable: Option<String>,
+}
+
+impl Slot {
+    pub fn retire(&mut self) {
+        self.worker = None;
+    }
+
+    /// The inner error says why this machine has no kernel guard. Nothing has run then.
+    pub fn execute(
+        &mut self,
+        session: &Arc<Session>,
+        launch: &Launch,
+        output: &mut Output,
+    ) -> Result<Result<Outcome, String>, String> {
+        let (worker, opened) = match self.take_worker(session, launch)? {
+            Ok(worker) => worker,
+            Err(reason) => return Ok(Err(self.unavailable.insert(reason).clone())),
+        };
+        let host =
+            Surroundings { run: &session.run, sinks: &session.sinks, session: Some(session) };
+        let scope = Scope::Guarded {
+            folders: session.area.folders.clone(),
+            allow_write: session.allow_write.clone(),
+        };
+        let (rules, witnesses) = (
+            host.rules(session.granted.clone(), scope),
+            (session.ledger.clone(), session.touches.clone()),
+        );
+        self.buffer.resize(1 << 16, 0);
+        let mut watch = Watch {
+            guard: Guard::new(
+                &worker.listener,
+                &mut self.redirector,
+                worker.pid,
+                rules,
+                &host,
+                witnesses,
+            ),
+            worker: &worker,
+            session,
+            launch,
+            output,
+            buffer: &mut self.buffer,
+            stage: Stage::Forking,
+            deadline: None,
+            said: None,
+            status: None,
+            timed_out: None,
+            is_reusable: true,
+        };
+        let watched = watch.until_all_have_ended();
+        let Watch { said, status, timed_out, is_reusable, guard, .. } = watch;
+        drop(guard);
+        match watched {
+            Ok(Ok(())) => {}
+            Ok(Err(reason)) => return Ok(Err(reason)),
+            Err(error) => {
+                // Its processes are orphans now, and only ending the run is sure to end them.
+                let fault = session.run.fault.get_or_init(|| {
+                    format!("a worker of the fork server has died or cannot be reached: {error}")
+                });
+                session.run.keeper.get().inspect(|keeper| keeper.abort());
+                return Err(fault.clone());
+            }
+        }
+        let status = status.unwrap_or_default();
+        // After any other end, a message may be left half read or half written.
+        if is_reusable && status.code().is_some() {
+            self.worker = Some((worker, opened));
+        }
+        timed_out
+            .map_or_else(|| outcome_of(status, said), |limit| Ok(Outcome::TimedOut(limit)))
+            .map(Ok)
+    }
+
+    fn take_worker(
+        &mut self,
+        session: &Session,
+        launch: &Launch,
+    ) -> Result<Result<(Worker, Vec<PathBuf>), String>, String> {
+        if let Some(reason) = &self.unavailable {
+            return Ok(Err(reason.clone()));
+        }
+        // A granted file may be replaced, or get a journal beside it.
+        let folder_of =
+            |path: &PathBuf| path.ancestors().find(|folder| folder.is_dir()).map(Into::into);
+        let opened: Vec<PathBuf> = session.granted.write.iter().filter_map(folder_of).collect();
+        if let Some(worker) = self.worker.take().filter(|(_, its)| *its == opened) {
+            return Ok(Ok(worker));
+        }
+        let run = &session.run;
+        let writable = opened
+            .iter()
+            .chain([&session.area.root])
+            .chain(&run.tooling.target_temp)
+            .cloned()
+            .collect();
+        let keeper = run.keeper.get().ok_or("the fork server has not been started")?;
+        let started = Worker::start(keeper, writable, launch.area_variables.clone());
+        Ok(started
+            .map_err(context("cannot start a worker of the fork server"))?
+            .map(|worker| (worker, opened)))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Forking,
+    Running {
+        pid: i32,
+    },
+    /// The body has returned, and its process waits while other threads finish what they began.
+    Settling {
+        pid: i32,
+        until: Instant,
+        quiet_since: Option<u64>,
+    },
+    /// The process has ended, and others live on.
+    Lingering,
+    Killing,
+    Ended,
+}
+
+struct Watch<'a, 'o> {
+    guard: Guard<'a>,
+    worker: &'a Worker,
+    session: &'a Session,
+    launch: &'a Launch<'a>,
+    output: &'a mut Output<'o>,
+    buffer: &'a mut [u8],
+    stage: Stage,
+    deadline: Option<Instant>,
+    said: Option<Result<Outcome, String>>,
+    status: Option<ExitStatus>,
+    timed_out: Option<Duration>,
+    is_reusable: bool,
+}
+
+impl Watch<'_, '_> {
+    fn until_all_have_ended(&mut self) -> io::Result<Result<(), String>> {
+        let Worker { events, test, output: [stdout, stderr], .. } = self.worker;
+        while !matches!(self.stage, Stage::Ended) {
+            let limit =
+                self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let watched = [events.as_fd(), test.as_fd(), stdout.as_fd(), stderr.as_fd()].map(Some);
+            let [has_event, has_message, has_stdout, has_stderr] =
+                self.guard.step(watched, limit)?;
+            if has_stdout {
+                self.relay(Pipe::Stdout, stdout);
+            }
+            if has_stderr {
+                self.relay(Pipe::Stderr, stderr);
+            }
+            if has_event {
+                if let Err(reason) = self.take_event(has_message)? {
+                    return Ok(Err(reason));
+                }
+            } else if has_message {
+                self.take_message()?;
+            } else if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                self.pass_deadline()?;
+            }
+        }
+        self.guard.drain_datagrams();
+        while self.relay(Pipe::Stdout, stdout) {}
+        while self.relay(Pipe::Stderr, stderr) {}
+        Ok(Ok(()))
+    }
+
+    /// Says whether there was anything.
+    fn relay(&mut self, pipe: Pipe, mut reader: &PipeReader) -> bool {
+        let Ok(length @ 1..) = reader.read(self.buffer) else { return false };
+        self.output.push(pipe, &self.buffer[..length]);
+        true
+    }
+
+    fn take_event(&mut self, has_message: bool) -> io::Result<Result<(), String>> {
+        match Channel(&self.worker.events).receive()? {
+            WorkerEvent::Failed(reason) => return Ok(Err(reason)),
+            WorkerEvent::Forked(pid) => self.start(pid)?,
+            WorkerEvent::Exited { status, has_survivors } => {
+                // Its last message may have come between two looks.
+                if self.said.is_none()
+                    && (has_message || rustix::io::ioctl_fionread(&self.worker.test)? > 0)
+                {
+                    self.take_message()?;
+                }
+                if self.is_in_foreground() {
+                    sys::forward_signals_to(None);
+                }
+                self.status = Some(ExitStatus::from_raw(status));
+                match (has_survivors, self.stage) {
+                    (false, _) => self.stage = Stage::Ended,
+                    (true, Stage::Killing) => {}
+                    (true, _) => self.enter(Stage::Lingering, Some(GRACE)),
+                }
+            }
+            WorkerEvent::Empty => {
+                Channel(&self.worker.events).send(&())?;
+                self.stage = Stage::Ended;
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    fn is_in_foreground(&self) -> bool {
+        matches!(self.launch.job.entry, Entry::Program { in_foreground: true, .. })
+    }
+
+    fn enter(&mut self, stage: Stage, next_look: Option<Duration>) {
+        (self.stage, self.deadline) =
+            (stage, next_look.and_then(|delay| Instant::now().checked_add(delay)));
+    }
+
+    fn start(&mut self, pid: i32) -> io::Result<()> {
+        let Launch { job, folder, variables, .. } = self.launch;
+        if matches!(job.entry, Entry::Function(_)) {
+            self.guard.set_test_process(pid);
+        } else if self.is_in_foreground() {
+            sys::forward_signals_to(Pid::from_raw(pid));
+        }
+        self.enter(Stage::Running { pid }, job.spec.timeout);
+        Channel(&self.worker.test).send(&Start {
+            entry: job.entry.clone(),
+            relay: job.relay,
+            folder: folder.clone(),
+            variables: variables.clone(),
+        })
+    }
+
+    fn take_message(&mut self) -> io::Result<()> {
+        let Finished { outcome, waits } = Channel(&self.worker.test).receive()?;
+        self.said = Some(outcome);
+        if let (true, Stage::Running { pid }) = (waits, self.stage) {
+            self.enter(
+                Stage::Settling { pid, until: Instant::now() + GRACE, quiet_since: None },
+                Some(Duration::ZERO),
+            );
+            self.is_reusable = false;
+        }
+        Ok(())
+    }
+
+    fn pass_deadline(&mut self) -> io::Result<()> {
+        match self.stage {
+            Stage::Settling { pid, until, quiet_since } => {
+                self.session.sinks.settle();
+                let is_quiet = !procfs::threads(pid)
+                    .into_iter()
+                    .any(|thread| thread != pid && procfs::is_busy(pid, thread, GRACE));
+                // Quiet at two looks with no call between, since threads wake each other.
+                if (is_quiet && quiet_since == Some(self.guard.answered)) || Instant::now() >= until
+                {
+                    Channel(&self.worker.test).send(&())?;
+                    self.is_reusable = true;
+                    self.enter(Stage::Running { pid }, self.launch.job.spec.timeout);
+                } else {
+                    let quiet_since = is_quiet.then_some(self.guard.answered);
+                    self.enter(
+                        Stage::Settling { pid, until, quiet_since },
+                        Some(if is_quiet { Duration::ZERO } else { TICK }),
+                    );
+                }
+                return Ok(());
+            }
+            Stage::Running { .. } => self.timed_out = self.launch.job.spec.timeout,
+            Stage::Lingering => self.record_survivors(),
+            Stage::Forking | Stage::Killing | Stage::Ended => {}
+        }
+        for pid in procfs::descendants(self.worker.pid).into_iter().filter_map(Pid::from_raw) {
+            let _ = kill_process(pid, Signal::KILL);
+        }
+        self.is_reusable = false;
+        self.enter(Stage::Killing, Some(TICK));
+        Ok(())
+    }
+
+    fn record_survivors(&self) {
+        for pid in procfs::descendants(self.worker.pid) {
+            if let Some(process) = procfs::status(pid).filter(|process| !process.is_zombie) {
+                let words = procfs::command_line(pid);
+                let command = if words.is_empty() { process.name } else { words.join(" ") };
+                self.session
+                    .ledger
+                    .record(Effect::new(Action::LeftRunning { command }, Actor::default()));
+            }
+        }
+    }
+}

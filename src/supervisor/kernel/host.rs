@@ -1,0 +1,137 @@
+//! Connects the guard to the sinks and to the rest of the supervisor.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::nested;
+use crate::effect::Actor;
+use crate::guard::{Destinations, Host, Rules, Scope};
+use crate::policy::paths::real;
+use crate::policy::{Endpoint, Granted};
+use crate::sinks::Sinks;
+use crate::supervisor::clients::{Client, serve_in_background};
+use crate::supervisor::run::Run;
+use crate::supervisor::session::Session;
+use crate::wire::{DOOR_PATH, PROBE_PATH};
+
+pub(super) struct Surroundings<'a> {
+    pub run: &'a Arc<Run>,
+    pub sinks: &'a Sinks,
+    /// `None` for the sealed process.
+    pub session: Option<&'a Arc<Session>>,
+}
+
+impl Surroundings<'_> {
+    pub fn rules(&self, granted: Granted, scope: Scope) -> Rules {
+        let mut destinations = Destinations::default();
+        (destinations.granted, destinations.granted_sockets) = self.look_up(&granted.connect);
+        if self.session.is_none() {
+            let audited: Vec<_> = self
+                .run
+                .config
+                .sources
+                .iter()
+                .flat_map(|source| self.run.endpoints_of(source))
+                .collect();
+            (destinations.audited, destinations.audited_sockets) = self.look_up(&audited);
+        }
+        let Run { places, tooling, folder, .. } = &**self.run;
+        Rules {
+            places: places.clone(),
+            tooling: tooling.clone(),
+            granted,
+            destinations,
+            run_folder: folder.path.clone(),
+            snapshots: folder.snapshots(),
+            scope,
+        }
+    }
+
+    /// The stub resolver then gives these names their real addresses.
+    fn look_up(&self, endpoints: &[Endpoint]) -> (Vec<SocketAddr>, Vec<PathBuf>) {
+        let (mut addresses, mut sockets) = (Vec::new(), Vec::new());
+        for endpoint in endpoints {
+            match endpoint {
+                Endpoint::Unix(path) => sockets.push(real(path)),
+                Endpoint::Tcp { host, port } => {
+                    let found: Vec<_> =
+                        (host.as_str(), *port).to_socket_addrs().into_iter().flatten().collect();
+                    if host.parse::<IpAddr>().is_err()
+                        && !found.iter().any(|address| address.ip().is_loopback())
+                    {
+                        self.sinks.pin_host(host, found.iter().map(SocketAddr::ip).collect());
+                    }
+                    addresses.extend(found);
+                }
+            }
+        }
+        (addresses, sockets)
+    }
+
+    fn open_door(&self, thread: i32, by: &dyn Fn() -> Actor) -> io::Result<OwnedFd> {
+        let identity = |process: &str| {
+            Path::new(&format!("/proc/{process}/exe"))
+                .metadata()
+                .map(|file| (file.dev(), file.ino()))
+        };
+        let is_same_program = identity(&thread.to_string())? == identity("self")?;
+        let (ours, theirs) = UnixStream::pair()?;
+        match (is_same_program, self.session) {
+            (true, Some(session)) => {
+                serve_in_background(ours, Client::Guarded(session.clone(), by()))?
+            }
+            (true, None) => serve_in_background(ours, Client::Sealed(self.run.clone()))?,
+            (false, None) => nested::start_supervisor_for(self.run, thread, ours)?,
+            (false, Some(_)) => return Err(io::Error::from_raw_os_error(libc::EBUSY)),
+        }
+        Ok(theirs.into())
+    }
+}
+
+impl Host for Surroundings<'_> {
+    fn claims(&self, port: u16) -> bool {
+        self.sinks.claims(port)
+    }
+
+    fn host_name(&self, address: IpAddr) -> Option<String> {
+        self.sinks.host_name(address)
+    }
+
+    fn answer_dns(&self, query: &[u8], by: &dyn Fn() -> Actor) -> Option<Vec<u8>> {
+        self.sinks.answer_dns(query, by)
+    }
+
+    fn accept(&self, stream: TcpStream, destination: SocketAddr, by: Actor) {
+        self.sinks.serve_tcp(stream, destination, by);
+    }
+
+    fn open_special(
+        &self,
+        path: &Path,
+        thread: i32,
+        by: &dyn Fn() -> Actor,
+    ) -> Option<io::Result<OwnedFd>> {
+        let bytes = path.as_os_str().as_encoded_bytes();
+        if bytes == PROBE_PATH.as_bytes() {
+            Some(Err(io::Error::from_raw_os_error(libc::EALREADY)))
+        } else if bytes == DOOR_PATH.as_bytes() {
+            Some(self.open_door(thread, by))
+        } else if bytes.ends_with(b".pem") && path == self.run.trust_file() {
+            self.run.fill_trust_file().err().map(|error| Err(error.kind().into()))
+        } else {
+            None
+        }
+    }
+
+    fn sendmail(&self) -> PathBuf {
+        self.session.map_or_else(
+            || self.run.executable.clone(),
+            |session| session.area.stubs.join("sendmail"),
+        )
+    }
+}

@@ -1,0 +1,63 @@
+//! A `#[dry_test]` inside another program's seal.
+//!
+//! A process tree has one seccomp listener, so such a binary cannot guard its tests from where it
+//! is. The outer supervisor starts that same binary once more, outside the seal, with the asker's
+//! connection as its input. The two need not be of one version, since nothing else passes between them.
+
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::sync::Arc;
+use std::{fs, io};
+
+use super::start_keeper;
+use crate::policy::is_allowed;
+use crate::supervisor::clients::{Client, serve};
+use crate::supervisor::run::Run;
+use crate::supervisor::seal::exit;
+use crate::supervisor::{STATUS_TROUBLE, context};
+
+const SERVE_VARIABLE: &str = "DRY_TEST_SERVE_INPUT";
+
+pub(super) fn start_supervisor_for(
+    run: &Run,
+    thread: i32,
+    connection: UnixStream,
+) -> io::Result<()> {
+    let asker = |part: &str| format!("/proc/{thread}/{part}");
+    let environment = fs::read(asker("environ"))?;
+    let variables = environment.split(|&byte| byte == 0).filter_map(|entry| {
+        let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=')?);
+        Some((
+            str::from_utf8(name).ok().filter(|name| is_allowed(name))?,
+            OsStr::from_bytes(&value[1..]),
+        ))
+    });
+    let mut command = Command::new(fs::read_link(asker("exe"))?);
+    command
+        .envs(variables)
+        .env(SERVE_VARIABLE, "1")
+        .current_dir(asker("cwd"))
+        .stdin(OwnedFd::from(connection));
+    // Its folder then goes with ours, however it ends.
+    let mut supervisor = command.env("TMPDIR", &run.folder.path).spawn()?;
+    std::thread::Builder::new().spawn(move || supervisor.wait()).map(drop)
+}
+
+/// Never returns if this process was started by [`start_supervisor_for`].
+pub(in crate::supervisor) fn serve_outer_seal_if_asked(run: &Arc<Run>) {
+    if run.environment.get(SERVE_VARIABLE).is_none() {
+        return;
+    }
+    let served = start_keeper(run, false).and_then(|_| {
+        run.sealed_grants.get_or_init(|| run.granted(None));
+        let connection =
+            io::stdin().as_fd().try_clone_to_owned().map_err(context("cannot read its input"))?;
+        serve(UnixStream::from(connection), Client::Sealed(run.clone()));
+        Ok(())
+    });
+    run.close();
+    exit(served.inspect_err(|error| eprintln!("dry-test: {error}")).map_or(STATUS_TROUBLE, |()| 0))
+}

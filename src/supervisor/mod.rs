@@ -1,0 +1,42 @@
+//! Puts the parts together. The supervisor stays outside the seal, is the ancestor of everything
+//! that runs, and owns the sinks, the audits and the exit status.
+
+mod audits;
+mod clients;
+mod job;
+#[cfg(target_os = "linux")]
+mod kernel;
+mod output;
+mod plain_tests;
+mod portable;
+mod run;
+mod seal;
+mod session;
+mod test_binary;
+
+pub use test_binary::start;
+#[cfg(feature = "cli")]
+pub(crate) use {
+    audits::AUDITED_VARIABLE,
+    job::Runner,
+    plain_tests::TestBinary,
+    run::Run,
+    seal::{REFUSALS_FOLDER, Sealing, seal},
+    test_binary::act_as_stub_if_asked,
+};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Bad usage or configuration, no guard, or an audit that could not read.
+pub(crate) const STATUS_TROUBLE: i32 = 2;
+/// Effects or changes were found.
+pub(crate) const STATUS_EFFECTS: i32 = 1;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Puts what was being done in front of an error.
+fn context<E: std::fmt::Display>(doing: &str) -> impl FnOnce(E) -> String {
+    move |error| format!("{doing}: {error}")
+}

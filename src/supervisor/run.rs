@@ -1,0 +1,217 @@
+//! What holds for the whole life of one supervisor.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::{env, io};
+
+use super::context;
+use super::portable::Door;
+use crate::launch::RunFolder;
+use crate::policy::{
+    Config, Environment, Granted, Places, Project, TestName, Tooling, Variables, is_allowed,
+};
+use crate::secret::Redactor;
+use crate::sinks;
+
+/// Names the file that TLS clients take their roots from.
+const TRUST_VARIABLES: &[&str] = &[
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+    "AWS_CA_BUNDLE",
+];
+
+pub(crate) struct Run {
+    pub environment: Environment,
+    pub config: Config,
+    pub places: Arc<Places>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub(super) tooling: Arc<Tooling>,
+    pub(super) folder: RunFolder,
+    pub(super) executable: PathBuf,
+    /// What every sealed and guarded process sees.
+    pub(super) variables: Variables,
+    pub(super) sinks: Arc<sinks::Shared>,
+    pub(super) door: OnceLock<io::Result<Door>>,
+    /// The grants of the sealed process, which hold for as long as it runs.
+    pub(super) sealed_grants: OnceLock<Granted>,
+    redactor: OnceLock<Arc<Redactor>>,
+    #[cfg(feature = "tls")]
+    trust: OnceLock<io::Result<()>>,
+    #[cfg(target_os = "linux")]
+    pub(super) keeper: OnceLock<crate::launch::fork::Keeper>,
+    /// Why the run had to be ended from within.
+    #[cfg(target_os = "linux")]
+    pub(super) fault: OnceLock<String>,
+}
+
+impl Run {
+    /// `fallback` is the package's folder if cargo has not named it.
+    pub fn of_test_binary(binary: &Path, fallback: &Path) -> Result<Arc<Self>, String> {
+        let environment = Environment::current();
+        let package = environment.path("CARGO_MANIFEST_DIR").unwrap_or_else(|| fallback.to_owned());
+        let mut project = Project::of_test_binary(&package, binary);
+        project.target = project.target.or_else(|| environment.path("CARGO_TARGET_DIR"));
+        let config =
+            Config::find(&project.package, Some(&project.root), environment.home().as_deref())?;
+        Self::new(environment, project, config, true)
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn of_command(command: &[OsString]) -> Result<Arc<Self>, String> {
+        let environment = Environment::current();
+        let current = env::current_dir().map_err(context("cannot find the current folder"))?;
+        let config = Config::find(&current, None, environment.home().as_deref())?;
+        Self::new(environment, Project::of_command(current, command), config, false)
+    }
+
+    fn new(
+        environment: Environment,
+        project: Project,
+        config: Config,
+        is_test_binary: bool,
+    ) -> Result<Arc<Self>, String> {
+        let executable = env::current_exe().map_err(context("cannot find this executable"))?;
+        let toolchains = environment.toolchains();
+        // Absolute, or each test would leave its coverage profile in its workspace.
+        let profile_pattern = project
+            .package
+            .join(environment.get("LLVM_PROFILE_FILE").unwrap_or("default_%m_%p.profraw".as_ref()));
+
+        let mut variables: Variables = Vec::with_capacity(64);
+        let mut set = |name: &str, value: OsString| variables.push((name.into(), value));
+        // These two tools would otherwise write caches into the project.
+        set("PYTHONDONTWRITEBYTECODE", "1".into());
+        set("GIT_OPTIONAL_LOCKS", "0".into());
+        if is_test_binary {
+            set("INSTA_WORKSPACE_ROOT", project.root.clone().into());
+            set("CARGO_MANIFEST_DIR", project.package.clone().into());
+        }
+        for (name, value) in environment
+            .iter()
+            .filter(|(name, _)| is_allowed(name) && !config.is_audit_variable(name))
+        {
+            set(name, value.to_owned());
+        }
+        toolchains.iter().for_each(|(name, folder)| set(name, folder.into()));
+        set("LLVM_PROFILE_FILE", profile_pattern.clone().into());
+
+        let places = Places::new(project, &environment, &toolchains);
+        Ok(Arc::new(Self {
+            tooling: Arc::new(Tooling::new(
+                &places,
+                &environment,
+                &profile_pattern,
+                is_test_binary,
+            )),
+            places: Arc::new(places),
+            folder: RunFolder::create()?,
+            sinks: Arc::new(sinks::Shared::new()),
+            environment,
+            config,
+            executable,
+            variables,
+            door: OnceLock::new(),
+            sealed_grants: OnceLock::new(),
+            redactor: OnceLock::new(),
+            #[cfg(feature = "tls")]
+            trust: OnceLock::new(),
+            #[cfg(target_os = "linux")]
+            keeper: OnceLock::new(),
+            #[cfg(target_os = "linux")]
+            fault: OnceLock::new(),
+        }))
+    }
+
+    /// Gets ready to run guarded jobs alone. Call it while the process has one thread.
+    #[cfg(feature = "cli")]
+    pub fn open(&self) -> Result<(), String> {
+        #[cfg(target_os = "linux")]
+        super::kernel::start_keeper(self, false)?;
+        Ok(())
+    }
+
+    /// Ends whatever still runs, and removes every scratch folder.
+    pub fn close(&self) {
+        #[cfg(target_os = "linux")]
+        super::kernel::stop(self);
+        self.folder.remove();
+    }
+
+    pub(super) fn granted(&self, test: Option<&TestName>) -> Granted {
+        self.config.grants.iter().filter(|grant| grant.reaches(test)).collect()
+    }
+
+    pub(super) fn granted_variables(&self, granted: &Granted) -> Variables {
+        granted
+            .env
+            .iter()
+            .filter_map(|name| Some((name.into(), self.environment.get(name)?.to_owned())))
+            .collect()
+    }
+
+    /// Knows every secret of the real environment.
+    pub fn redactor(&self) -> &Arc<Redactor> {
+        self.redactor.get_or_init(|| {
+            let redactor = Redactor::new();
+            for (name, value) in self.environment.iter().filter(|(name, _)| !is_allowed(name)) {
+                let value = value.to_string_lossy();
+                if self.config.is_audit_variable(name)
+                    || self
+                        .config
+                        .grants
+                        .iter()
+                        .any(|grant| grant.env.iter().any(|granted| granted == name))
+                {
+                    redactor.learn(&value);
+                }
+                redactor.withhold(name, &value);
+            }
+            Arc::new(redactor)
+        })
+    }
+
+    pub(super) fn trust_file(&self) -> PathBuf {
+        self.folder.path.join("roots.pem")
+    }
+
+    /// The file starts empty, since making the authority takes longer than most tests.
+    pub(super) fn trust_variables(&self) -> io::Result<Variables> {
+        if !cfg!(feature = "tls") {
+            return Ok(Vec::new());
+        }
+        std::fs::File::options().create(true).append(true).open(self.trust_file())?;
+        Ok(TRUST_VARIABLES.iter().map(|&name| (name.into(), self.trust_file().into())).collect())
+    }
+
+    #[cfg(feature = "tls")]
+    pub(super) fn fill_trust_file(&self) -> Result<(), &io::Error> {
+        const SYSTEM_ROOTS: [&str; 3] = [
+            "/etc/ssl/certs/ca-certificates.crt",
+            "/etc/pki/tls/certs/ca-bundle.crt",
+            "/etc/ssl/cert.pem",
+        ];
+        let fill = || {
+            let mut roots = self.sinks.authority_pem()?;
+            // A granted host shows its real certificate.
+            if self.config.grants.iter().any(|grant| !grant.connect.is_empty()) {
+                let mut files = self
+                    .environment
+                    .path("SSL_CERT_FILE")
+                    .into_iter()
+                    .chain(SYSTEM_ROOTS.map(PathBuf::from));
+                roots.extend(files.find_map(|file| std::fs::read_to_string(file).ok()));
+            }
+            std::fs::write(self.trust_file(), roots)
+        };
+        self.trust.get_or_init(fill).as_ref().copied()
+    }
+
+    #[cfg(not(feature = "tls"))]
+    pub(super) fn fill_trust_file(&self) -> Result<(), &io::Error> {
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! Runs a test binary or a test runner under the seal and the audit.
+
+use std::ffi::OsString;
+use std::fs;
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use super::audits::RunAudit;
+use super::plain_tests::TestBinary;
+use super::run::Run;
+use super::{STATUS_EFFECTS, STATUS_TROUBLE, context, portable};
+use crate::effect::Entries;
+use crate::policy::{Variables, scratch_variables};
+use crate::report;
+
+/// Under the state folder: one file for each run that was refused something.
+pub(crate) const REFUSALS_FOLDER: &str = "refused";
+
+pub(crate) struct Sealing<'a> {
+    /// What the portable seal starts.
+    pub command: &'a [OsString],
+    pub tests: Option<TestBinary<'a>>,
+    /// Turns the program's own failing status into this process's.
+    pub failure_status: fn(i32) -> i32,
+}
+
+/// What became of the sealed process.
+pub(super) struct Ended {
+    pub status: ExitStatus,
+    pub refusals: Entries,
+}
+
+/// Returns only in the sealed process, which is then to run the program. Call it while the process
+/// has one thread.
+pub(crate) fn seal(run: Arc<Run>, sealing: &Sealing) {
+    #[cfg(target_os = "linux")]
+    let started = match super::kernel::start_keeper(&run, true) {
+        Ok(None) => return std::mem::forget(run),
+        started => started.map(Option::flatten),
+    };
+    #[cfg(not(target_os = "linux"))]
+    let started = Ok(());
+
+    let supervised = started.and_then(|_sealed| {
+        supervise(&run, sealing, |variables| {
+            #[cfg(target_os = "linux")]
+            let by_kernel = super::kernel::watch_sealed(&run, _sealed, &variables)?;
+            #[cfg(not(target_os = "linux"))]
+            let by_kernel = Err(portable::NO_KERNEL_GUARD.to_owned());
+            by_kernel.or_else(|reason| {
+                if !sealing.tests.as_ref().is_some_and(TestBinary::only_lists) {
+                    eprintln!("{}", report::portable_seal(&reason));
+                }
+                portable::run_sealed(&run, sealing.command, variables)
+            })
+        })
+    });
+    run.close();
+    let (status, is_clean) = supervised.unwrap_or_else(|error| {
+        eprintln!("dry-test: {}", run.redactor().text(&error));
+        exit(STATUS_TROUBLE)
+    });
+    #[cfg(target_os = "linux")]
+    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        crate::sys::die_of(signal);
+    }
+    exit(match status.code() {
+        _ if !is_clean => STATUS_EFFECTS,
+        Some(0) => 0,
+        code => (sealing.failure_status)(code.unwrap_or(STATUS_TROUBLE)),
+    })
+}
+
+/// The program's exit handlers are not the supervisor's to run, as it never ran its constructors.
+pub(super) fn exit(status: i32) -> ! {
+    #[cfg(target_os = "linux")]
+    crate::sys::exit_at_once(status);
+    #[cfg(not(target_os = "linux"))]
+    std::process::exit(status)
+}
+
+/// Gives the program's status, and whether the seal and the audit found nothing that fails the run.
+fn supervise(
+    run: &Run,
+    sealing: &Sealing,
+    watch: impl FnOnce(Variables) -> Result<Ended, String>,
+) -> Result<(ExitStatus, bool), String> {
+    let only_lists = sealing.tests.as_ref().is_some_and(TestBinary::only_lists);
+    let granted = run.sealed_grants.get_or_init(|| {
+        sealing.tests.as_ref().map_or_else(|| run.granted(None), |tests| tests.granted(run))
+    });
+    let [home, temp] =
+        run.folder.make_sealed_folders().map_err(context("cannot make the scratch home"))?;
+    let variables = [scratch_variables(&home, &temp), run.granted_variables(granted)].concat();
+    let audit = if only_lists { RunAudit::default() } else { RunAudit::begin(run)? };
+
+    let ended = watch(variables);
+    let audits = audit.finish();
+    audits.iter().flatten().flat_map(report::audit::lines).for_each(|line| eprintln!("{line}"));
+    let Ended { status, mut refusals } = ended?;
+    refusals.kept.iter_mut().for_each(|effect| run.redactor().effect(effect));
+    if !only_lists {
+        tell_refusals(run, sealing, &refusals);
+    }
+    let is_clean = refusals.dropped == 0 && refusals.kept.iter().all(|effect| effect.permitted);
+    Ok((status, audits?.iter().all(|audited| audited.is_unchanged()) && is_clean))
+}
+
+/// They are saved as well, since nextest hides the output of a test that passes.
+fn tell_refusals(run: &Run, sealing: &Sealing, refusals: &Entries) {
+    let (program, args) = sealing
+        .tests
+        .as_ref()
+        .map_or_else(|| (sealing.command[0].as_ref(), &[][..]), |tests| (tests.file, tests.args));
+    let mut name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    if let Some(test) = args.iter().find(|word| !word.as_encoded_bytes().starts_with(b"-")) {
+        name = format!("{name} {}", test.to_string_lossy());
+    }
+    let folder = run.places.project.state_folder().join(REFUSALS_FOLDER);
+    let file_name: String = name
+        .chars()
+        .map(
+            |letter| {
+                if letter.is_ascii_alphanumeric() || "-_".contains(letter) { letter } else { '.' }
+            },
+        )
+        .take(200)
+        .collect();
+    let file = folder.join(file_name + ".txt");
+    if refusals.kept.is_empty() {
+        return drop(fs::remove_file(file));
+    }
+    eprint!("{}", report::refusals(&name, refusals, report::Palette::for_stderr()));
+    if let Err(error) = fs::create_dir_all(&folder)
+        .and_then(|()| fs::write(&file, report::refusals(&name, refusals, report::Palette::PLAIN)))
+    {
+        eprintln!("dry-test: cannot save this list as {}: {error}", file.display());
+    }
+}

@@ -1,0 +1,194 @@
+//! One guarded run's state, shared by its guard, its sinks and the connections from its processes.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::{fs, io};
+
+use super::run::Run;
+use super::{context, lock};
+use crate::effect::{Entries, Ledger, Touches};
+use crate::launch::{Area, Baseline, Witnesses, copy_tree};
+use crate::policy::{AllowWrite, Folder, Granted, Spec, expand};
+use crate::secret::{Decoys, Redactor};
+use crate::sinks::Sinks;
+
+/// In the temp folder, where a test may change it freely.
+const STAGING_FOLDER: &str = "dry-test-staging";
+
+pub(super) struct Session {
+    pub run: Arc<Run>,
+    pub area: Area,
+    pub granted: Granted,
+    pub allow_write: Arc<AllowWrite>,
+    pub ledger: Arc<Ledger>,
+    pub touches: Arc<Touches>,
+    pub redactor: Arc<Redactor>,
+    pub sinks: Sinks,
+    pub has_stubs: AtomicBool,
+    decoys: Arc<Decoys>,
+    baseline: Arc<Mutex<Baseline>>,
+    missed: Mutex<Vec<PathBuf>>,
+    /// Under the portable guard: what the test's process asks for, and what it answers.
+    pub portable: super::portable::Handover,
+}
+
+impl Session {
+    pub fn new(
+        run: &Arc<Run>,
+        spec: &Spec,
+        granted: Granted,
+        area: &Area,
+        baseline: &Arc<Mutex<Baseline>>,
+    ) -> Result<Self, String> {
+        let mut globs = spec.allow_write.clone();
+        if !run.config.sources.is_empty() {
+            globs.push(format!("{}{STAGING_FOLDER}/**", Folder::Temp.prefix()));
+        }
+        let (ledger, decoys) = (Arc::<Ledger>::default(), Arc::new(Decoys::new(&spec.decoys)));
+        let redactor = Arc::new(run.redactor().child());
+        Ok(Self {
+            run: run.clone(),
+            area: area.clone(),
+            granted,
+            allow_write: Arc::new(AllowWrite::new(&globs)?),
+            sinks: Sinks::new(run.sinks.clone(), ledger.clone(), redactor.clone(), decoys.clone()),
+            ledger,
+            touches: Arc::default(),
+            redactor,
+            has_stubs: AtomicBool::new(false),
+            decoys,
+            baseline: baseline.clone(),
+            missed: Mutex::default(),
+            portable: Default::default(),
+        })
+    }
+
+    /// Puts the fixture, the decoys and the stubs in place. Returns the changes to the environment.
+    pub fn arrange(&self, spec: &Spec) -> Result<Vec<(OsString, Option<OsString>)>, String> {
+        if let Some(fixture) = &spec.fixture {
+            let fixture = self.run.places.project.package.join(fixture);
+            self.fill(Folder::Workspace, || {
+                copy_tree(&fixture, self.area.folder(Folder::Workspace))
+            })
+            .map_err(context(&format!("cannot copy the fixture {}", fixture.display())))?;
+        }
+        if let Some(stubs) = &spec.stubs {
+            self.sinks.load(stubs);
+            self.sinks.command_names().iter().try_for_each(|name| self.add_stub(name))?;
+        }
+        let mut variables: Vec<_> = self
+            .run
+            .granted_variables(&self.granted)
+            .into_iter()
+            .map(|(name, value)| (name, Some(value)))
+            .collect();
+        for (name, value) in self.decoys.values() {
+            if name.starts_with(Folder::Home.prefix()) {
+                let file = self.area.folder(Folder::Home).join(Folder::split(name)?.1);
+                let write = || {
+                    file.parent()
+                        .map_or(Ok(()), fs::create_dir_all)
+                        .and_then(|()| fs::write(&file, value))
+                };
+                self.fill(Folder::Home, write)
+                    .map_err(context(&format!("cannot make the decoy {name}")))?;
+            } else {
+                variables.push((name.into(), Some(value.into())));
+            }
+        }
+        for (name, template) in &spec.env {
+            let value = expand(template, |placeholder| self.placeholder(placeholder))
+                .map_err(context("a sink cannot listen"))?;
+            variables.push((name.into(), Some(value.into())));
+        }
+        variables.extend(
+            spec.switch.iter().map(|(name, value)| (name.into(), value.as_ref().map(Into::into))),
+        );
+        Ok(variables)
+    }
+
+    /// What `write` leaves in the folder counts as having been there from the start.
+    fn fill(&self, folder: Folder, write: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        let written = write();
+        lock(&self.baseline).retake(&self.area, folder, false).and(written)
+    }
+
+    fn placeholder(&self, name: &str) -> Option<io::Result<String>> {
+        Some(match name {
+            "http" => self.sinks.http_addr().map(|address| format!("http://{address}")),
+            "smtp" => self.sinks.mail_addr().map(|address| address.to_string()),
+            "workspace" => Ok(self.area.folder(Folder::Workspace).display().to_string()),
+            "manifest_dir" => Ok(self.run.places.project.package.display().to_string()),
+            _ => return None,
+        })
+    }
+
+    pub fn add_stub(&self, name: &str) -> Result<(), String> {
+        self.has_stubs.store(true, Ordering::Relaxed);
+        self.area
+            .add_stub(name, &self.run.executable)
+            .map_err(context(&format!("cannot put {name} on PATH")))
+    }
+
+    pub fn stage(&self, name: &str) -> Result<PathBuf, String> {
+        let source = self.run.config.source(name)?;
+        let staging = self.area.folder(Folder::Temp).join(STAGING_FOLDER);
+        let folder = fs::create_dir_all(&staging)
+            .and_then(|()| tempfile::tempdir_in(staging))
+            .map_err(context("cannot make a staging folder"))?;
+        let copy = folder
+            .keep()
+            .join(source.path().and_then(|path| path.file_name()).unwrap_or("copy".as_ref()));
+        crate::audit::stage(source, &copy).map(|()| copy).map_err(|error| error.to_string())
+    }
+
+    /// Records what has changed in these scratch folders.
+    pub fn compare(&self, folders: &[Folder]) -> Result<(), String> {
+        let mut touched = self.touches.take();
+        lock(&self.missed).append(&mut touched.missed);
+        let witnesses = Witnesses {
+            touched,
+            allow_write: &self.allow_write,
+            decoys: &self.decoys,
+            ledger: &self.ledger,
+        };
+        lock(&self.baseline)
+            .compare(&self.area, folders, witnesses)
+            .map_err(context("cannot walk the scratch area"))
+    }
+
+    /// Brings the ledger up to date, at either end of a capture. What lies in the temp folder is
+    /// judged only when the test ends.
+    pub fn checkpoint(&self) -> Result<(), String> {
+        let watched = [Folder::Workspace, Folder::Home];
+        self.sinks.settle();
+        self.compare(&watched)?;
+        let mut baseline = lock(&self.baseline);
+        watched
+            .into_iter()
+            .try_for_each(|folder| baseline.retake(&self.area, folder, false))
+            .map_err(context("cannot walk the scratch area"))
+    }
+
+    pub fn redacted(&self, mut entries: Entries) -> Entries {
+        entries.kept.iter_mut().for_each(|effect| self.redactor.effect(effect));
+        entries
+    }
+
+    /// The relative paths that were missing in the workspace, but exist in the package's folder.
+    pub fn missed_in_package(&self) -> Vec<String> {
+        let (workspace, package) =
+            (self.area.folder(Folder::Workspace), &self.run.places.project.package);
+        let missed = lock(&self.missed);
+        let relative = missed
+            .iter()
+            .filter_map(|path| path.strip_prefix(workspace).ok())
+            .filter(|path| package.join(path).exists());
+        let mut paths: Vec<_> = relative.map(|path| path.display().to_string()).collect();
+        paths.sort();
+        paths.dedup();
+        paths
+    }
+}

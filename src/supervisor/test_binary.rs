@@ -1,0 +1,60 @@
+//! What a test binary becomes before `main`.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{env, process};
+
+use super::STATUS_TROUBLE;
+use super::plain_tests::TestBinary;
+use super::run::Run;
+use super::seal::{Sealing, exit, seal};
+use crate::handle;
+use crate::launch::run_body;
+use crate::sys::Test;
+use crate::wire::{self, Body, PortableDoor, Request};
+
+/// Returns only in a process that is sealed, to let libtest run.
+pub fn start(test: &'static Test) {
+    // A test's process runs the remaining constructors, and with them this one again.
+    static STARTED: AtomicBool = AtomicBool::new(false);
+    if STARTED.swap(true, Ordering::Relaxed) {
+        return;
+    }
+    act_as_stub_if_asked();
+    if PortableDoor::inherited().is_some() {
+        return run_portable_body();
+    }
+    if wire::is_under_kernel_guard() {
+        return;
+    }
+    let prepared = env::current_exe()
+        .map_err(super::context("cannot find this executable"))
+        .and_then(|file| Ok((Run::of_test_binary(&file, Path::new(test.manifest_dir))?, file)));
+    let (run, file) = prepared.unwrap_or_else(|error| {
+        eprintln!("dry-test: {error}");
+        exit(STATUS_TROUBLE)
+    });
+    #[cfg(target_os = "linux")]
+    super::kernel::serve_outer_seal_if_asked(&run);
+    let command: Vec<_> = [file.clone().into()].into_iter().chain(env::args_os().skip(1)).collect();
+    let tests = TestBinary { sealed_command: &command[..1], file: &file, args: &command[1..] };
+    seal(run, &Sealing { command: &command, tests: Some(tests), failure_status: |status| status });
+}
+
+/// Stub programs are links to the supervisor's executable.
+pub(crate) fn act_as_stub_if_asked() {
+    if let Some(name) = wire::stub_name() {
+        process::exit(handle::command::act_as(&name, env::args_os().skip(1).collect()));
+    }
+}
+
+/// Only the process that the supervisor started for a body is given one.
+fn run_portable_body() {
+    let Ok(mut supervisor) = wire::connect() else { return };
+    let body = supervisor
+        .send(&Request::TakeBody)
+        .and_then(|()| supervisor.receive::<Result<Option<Body>, String>>());
+    if let Ok(Ok(Some(body))) = body {
+        run_body(body, supervisor);
+    }
+}

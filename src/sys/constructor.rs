@@ -1,0 +1,162 @@
+//! Takes control of a test binary before `main`.
+//!
+//! Cargo links this crate into users' real programs too, so the constructor acts only where the
+//! attribute or `seal!()` has left an entry in a linker section. It reaches the harness through that
+//! entry alone, so other programs do not even link it.
+
+use std::process::ExitCode;
+
+use crate::policy::Options;
+
+/// What the attribute knows about one test. `seal!()` registers one without a name.
+#[allow(missing_docs)]
+pub struct Test {
+    pub module: &'static str,
+    pub name: &'static str,
+    pub file: &'static str,
+    pub manifest_dir: &'static str,
+    pub options: &'static Options,
+    pub body: fn() -> ExitCode,
+    pub start: fn(&'static Test),
+}
+
+type Entry = Option<&'static Test>;
+
+/// Declares a static [`Test`] and lists it in the linker section.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __register {
+    ($name:ident = $test:expr) => {
+        static $name: $crate::__private::Test = $test;
+        $crate::__entry!(__DRY_TEST_ENTRY = ::core::option::Option::Some(&$name));
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(not(any(target_vendor = "apple", windows)))]
+macro_rules! __entry {
+    ($name:ident = $entry:expr) => {
+        #[used]
+        #[unsafe(link_section = "dry_test_entries")]
+        static $name: ::core::option::Option<&$crate::__private::Test> = $entry;
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(target_vendor = "apple")]
+macro_rules! __entry {
+    ($name:ident = $entry:expr) => {
+        #[used]
+        #[unsafe(link_section = "__DATA,__dry_test,regular,no_dead_strip")]
+        static $name: ::core::option::Option<&$crate::__private::Test> = $entry;
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(windows)]
+macro_rules! __entry {
+    ($name:ident = $entry:expr) => {
+        #[used]
+        #[unsafe(link_section = ".drytest$b")]
+        static $name: ::core::option::Option<&$crate::__private::Test> = $entry;
+    };
+}
+
+// The section must exist for its bounds to be defined.
+__entry!(EMPTY = None);
+
+#[cfg(not(windows))]
+unsafe extern "Rust" {
+    #[cfg_attr(target_vendor = "apple", link_name = "\x01section$start$__DATA$__dry_test")]
+    #[cfg_attr(not(target_vendor = "apple"), link_name = "__start_dry_test_entries")]
+    static FIRST: [Entry; 0];
+    #[cfg_attr(target_vendor = "apple", link_name = "\x01section$end$__DATA$__dry_test")]
+    #[cfg_attr(not(target_vendor = "apple"), link_name = "__stop_dry_test_entries")]
+    static END: [Entry; 0];
+}
+
+#[cfg(windows)]
+#[unsafe(link_section = ".drytest$a")]
+static FIRST: [Entry; 0] = [];
+#[cfg(windows)]
+#[unsafe(link_section = ".drytest$c")]
+static END: [Entry; 0] = [];
+
+/// The values that the linker laid out between two addresses.
+///
+/// # Safety
+/// The memory between them holds only valid, immutable values of `T`.
+unsafe fn between<T>(first: *const T, end: *const T) -> &'static [T] {
+    // The compiler must not reason from the size of the statics that mark the bounds.
+    let first = std::hint::black_box(first);
+    // SAFETY: as the caller promises.
+    unsafe { std::slice::from_raw_parts(first, (end.addr() - first.addr()) / size_of::<T>()) }
+}
+
+/// Every `#[dry_test]` and `seal!()` of this executable.
+pub(crate) fn registered() -> impl Iterator<Item = &'static Test> {
+    // SAFETY: only `__entry!` writes to the section, and a linker's zero padding reads as `None`.
+    let entries: &[Entry] = unsafe { between((&raw const FIRST).cast(), (&raw const END).cast()) };
+    entries.iter().flatten().copied()
+}
+
+fn enter() {
+    if let Some(test) = registered().next() {
+        (test.start)(test);
+    }
+}
+
+// Directly after std's own constructor, so that the program's constructors are sealed too.
+#[cfg(target_os = "linux")]
+ctor::declarative::ctor! {
+    #[ctor(unsafe, priority = 100)]
+    fn seal() {
+        enter();
+    }
+}
+
+// Last, since a test body started from here needs the others to have run.
+#[cfg(not(target_os = "linux"))]
+ctor::declarative::ctor! {
+    #[ctor(unsafe, priority = late)]
+    fn seal() {
+        enter();
+    }
+}
+
+/// Runs the constructors that follow ours, for a process that never returns from it.
+pub(crate) fn run_later_constructors() {
+    #[cfg(target_os = "linux")]
+    {
+        use std::ffi::{c_char, c_int};
+        type Constructor = extern "C" fn(c_int, *const *const c_char, *const *const c_char);
+
+        extern "C" fn nothing(_: c_int, _: *const *const c_char, _: *const *const c_char) {}
+
+        // Marks our place in the array. Ours may follow it, and does nothing a second time.
+        #[used]
+        #[unsafe(link_section = ".init_array.00100")]
+        static PLACE: Constructor = nothing;
+
+        unsafe extern "C" {
+            static __init_array_end: [Constructor; 0];
+            static environ: *const *const c_char;
+        }
+
+        let arguments: Vec<_> = std::env::args_os()
+            .filter_map(|argument| std::ffi::CString::new(argument.into_encoded_bytes()).ok())
+            .map(|argument| argument.into_raw().cast_const())
+            .chain([std::ptr::null()])
+            .collect();
+        let arguments = arguments.leak();
+        // SAFETY: the linker fills the array with such functions, and glibc calls them just so.
+        unsafe {
+            for constructor in between(&raw const PLACE, (&raw const __init_array_end).cast()) {
+                constructor(arguments.len() as c_int - 1, arguments.as_ptr(), environ);
+            }
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The memory of a thread that waits in a system call.
+
+use std::io;
+
+use super::checked;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Memory(pub i32);
+
+impl Memory {
+    pub fn read(self, address: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: length };
+        let remote = libc::iovec { iov_base: address as *mut _, iov_len: length };
+        // SAFETY: the kernel writes at most `length` bytes into our buffer.
+        whole(unsafe { libc::process_vm_readv(self.0, &local, 1, &remote, 1, 0) }, length)?;
+        Ok(bytes)
+    }
+
+    pub fn write(self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        let local =
+            libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+        // SAFETY: the kernel only reads our buffer.
+        whole(unsafe { libc::process_vm_writev(self.0, &local, 1, &remote, 1, 0) }, bytes.len())
+    }
+
+    /// Reads `N` native 64-bit words.
+    pub fn words<const N: usize>(self, address: u64) -> io::Result<[u64; N]> {
+        let bytes = self.read(address, N * 8)?;
+        Ok(std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index])))
+    }
+
+    /// Reads a C string of at most `PATH_MAX` bytes, without its NUL.
+    pub fn string(self, mut address: u64) -> io::Result<Vec<u8>> {
+        const PAGE: u64 = 4096;
+        let mut string = Vec::new();
+        while string.len() < libc::PATH_MAX as usize {
+            // The next page may not be mapped.
+            let length = (PAGE - address % PAGE).min(512);
+            let part = self.read(address, length as usize)?;
+            // SAFETY: it reads within the buffer. Unlike ours, libc's search is always optimised.
+            let used = unsafe { libc::strnlen(part.as_ptr().cast(), part.len()) };
+            string.extend_from_slice(&part[..used]);
+            if used < part.len() {
+                return Ok(string);
+            }
+            address += length;
+        }
+        Err(io::Error::from_raw_os_error(libc::ENAMETOOLONG))
+    }
+}
+
+fn whole(result: isize, length: usize) -> io::Result<()> {
+    if checked(result)? as usize == length {
+        Ok(())
+    } else {
+        Err(io::Error::from_raw_os_error(libc::EFAULT))
+    }
+}

@@ -1,0 +1,25 @@
+//! The Linux calls that neither std nor rustix offers safely.
+
+mod environ;
+mod ipc;
+mod memory;
+mod process;
+pub(crate) mod procfs;
+mod restart;
+mod seccomp;
+mod signals;
+
+use std::io;
+
+pub(crate) use environ::{erase_environment, set_variable};
+pub(crate) use ipc::IpcKind;
+pub(crate) use memory::Memory;
+pub(crate) use process::{close_other_descriptors, executed_path, exit_at_once, fork};
+pub(crate) use restart::restart_with_path;
+pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};
+pub(crate) use signals::{ChildSignals, die_of, forward_signals_to, ignore_broken_pipes};
+
+/// Turns C's `-1` and `errno` into an error.
+fn checked(result: impl TryInto<i64>) -> io::Result<i64> {
+    result.try_into().ok().filter(|&value| value != -1).ok_or_else(io::Error::last_os_error)
+}

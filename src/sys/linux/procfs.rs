@@ -1,0 +1,88 @@
+//! What `/proc` says about processes. One that has gone simply has no answer.
+
+use std::fs;
+use std::time::Duration;
+
+pub(crate) struct Status {
+    /// The process's id, also when a thread was asked about.
+    pub id: i32,
+    pub parent: i32,
+    pub name: String,
+    pub is_zombie: bool,
+}
+
+pub(crate) fn status(thread: i32) -> Option<Status> {
+    let bytes = fs::read(format!("/proc/{thread}/status")).ok()?;
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(256)]);
+    let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+    Some(Status {
+        id: field("Tgid:")?.parse().ok()?,
+        parent: field("PPid:")?.parse().ok()?,
+        name: field("Name:")?.to_owned(),
+        is_zombie: field("State:")?.starts_with('Z'),
+    })
+}
+
+pub(crate) fn has_thread(process: i32, thread: i32) -> bool {
+    // SAFETY: signal 0 only checks that the thread is there.
+    unsafe { libc::syscall(libc::SYS_tgkill, process, thread, 0) == 0 }
+}
+
+pub(crate) fn command_line(process: i32) -> Vec<String> {
+    let bytes = fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect()
+}
+
+/// The numbers that name the entries of a folder in `/proc`.
+pub(crate) fn numbered_entries(folder: &str) -> Vec<i32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub(crate) fn threads(process: i32) -> Vec<i32> {
+    numbered_entries(&format!("/proc/{process}/task"))
+}
+
+pub(crate) fn children(process: i32) -> Vec<i32> {
+    let mut children = Vec::new();
+    for thread in threads(process) {
+        let list = fs::read_to_string(format!("/proc/{process}/task/{thread}/children"))
+            .unwrap_or_default();
+        children.extend(list.split_whitespace().filter_map(|child| child.parse::<i32>().ok()));
+    }
+    children
+}
+
+/// Parents come before their children.
+pub(crate) fn descendants(process: i32) -> Vec<i32> {
+    let mut found = children(process);
+    let mut next = 0;
+    while let Some(&parent) = found.get(next) {
+        found.extend(children(parent));
+        next += 1;
+    }
+    found
+}
+
+/// Whether the thread runs or is about to, rather than waiting for work that may never come.
+pub(crate) fn is_busy(process: i32, thread: i32, within: Duration) -> bool {
+    let call =
+        fs::read_to_string(format!("/proc/{process}/task/{thread}/syscall")).unwrap_or_default();
+    let words: Vec<_> = call.split_whitespace().collect();
+    match words.first().map(|number| number.parse::<i64>()) {
+        Some(Ok(libc::SYS_nanosleep | libc::SYS_clock_nanosleep)) | Some(Err(_)) => true,
+        // An async runtime waits for its next timer here.
+        Some(Ok(number)) if number == libc::SYS_epoll_pwait || number == EPOLL_WAIT => {
+            let milliseconds = words
+                .get(4)
+                .and_then(|word| u128::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+            milliseconds.is_some_and(|milliseconds| milliseconds <= within.as_millis())
+        }
+        _ => false,
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+const EPOLL_WAIT: i64 = libc::SYS_epoll_wait;
+#[cfg(target_arch = "aarch64")]
+const EPOLL_WAIT: i64 = libc::SYS_epoll_pwait;

@@ -1,0 +1,13 @@
+//! Every `unsafe` block of the crate, each with its reason.
+#![allow(unsafe_code)]
+
+mod code;
+mod constructor;
+#[cfg(target_os = "linux")]
+mod linux;
+
+pub(crate) use code::CodeOffset;
+pub use constructor::Test;
+pub(crate) use constructor::{registered, run_later_constructors};
+#[cfg(target_os = "linux")]
+pub(crate) use linux::*;

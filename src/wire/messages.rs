@@ -1,0 +1,93 @@
+//! What a process may ask of its supervisor.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use serde::{Deserialize, Serialize};
+
+use super::sinks::SinkCall;
+use crate::effect::{Observed, Outcome};
+use crate::policy::Spec;
+use crate::sys::CodeOffset;
+
+/// Each is answered with a `Result<_, String>` of the type named here.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Answered with [`Progress`] messages instead.
+    Run(Box<Job>),
+    /// `SinkReply`
+    Sink(SinkCall),
+    /// `()`
+    BeginCapture,
+    /// `Entries`
+    EndCapture,
+    /// The `PathBuf` of a copy of this audited source.
+    Stage(String),
+    /// Under the portable guard: the `Option<Body>` that this process is to run. It then sends
+    /// [`Finished`].
+    TakeBody,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub spec: Spec,
+    pub entry: Entry,
+    pub relay: Relay,
+    /// The test's source file, relative to the cargo workspace.
+    pub source: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Entry {
+    Function(Body),
+    Program {
+        command: Vec<OsString>,
+        /// As `dry-test run` runs it: with the supervisor's input and the signals that it gets.
+        in_foreground: bool,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Body {
+    pub code: CodeOffset,
+    pub thread_name: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Relay {
+    /// Each stream as it comes.
+    Live,
+    /// Both streams as one, as late as memory allows, so that secrets seen later are redacted too.
+    Held,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Pipe {
+    Stdout,
+    Stderr,
+}
+
+impl Pipe {
+    /// Writes to this process's own stream. A reader that has gone is no reason to stop guarding.
+    pub fn write(self, bytes: &[u8]) {
+        let _ = match self {
+            Self::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+            Self::Stderr => io::stderr().write_all(bytes),
+        };
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Progress {
+    Output(Pipe, #[serde(with = "serde_bytes")] Vec<u8>),
+    /// An error says why the job could not run, or could not be checked.
+    Done(Result<Observed, String>),
+}
+
+/// From a test's process. Without this message the body has not run to its end.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Finished {
+    pub outcome: Result<Outcome, String>,
+    /// Other threads still exist, and the process waits for leave to exit.
+    pub waits: bool,
+}

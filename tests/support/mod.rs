@@ -1,0 +1,167 @@
+//! Shared by the driver tests.
+//!
+//! A driver holds no `#[dry_test]`, since one would seal it. It makes decoys, runs a subject and reads
+//! the outcome. Subjects are the `dry-test` command, throwaway projects, and the test binaries in
+//! `tests/subjects/`, which are `test = false` in Cargo.toml because many of their tests must fail.
+#![allow(dead_code)]
+
+#[cfg(target_os = "linux")]
+pub mod network;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
+use std::{env, fs};
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Builds a `[[test]]` target of this package, and returns its executable.
+pub fn subject(name: &str) -> PathBuf {
+    static BUILT: Mutex<Option<HashMap<String, PathBuf>>> = Mutex::new(None);
+    let variable = subject_variable(name);
+    let build = || {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["test", "--no-run", "--message-format=json-render-diagnostics", "--test", name]).current_dir(ROOT);
+        // Build scripts watch these, and would run again for the values that a test inherits.
+        for (inherited, _) in env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+            cargo.env_remove(inherited);
+        }
+        let output = cargo.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
+        let artifact = messages.find(|message| message["target"]["name"] == name && message["executable"].is_string());
+        PathBuf::from(artifact.unwrap()["executable"].as_str().unwrap())
+    };
+    let mut built = BUILT.lock().unwrap();
+    built.get_or_insert_default().entry(name.to_owned()).or_insert_with(|| env::var_os(variable).map_or_else(build, PathBuf::from)).clone()
+}
+
+/// Hands a built subject to a driver that runs again where cargo cannot.
+fn subject_variable(name: &str) -> String {
+    format!("DRY_TEST_SUBJECT_{name}")
+}
+
+/// A temp folder with a made-up home and a made-up package, so that a subject has nothing real near it.
+pub struct Lab {
+    folder: tempfile::TempDir,
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        let folder = tempfile::Builder::new().prefix("lab-").tempdir_in(env::temp_dir().canonicalize().unwrap()).unwrap();
+        for name in ["home", "package", "tmp", "production"] {
+            fs::create_dir(folder.path().join(name)).unwrap();
+        }
+        Self { folder }
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.folder.path().join(relative)
+    }
+
+    /// Writes a file and the folders that lead to it. One that starts with `#!` is executable.
+    pub fn write(&self, relative: &str, content: &str) -> PathBuf {
+        let path = self.path(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        if content.starts_with("#!") {
+            // By another process: a fork of this one could hold the file open while it is run.
+            let script = r#"printf %s "$2" > "$1" && chmod +x "$1""#;
+            assert!(Command::new("sh").args(["-c", script, "sh"]).arg(&path).arg(content).status().unwrap().success());
+        } else {
+            fs::write(&path, content).unwrap();
+        }
+        path
+    }
+
+    pub fn read(&self, relative: &str) -> String {
+        fs::read_to_string(self.path(relative)).unwrap()
+    }
+
+    /// Runs in the made-up package, with the made-up home and temp folder. Toolchains stay usable.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        for (name, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")] {
+            command.env(name, env::var_os(name).map_or_else(|| env::home_dir().unwrap().join(usual), PathBuf::from));
+        }
+        for (name, folder) in [("HOME", "home"), ("TMPDIR", "tmp"), ("CARGO_MANIFEST_DIR", "package")] {
+            command.env(name, self.path(folder));
+        }
+        for name in ["RUST_BACKTRACE", "RUST_TEST_NOCAPTURE", "CLICOLOR_FORCE"] {
+            command.env_remove(name);
+        }
+        command.current_dir(self.path("package")).stdin(Stdio::null());
+        command
+    }
+
+    /// One test of a subject, by its full name.
+    pub fn test(&self, subject_name: &str, test: &str) -> Command {
+        let mut command = self.command(subject(subject_name));
+        command.args(["--exact", test]);
+        command
+    }
+
+    pub fn dry_test(&self, args: &[&str]) -> Command {
+        let mut command = self.command(env!("CARGO_BIN_EXE_dry-test"));
+        command.args(args);
+        command
+    }
+}
+
+/// A process that has ended.
+pub struct Ran {
+    /// `None` after a signal.
+    pub status: Option<i32>,
+    /// Its output, then its error output.
+    pub text: String,
+}
+
+pub fn run(command: &mut Command) -> Ran {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    Ran { status: output.status.code(), text: String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned() }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn has_status(&self, status: i32) -> &Self {
+        assert_eq!(self.status, Some(status), "{}", self.text);
+        self
+    }
+
+    /// libtest ran at least one test, and all passed.
+    #[track_caller]
+    pub fn passed(&self) -> &Self {
+        self.has_status(0).says("test result: ok.").never_says("ok. 0 passed")
+    }
+
+    #[track_caller]
+    pub fn failed(&self) -> &Self {
+        self.has_status(101).says("test result: FAILED.")
+    }
+
+    #[track_caller]
+    pub fn says(&self, text: &str) -> &Self {
+        assert!(self.text.contains(text), "{text:?} is missing from:\n{}", self.text);
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(&self, text: &str) -> &Self {
+        assert!(!self.text.contains(text), "{text:?} is in:\n{}", self.text);
+        self
+    }
+}
+
+/// Says, past libtest's capture, that the calling test lacks something. In CI that is a failure.
+pub fn skip(needs: &str) {
+    use std::io::Write;
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    assert!(env::var_os("CI").is_none(), "{test} needs {needs}, and CI skips nothing");
+    writeln!(std::io::stderr(), "SKIPPED {test}: it needs {needs}").unwrap();
+}
+
+/// Whether all these programs are on `PATH`. If not, the calling test is skipped visibly.
+pub fn has_programs(programs: &[&str]) -> bool {
+    let is_missing = |program: &&&str| !env::split_paths(&env::var_os("PATH").unwrap()).any(|folder| folder.join(program).is_file());
+    programs.iter().find(is_missing).map(|program| skip(program)).is_none()
+}
