@@ -33,6 +33,7 @@ mod wire;
 pub use handle::dry;
 #[cfg(feature = "harness")]
 pub use {
+    dry_test_macros::{dry_test, dry_test as test},
     effect::{Action, Actor, Attempt, Change, Difference, Effect, Nearest},
     handle::{Command, Dry, Effects, Http, HttpRule, Mail, MailRule},
     policy::stubs::{Response, Times},
@@ -71,6 +72,8 @@ macro_rules! seal {
 #[cfg(feature = "harness")]
 #[doc(hidden)]
 pub mod __private {
+    pub use dry_test_macros::__resume;
+
     #[cfg(feature = "cli")]
     pub use crate::cli::command_line;
     pub use crate::handle::attribute::run;
