@@ -6,8 +6,8 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
 use landlock::{
-    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
-    RulesetError, Scope, path_beneath_rules,
+    ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
+    Scope, path_beneath_rules,
 };
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
@@ -55,7 +55,8 @@ fn restrict(writable: &[PathBuf]) -> Result<(), RulesetError> {
     ruleset = ruleset.set_compatibility(CompatLevel::BestEffort);
     if !switched_off(Part::NewerLandlock) {
         writes |= AccessFs::Truncate;
-        ruleset = ruleset.handle_access(writes)?.scope(Scope::from_all(ABI::V6))?;
+        // Not the signal scope, which would also refuse asking whether a process lives.
+        ruleset = ruleset.handle_access(writes)?.scope(Scope::AbstractUnixSocket)?;
     }
     ruleset
         .create()?

@@ -11,7 +11,7 @@ use crate::launch::RunFolder;
 use crate::policy::{
     Config, Environment, Granted, Places, Project, TestName, Tooling, Variables, is_allowed,
 };
-use crate::secret::Redactor;
+use crate::secret::{Redactor, looks_secret};
 use crate::sinks;
 
 /// Names the file that TLS clients take their roots from.
@@ -158,6 +158,11 @@ impl Run {
         self.redactor.get_or_init(|| {
             let redactor = Redactor::new();
             for (name, value) in self.environment.iter().filter(|(name, _)| !is_allowed(name)) {
+                // The path of a key file is no secret, and a report has to name it.
+                if Path::new(value).is_absolute() && looks_secret(name) && Path::new(value).exists()
+                {
+                    continue;
+                }
                 let value = value.to_string_lossy();
                 if self.config.is_audit_variable(name)
                     || self

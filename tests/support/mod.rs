@@ -22,19 +22,30 @@ pub fn subject(name: &str) -> PathBuf {
     let variable = subject_variable(name);
     let build = || {
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["test", "--no-run", "--message-format=json-render-diagnostics", "--test", name]).current_dir(ROOT);
+        cargo
+            .args(["test", "--no-run", "--message-format=json-render-diagnostics", "--test", name])
+            .current_dir(ROOT);
         // Build scripts watch these, and would run again for the values that a test inherits.
-        for (inherited, _) in env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+        for (inherited, _) in env::vars().filter(|(name, _)| {
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        }) {
             cargo.env_remove(inherited);
         }
         let output = cargo.output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
-        let artifact = messages.find(|message| message["target"]["name"] == name && message["executable"].is_string());
+        let mut messages = serde_json::Deserializer::from_slice(&output.stdout)
+            .into_iter::<serde_json::Value>()
+            .flatten();
+        let artifact = messages
+            .find(|message| message["target"]["name"] == name && message["executable"].is_string());
         PathBuf::from(artifact.unwrap()["executable"].as_str().unwrap())
     };
     let mut built = BUILT.lock().unwrap();
-    built.get_or_insert_default().entry(name.to_owned()).or_insert_with(|| env::var_os(variable).map_or_else(build, PathBuf::from)).clone()
+    built
+        .get_or_insert_default()
+        .entry(name.to_owned())
+        .or_insert_with(|| env::var_os(variable).map_or_else(build, PathBuf::from))
+        .clone()
 }
 
 /// Hands a built subject to a driver that runs again where cargo cannot.
@@ -49,7 +60,10 @@ pub struct Lab {
 
 impl Lab {
     pub fn new() -> Self {
-        let folder = tempfile::Builder::new().prefix("lab-").tempdir_in(env::temp_dir().canonicalize().unwrap()).unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("lab-")
+            .tempdir_in(env::temp_dir().canonicalize().unwrap())
+            .unwrap();
         for name in ["home", "package", "tmp", "production"] {
             fs::create_dir(folder.path().join(name)).unwrap();
         }
@@ -67,7 +81,15 @@ impl Lab {
         if content.starts_with("#!") {
             // By another process: a fork of this one could hold the file open while it is run.
             let script = r#"printf %s "$2" > "$1" && chmod +x "$1""#;
-            assert!(Command::new("sh").args(["-c", script, "sh"]).arg(&path).arg(content).status().unwrap().success());
+            assert!(
+                Command::new("sh")
+                    .args(["-c", script, "sh"])
+                    .arg(&path)
+                    .arg(content)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
         } else {
             fs::write(&path, content).unwrap();
         }
@@ -81,10 +103,18 @@ impl Lab {
     /// Runs in the made-up package, with the made-up home and temp folder. Toolchains stay usable.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        for (name, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")] {
-            command.env(name, env::var_os(name).map_or_else(|| env::home_dir().unwrap().join(usual), PathBuf::from));
+        for (name, usual) in
+            [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")]
+        {
+            command.env(
+                name,
+                env::var_os(name)
+                    .map_or_else(|| env::home_dir().unwrap().join(usual), PathBuf::from),
+            );
         }
-        for (name, folder) in [("HOME", "home"), ("TMPDIR", "tmp"), ("CARGO_MANIFEST_DIR", "package")] {
+        for (name, folder) in
+            [("HOME", "home"), ("TMPDIR", "tmp"), ("CARGO_MANIFEST_DIR", "package")]
+        {
             command.env(name, self.path(folder));
         }
         for name in ["RUST_BACKTRACE", "RUST_TEST_NOCAPTURE", "CLICOLOR_FORCE"] {
@@ -118,7 +148,10 @@ pub struct Ran {
 
 pub fn run(command: &mut Command) -> Ran {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    Ran { status: output.status.code(), text: String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned() }
+    Ran {
+        status: output.status.code(),
+        text: String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
+    }
 }
 
 impl Ran {
@@ -162,6 +195,9 @@ pub fn skip(needs: &str) {
 
 /// Whether all these programs are on `PATH`. If not, the calling test is skipped visibly.
 pub fn has_programs(programs: &[&str]) -> bool {
-    let is_missing = |program: &&&str| !env::split_paths(&env::var_os("PATH").unwrap()).any(|folder| folder.join(program).is_file());
+    let is_missing = |program: &&&str| {
+        !env::split_paths(&env::var_os("PATH").unwrap())
+            .any(|folder| folder.join(program).is_file())
+    };
     programs.iter().find(is_missing).map(|program| skip(program)).is_none()
 }

@@ -56,14 +56,27 @@ pub fn in_private_network(subjects: &[&str], body: impl FnOnce()) {
         return body();
     }
     static IS_POSSIBLE: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
-    if !IS_POSSIBLE.get_or_init(|| entering().arg("true").output().is_ok_and(|output| output.status.success())) {
+    if !IS_POSSIBLE
+        .get_or_init(|| entering().arg("true").output().is_ok_and(|output| output.status.success()))
+    {
         return skip("a network namespace (user namespaces, unshare and ip)");
     }
     let mut command = entering();
-    command.arg(env::current_exe().unwrap()).args(["--exact", thread::current().name().unwrap(), "--include-ignored", "--nocapture"]);
-    command.env(INSIDE, "1").envs(subjects.iter().map(|name| (subject_variable(name), subject(name))));
+    command.arg(env::current_exe().unwrap()).args([
+        "--exact",
+        thread::current().name().unwrap(),
+        "--include-ignored",
+        "--nocapture",
+    ]);
+    command
+        .env(INSIDE, "1")
+        .envs(subjects.iter().map(|name| (subject_variable(name), subject(name))));
     let ran = run(&mut command);
-    ran.passed().text.lines().filter_map(|line| line.split_once(": it needs ")).for_each(|(_, needs)| skip(needs));
+    ran.passed()
+        .text
+        .lines()
+        .filter_map(|line| line.split_once(": it needs "))
+        .for_each(|(_, needs)| skip(needs));
 }
 
 /// Sockets that `make` makes belong to the other machine.
