@@ -62,7 +62,7 @@ impl Closures {
             && queue.panics.iter().all(|(other, _)| *other != closure)
         {
             let unmet = Unmet {
-                rule: format!("a closure, which panicked with {message:?},"),
+                rule: format!("a closure that panicked with {message:?}"),
                 wanted: "to return".into(),
                 seen: 0,
                 declared_at: declared_at.clone(),
@@ -77,6 +77,10 @@ impl Closures {
     /// How many answers have come so far.
     pub fn answered(&self) -> u64 {
         lock(&self.queue).answered
+    }
+
+    pub fn is_idle(&self) -> bool {
+        lock(&self.queue).unanswered.is_empty()
     }
 
     /// Whether every question was answered in time.

@@ -39,6 +39,7 @@ use crate::secret::{Decoys, Redactor};
 use crate::wire::sinks::{RuleCall, SinkCall, SinkReply};
 
 const MAIL_PORTS: [u16; 5] = [25, 465, 587, 1025, 2525];
+const MOST_SETTLING_ROUNDS: usize = 1_000;
 
 /// What the sinks of all tests share. Each part is made when it is first needed.
 pub(crate) struct Shared {
@@ -226,16 +227,22 @@ impl Sinks {
 
     /// Waits, for some seconds at most, until what clients have already sent is recorded.
     ///
-    /// Call it before the test's process exits too: a closure can only match while it lives.
+    /// That can take the test's closures, so a thread that answers the test's system calls must
+    /// use [`Self::is_settled`] instead.
     pub fn settle(&self) {
         // An answer can lead to the next question, as a matcher's does to a reply's.
-        for _ in 0..64 {
-            let answered = self.closures.answered();
-            self.tasks.settle();
-            if !self.closures.wait_until_idle() || self.closures.answered() == answered {
+        for _ in 0..MOST_SETTLING_ROUNDS {
+            if self.is_settled() || !self.closures.wait_until_idle() {
                 return;
             }
         }
+    }
+
+    /// Records what it can without waiting for the test's closures, and says if that was all.
+    pub fn is_settled(&self) -> bool {
+        let answered = self.closures.answered();
+        self.tasks.settle();
+        self.closures.is_idle() && self.closures.answered() == answered
     }
 
     /// Records what is left and closes everything. Every client must be dead by now.

@@ -73,42 +73,39 @@ impl Sinks {
         let endpoint = connection.endpoint();
         let is_expected = self.expects_connection(endpoint);
         let is_mail = self.is_mail_port(endpoint.port);
+        // Some clients check the certificate after the handshake, and leave without a word.
+        let is_unused_https =
+            connection.secured.get().is_some() && !is_mail && (is_expected || endpoint.port == 443);
         let mut endpoints = lock(&self.spares.0);
-        if endpoints.served.contains(endpoint) {
+        if endpoints.served.contains(endpoint) || (is_expected && !is_unused_https) {
             return;
         }
-        // Some clients check the certificate after the handshake, and leave without a word.
-        if connection.secured.get().is_some() && !is_mail && is_expected {
-            if endpoints.doubtful.len() < MOST_REMEMBERED {
-                let key = (endpoint.clone(), connection.by.clone());
-                return *endpoints.doubtful.entry(key).or_default() += 1;
-            }
-        } else if is_expected {
-            return;
+        if is_expected && endpoints.doubtful.len() < MOST_REMEMBERED {
+            let key = (endpoint.clone(), connection.by.clone());
+            return *endpoints.doubtful.entry(key).or_default() += 1;
         }
         drop(endpoints);
+        if is_unused_https {
+            return connection
+                .report_as(Action::UntrustedCertificate { host: endpoint.host.clone() });
+        }
         connection.report(match (has_spoken, is_mail) {
             (false, _) => "it connected and sent nothing",
             (true, true) => "it greeted the mail server and sent no mail",
-            (true, false) if connection.secured.get().is_some() => UNUSED_TLS,
             (true, false) => "it connected and sent no request",
         });
     }
 
     pub(super) fn record_unexplained_spares(&self) {
         let Endpoints { served, doubtful } = mem::take(&mut *lock(&self.spares.0));
-        for ((endpoint, by), times) in
-            doubtful.into_iter().filter(|((at, _), _)| !served.contains(at))
-        {
-            let (destination, problem) = (endpoint.to_string(), UNUSED_TLS.into());
-            let action = Action::Connection { destination, problem };
-            self.ledger.record(Effect { times, ..Effect::new(action, by) });
+        for ((endpoint, by), times) in doubtful {
+            if !served.contains(&endpoint) {
+                let action = Action::UntrustedCertificate { host: endpoint.host };
+                self.ledger.record(Effect { times, ..Effect::new(action, by) });
+            }
         }
     }
 }
-
-const UNUSED_TLS: &str =
-    "it began TLS and sent no request; it may not trust the sink's certificate";
 
 /// The patterns for host and port, unless the rule has a bare path.
 fn origin(rule: &Rule<HttpReply>) -> Option<(&str, &str)> {

@@ -137,7 +137,7 @@ impl fmt::Display for Part {
             Self::Path => "path",
             Self::Body => "body",
             Self::Sender => "sender",
-            Self::Recipient => "recipients",
+            Self::Recipient => "recipient",
             Self::Subject => "subject",
             Self::Text => "text",
             Self::Html => "HTML",

@@ -50,7 +50,7 @@ impl<R> Rule<R> {
 
     /// Adds a condition, and names it in the title.
     pub fn narrow(&mut self, condition: Condition) {
-        self.title = format!("{}, {condition}", self.title);
+        self.title = format!("{} {condition}", self.title);
         self.conditions.push(condition);
     }
 }

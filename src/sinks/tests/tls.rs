@@ -44,7 +44,7 @@ fn an_unused_handshake_is_a_spare_only_beside_a_request(#[values(true, false)] r
         let mut stream = StreamOwned::new(client(&sinks.shared, "api.test"), sinks.dial(443));
         stream.write_all(&http::get("/a")).unwrap();
     }
-    assert_one(sinks.outcome(), if requests { "ok GET" } else { "may not trust" });
+    assert_one(sinks.outcome(), if requests { "ok GET" } else { "UntrustedCertificate" });
 }
 
 #[test]

@@ -280,10 +280,10 @@ impl Watch<'_, '_> {
     fn pass_deadline(&mut self) -> io::Result<()> {
         match self.stage {
             Stage::Settling { pid, until, quiet_since } => {
-                self.session.sinks.settle();
-                let is_quiet = !procfs::threads(pid)
-                    .into_iter()
-                    .any(|thread| thread != pid && procfs::is_busy(pid, thread, GRACE));
+                let is_quiet = self.session.sinks.is_settled()
+                    && !procfs::threads(pid)
+                        .into_iter()
+                        .any(|thread| thread != pid && procfs::is_busy(pid, thread, GRACE));
                 // Quiet at two looks with no call between, since threads wake each other.
                 if (is_quiet && quiet_since == Some(self.guard.answered)) || Instant::now() >= until
                 {
