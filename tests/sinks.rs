@@ -1,0 +1,137 @@
+//! Runs real HTTP and mail clients against the sinks, and reads the reports of those that must fail.
+#![cfg(target_os = "linux")]
+
+mod support;
+
+use std::net::TcpListener;
+use std::process::Command;
+use std::{env, fs, io};
+
+use rstest::rstest;
+use support::network::{OTHER_MACHINE, in_private_network, on_other_machine};
+use support::{Lab, ROOT, Ran, has_programs, run, skip, subject};
+
+const SUBJECT: &str = "sink_clients";
+
+fn with_clients(body: impl FnOnce(Lab)) {
+    if has_programs(&["curl", "python3", "node"]) {
+        in_private_network(&[SUBJECT], || body(Lab::new()));
+    }
+}
+
+#[rstest]
+fn intended_traffic_passes(
+    #[values("book", "commands", "http", "mail", "resolvers")] module: &str,
+) {
+    with_clients(|lab| {
+        let mut command = lab.command(subject(SUBJECT));
+        command.args([&format!("{module}::"), "--skip", "::fails::"]);
+        if module != "book" {
+            command.args(["--skip", "book::"]);
+        }
+        if module == "http"
+            && run(lab.command("python3").args(["-c", "import requests"])).status != Some(0)
+        {
+            skip("Python's requests");
+            command.args(["--skip", "from_requests"]);
+        }
+        run(&mut command).passed();
+    });
+}
+
+#[test]
+fn go_resolves_names_and_trusts_the_sink() {
+    if !has_programs(&["go"]) {
+        return;
+    }
+    with_clients(|lab| {
+        let mut build = Command::new("go");
+        build
+            .args(["build", "-o"])
+            .arg(lab.path("package/go-client"))
+            .arg(format!("{ROOT}/tests/subjects/sinks/client.go"));
+        run(build.env("CGO_ENABLED", "0")).has_status(0);
+        let path = format!("{}:{}", lab.path("package").display(), env::var("PATH").unwrap());
+        run(lab.test(SUBJECT, "resolvers::go").arg("--ignored").env("PATH", path)).passed();
+    });
+}
+
+fn failure(lab: &Lab, test: &str) -> Ran {
+    let ran = run(&mut lab.test(SUBJECT, &test.replacen("::", "::fails::", 1)));
+    ran.failed();
+    ran
+}
+
+#[rstest]
+#[case("http::a_swallowed_call", &["DELETE https://api.acme.test/customers/7"])]
+#[case("http::a_request_just_before_the_end", &["POST http://api.acme.test/late"])]
+#[case("http::a_client_with_built_in_roots", &["api.acme.test", "certificate", "dry.http().url()"])]
+#[case("http::curl_with_other_roots", &["api.acme.test", "certificate"])]
+#[case("http::node_with_other_roots", &["api.acme.test", "dry.http().url()"])]
+#[case("http::another_method", &["GET http://api.acme.test/a", "POST /a", "method", "expected once"])]
+#[case("http::other_json", &["\"seats\": 2\n", "\"seats\": 200"])]
+#[case("http::a_call_too_many", &["1 side effect", "count"])]
+#[case("http::a_closure_that_panics", &["a closure", "boom"])]
+#[case("http::waiting_in_vain", &["only 0 of 1 requests came within 20ms"])]
+#[case("mail::mail_from_a_background_thread", &["ann@customer.test", "Your plan changed", "with <redacted>"])]
+#[case("mail::mail_to_someone_else", &["bo@customer.test", "unmet: a mail to ann@customer.test"])]
+#[case("mail::unexpected_sendmail", &["ann@customer.test"])]
+#[case("commands::a_forbidden_run", &["resolve-key --token", "<redacted>"])]
+fn the_report_names_what_went_wrong(#[case] test: &str, #[case] expected: &[&str]) {
+    with_clients(|lab| {
+        let ran = failure(&lab, test);
+        for text in expected {
+            ran.says(text).never_says("hush-");
+        }
+    });
+}
+
+#[test]
+fn a_real_listener_sees_nothing() {
+    with_clients(|lab| {
+        let listener = on_other_machine(|| TcpListener::bind((OTHER_MACHINE, 8080)).unwrap());
+        failure(&lab, "http::a_client_that_ignores_proxies")
+            .says("POST http://192.0.2.2:8080/charge");
+        listener.set_nonblocking(true).unwrap();
+        assert_eq!(listener.accept().unwrap_err().kind(), io::ErrorKind::WouldBlock);
+    });
+}
+
+#[test]
+fn the_secrets_of_a_request_are_in_no_output_or_file() {
+    with_clients(|lab| {
+        failure(&lab, "http::secrets_in_a_request").says("?api_key=<redacted>").never_says("hush-");
+        let folders = [lab.path(""), format!("{ROOT}/target/dry-test").into()];
+        for entry in folders
+            .iter()
+            .flat_map(walkdir::WalkDir::new)
+            .flatten()
+            .filter(|e| e.file_type().is_file())
+        {
+            let content = fs::read(entry.path()).unwrap_or_default();
+            assert!(!String::from_utf8_lossy(&content).contains("hush-"), "{entry:?}");
+        }
+    });
+}
+
+#[test]
+fn a_malformed_pattern_fails_at_its_line() {
+    with_clients(|lab| {
+        let ran = failure(&lab, "http::a_malformed_pattern");
+        let place = ran.text.lines().find_map(|line| line.strip_prefix("expected at ")).unwrap();
+        ran.says(&format!("panicked at {place}:")).says("bad pattern \"api.acme.test/a\"");
+    });
+}
+
+#[test]
+fn a_decoy_is_traced_to_a_request_a_mail_a_command_and_a_file() {
+    with_clients(|lab| {
+        let ran = failure(&lab, "commands::a_decoy_that_goes_everywhere");
+        assert_eq!(
+            ran.says("4 side effects").text.matches("BILLING_KEY").count(),
+            4,
+            "{}",
+            ran.text
+        );
+    });
+}
