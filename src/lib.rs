@@ -12,6 +12,7 @@ mod guard;
 mod handle;
 #[cfg(feature = "harness")]
 mod launch;
+pub mod mode;
 #[cfg(feature = "harness")]
 mod policy;
 #[cfg(feature = "harness")]
