@@ -135,3 +135,19 @@ fn a_decoy_is_traced_to_a_request_a_mail_a_command_and_a_file() {
         );
     });
 }
+
+#[test]
+fn the_stubs_file_of_the_book_serves_a_shell_script() {
+    with_clients(|lab| {
+        let stubs = format!("{ROOT}/tests/subjects/sinks/book/stubs.toml");
+        let deploy = r#"
+            release=$(curl -sSf https://api.acme.test/releases/latest)
+            curl -sSf --retry 1 -d "$release" https://api.acme.test/deployments
+            kubectl rollout status web
+            printf 'Subject: Deployed web\n\n' | sendmail ops@acme.test"#;
+        let dry_run =
+            |script| run(&mut lab.dry_test(&["run", "--stubs", &stubs, "--", "sh", "-ec", script]));
+        dry_run(deploy).has_status(0).says("starteddone");
+        dry_run("kubectl delete web").has_status(1).says("kubectl delete web").says("stubs.toml:5");
+    });
+}
