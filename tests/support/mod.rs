@@ -16,32 +16,38 @@ use std::{env, fs};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    // Build scripts watch these, and would run again for the values that a test inherits.
+    for (inherited, _) in env::vars()
+        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        cargo.env_remove(inherited);
+    }
+    cargo
+}
+
+/// Runs a cargo build, and returns the executable of the target `name`.
+pub fn built(cargo: &mut Command, name: &str) -> PathBuf {
+    let output = cargo.arg("--message-format=json-render-diagnostics").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let mut messages = serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<serde_json::Value>()
+        .flatten();
+    let artifact = messages
+        .find(|message| message["target"]["name"] == name && message["executable"].is_string());
+    PathBuf::from(artifact.unwrap()["executable"].as_str().unwrap())
+}
+
 /// Builds a `[[test]]` target of this package, and returns its executable.
 pub fn subject(name: &str) -> PathBuf {
     static BUILT: Mutex<Option<HashMap<String, PathBuf>>> = Mutex::new(None);
     let variable = subject_variable(name);
-    let build = || {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo
-            .args(["test", "--no-run", "--message-format=json-render-diagnostics", "--test", name])
-            .current_dir(ROOT);
-        // Build scripts watch these, and would run again for the values that a test inherits.
-        for (inherited, _) in env::vars().filter(|(name, _)| {
-            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
-        }) {
-            cargo.env_remove(inherited);
-        }
-        let output = cargo.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let mut messages = serde_json::Deserializer::from_slice(&output.stdout)
-            .into_iter::<serde_json::Value>()
-            .flatten();
-        let artifact = messages
-            .find(|message| message["target"]["name"] == name && message["executable"].is_string());
-        PathBuf::from(artifact.unwrap()["executable"].as_str().unwrap())
-    };
-    let mut built = BUILT.lock().unwrap();
-    built
+    let build =
+        || built(cargo().args(["test", "--no-run", "--test", name]).current_dir(ROOT), name);
+    BUILT
+        .lock()
+        .unwrap()
         .get_or_insert_default()
         .entry(name.to_owned())
         .or_insert_with(|| env::var_os(variable).map_or_else(build, PathBuf::from))

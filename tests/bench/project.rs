@@ -1,0 +1,97 @@
+//! The throwaway package that holds both sides' tests.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex};
+
+use crate::support::{ROOT, built, cargo};
+
+pub const DRY_TEST: &str = concat!("dry-test = { path = '", env!("CARGO_MANIFEST_DIR"), "' }");
+const PEERS: &str = "
+httpmock = { version = '0.9', features = ['https'] }
+rustls = { version = '0.23', default-features = false, features = ['ring'] }
+sealed_test = '1.1'
+tokio = { version = '1', features = ['rt'] }
+ureq = { version = '3', default-features = false, features = ['rustls-no-provider'] }
+wiremock = '0.6'
+";
+
+pub static PACKAGE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let package = package("suites", &format!("{DRY_TEST}{PEERS}"));
+    write(&package.join("tests/common/mod.rs"), include_str!("project/common.rs"));
+    package
+});
+
+pub static COMMAND: LazyLock<PathBuf> = LazyLock::new(|| {
+    built(cargo().args(["build", "--release", "--features=cli"]).current_dir(ROOT), "dry-test")
+});
+
+pub fn package(name: &str, dependencies: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench").join(name);
+    let manifest = format!(
+        "[package]\nname = '{name}'\nedition = '2024'\n[workspace]\n[dev-dependencies]\n{dependencies}"
+    );
+    write(&folder.join("Cargo.toml"), &manifest);
+    write(&folder.join("src/lib.rs"), "");
+    folder
+}
+
+/// Leaves a file alone that is as wanted, so that cargo does not build it again.
+pub fn write(file: &Path, content: &str) {
+    if !fs::read(file).is_ok_and(|old| old == content.as_bytes()) {
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, content).unwrap();
+    }
+}
+
+/// A test file with `count` copies of one test.
+#[derive(Clone, Copy)]
+pub struct Suite<'a> {
+    pub name: &'a str,
+    pub count: usize,
+    pub attribute: &'a str,
+    pub body: &'a str,
+    pub items: &'a str,
+}
+
+impl Suite<'_> {
+    pub fn target(&self) -> String {
+        format!("{}_{}", self.name, self.count)
+    }
+
+    pub fn source(&self) -> String {
+        let import = if self.attribute.starts_with("sealed_test") {
+            "use sealed_test::prelude::*;"
+        } else {
+            ""
+        };
+        let tests = (0..self.count)
+            .map(|number| format!("#[{}] fn t{number}() {{ {} }}\n", self.attribute, self.body));
+        format!("#![allow(unused)]\n{import}\n{}\n{}", self.items, tests.collect::<String>())
+    }
+
+    pub fn file(&self) -> PathBuf {
+        PACKAGE.join(format!("tests/{}.rs", self.target()))
+    }
+
+    pub fn binary(&self) -> PathBuf {
+        static BUILT: LazyLock<Mutex<HashMap<String, PathBuf>>> = LazyLock::new(Mutex::default);
+        let build = || {
+            write(&self.file(), &self.source());
+            built(
+                cargo().args(["test", "--no-run", "--test", &self.target()]).current_dir(&*PACKAGE),
+                &self.target(),
+            )
+        };
+        BUILT.lock().unwrap().entry(self.target()).or_insert_with(build).clone()
+    }
+
+    /// As cargo would run it.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(self.binary());
+        command.arg("--quiet").current_dir(&*PACKAGE).env("CARGO_MANIFEST_DIR", &*PACKAGE);
+        command
+    }
+}

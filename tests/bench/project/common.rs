@@ -1,0 +1,38 @@
+//! The bodies of the benchmark's tests. Both sides use the same clients.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
+
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+pub fn post(url: &str) {
+    assert_eq!(ureq::post(format!("{url}/charge")).send("{}").unwrap().status(), 201);
+}
+
+pub fn post_securely(url: &str, authority: &[u8]) {
+    let roots = RootCerts::new_with_certs(&[Certificate::from_pem(authority).unwrap()]);
+    let ring = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(ring).build();
+    let agent = ureq::Agent::config_builder().tls_config(tls).build().new_agent();
+    assert_eq!(agent.post(format!("{url}/charge")).send("{}").unwrap().status(), 201);
+}
+
+pub fn send_mails(server: SocketAddr, count: usize) {
+    let mut stream = BufReader::new(TcpStream::connect(server).unwrap());
+    let mut say = |line: &str| {
+        stream.get_mut().write_all(line.as_bytes()).unwrap();
+        let mut reply = String::new();
+        stream.read_line(&mut reply).unwrap();
+        assert!(reply.starts_with(['2', '3']), "{reply}");
+    };
+    say("");
+    say("HELO shop.test\r\n");
+    for number in 0..count {
+        say("MAIL FROM:<billing@shop.test>\r\n");
+        say(&format!("RCPT TO:<c{number}@customer.test>\r\n"));
+        say("DATA\r\n");
+        say("From: billing@shop.test\r\nSubject: Your plan changed\r\n\r\nIt costs less now.\r\n.\r\n");
+    }
+    say("QUIT\r\n");
+}
