@@ -132,7 +132,7 @@ pub fn measure(table: &Table) {
     );
 
     for (work, files, count, goal) in [
-        ("200 tests with a 100-file fixture", 100, 200, Some(1.0)),
+        ("200 tests with a 100-file fixture", 100_u32, 200, Some(1.0)),
         ("One test with a 50,000-file fixture", 50_000, 1, None),
     ] {
         if table.wants(work) {
