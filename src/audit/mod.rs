@@ -35,6 +35,8 @@ mod spool;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 pub use error::{Error, ErrorKind};
 pub(crate) use lock::Lock;

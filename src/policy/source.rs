@@ -1,5 +1,7 @@
 //! One `[[audit]]` table: real data that is compared with itself.
 
+#[cfg(test)]
+mod tests;
 mod url;
 
 use std::collections::BTreeMap;

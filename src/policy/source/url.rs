@@ -147,7 +147,9 @@ impl ServerUrl {
         };
         usual.push(self.tcp("localhost"));
         let is_loopback = self.host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-        if !is_loopback && !usual.contains(&named) {
+        // On most systems this is another name for one of the usual folders.
+        let is_alias = self.host.starts_with("/var/run/");
+        if !is_loopback && !is_alias && !usual.contains(&named) {
             usual.clear();
         }
         usual.retain(|endpoint| *endpoint != named);
