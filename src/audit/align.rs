@@ -2,8 +2,8 @@
 //! neighbours costs far less than tallying them. Missing a pair is harmless: the tally finds it.
 
 use std::collections::VecDeque;
+use std::io;
 
-use super::cell::Cell;
 use super::error::Result;
 use super::rows::{RowDiffer, Side};
 
@@ -12,16 +12,16 @@ const LOOKAHEAD: usize = 16;
 /// Long rows get less of it.
 const LOOKAHEAD_BYTES: usize = 1 << 20;
 
-/// Feeds the differ the encoded rows of both sides. Equal bytes must mean equal cells.
+/// Has `add` decode the rows that are left for the differ. Equal bytes must mean equal cells.
 pub(super) fn feed<R: AsRef<[u8]>>(
     before: impl Iterator<Item = Result<R>>,
     after: impl Iterator<Item = Result<R>>,
-    decode: for<'a> fn(&'a [u8]) -> Vec<Cell<'a>>,
+    add: fn(&mut RowDiffer<'_>, Side, &[u8]) -> io::Result<()>,
     differ: &mut RowDiffer<'_>,
 ) -> Result<()> {
     let comparable = differ.has_same_columns();
     let (mut before, mut after) = (Window::new(before), Window::new(after));
-    let mut add = |side, row: &R| differ.add(side, &decode(row.as_ref()));
+    let mut add = |side, row: &R| add(differ, side, row.as_ref());
     loop {
         match (before.next()?, after.next()?) {
             (None, None) => return Ok(()),
@@ -44,6 +44,12 @@ pub(super) fn feed<R: AsRef<[u8]>>(
             }
         }
     }
+}
+
+/// The `add` for rows that `Cell::encode` wrote.
+#[cfg(any(feature = "sqlite", feature = "mysql"))]
+pub(super) fn add_cells(differ: &mut RowDiffer<'_>, side: Side, row: &[u8]) -> io::Result<()> {
+    differ.add(side, &super::cell::Cell::decode_all(row))
 }
 
 struct Window<R, I> {

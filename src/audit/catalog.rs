@@ -103,7 +103,7 @@ impl<S> Catalog<S> {
     }
 }
 
-/// Makes any name safe as an SQL identifier.
+/// Puts text between marks, doubling those in it, as SQL has it for names.
 pub(super) fn quote(name: &str, mark: char) -> String {
     format!("{mark}{}{mark}", name.replace(mark, &format!("{mark}{mark}")))
 }

@@ -32,7 +32,7 @@ pub(crate) struct Options {
 #[derive(Clone, Debug)]
 pub(crate) struct Progress {
     pub source: String,
-    /// In the source's own unit: entries, pages or rows.
+    /// In the source's own unit: entries, pages, chunks or rows.
     pub done: u64,
     pub total: Option<u64>,
 }

@@ -1,6 +1,6 @@
 //! What is PostgreSQL's own: schemas, types, policies and row versions.
 
-use dry_test::audit::ErrorKind;
+use dry_test::audit::{ErrorKind, Extent};
 use pretty_assertions::assert_eq;
 use rstest::rstest;
 use serial_test::file_serial;
@@ -123,4 +123,43 @@ fn an_async_test_can_take_a_snapshot() {
     let Some(db) = Database::create(Postgres, TABLE) else { return };
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     assert!(runtime.block_on(async { db.snapshot()?.diff() }).unwrap().is_unchanged());
+}
+
+#[test]
+#[file_serial]
+fn values_read_as_the_server_prints_them() {
+    let setup =
+        "CREATE TABLE t (at timestamp, zoned timestamptz, id uuid, small int2, printed text)";
+    let Some(mut db) = Database::create(Postgres, setup) else { return };
+    let diff = db.diff_of(
+        "SET timezone = 'UTC';
+        INSERT INTO t SELECT at, at, md5(at::text)::uuid, length(at::text) - 22 FROM (
+            SELECT generate_series('4000-01-01 BC'::timestamp, '12000-01-01', '3001 days 01:02:03.0405')
+            UNION SELECT generate_series('1899-12-25'::timestamp, '1901-03-05', '1 day')
+            UNION SELECT generate_series('1999-12-25'::timestamp, '2004-03-05', '1 day')
+            UNION VALUES ('infinity'::timestamp), ('-infinity')
+        ) moments (at);
+        UPDATE t SET printed = concat_ws('|', at, zoned, id, small)",
+    );
+    assert!(diff.rows("t").len() > 3000);
+    for row in diff.rows("t") {
+        let text = |name| row.after(name).unwrap().to_string().replace('"', "");
+        assert_eq!(["at", "zoned", "id", "small"].map(text).join("|"), text("printed"));
+    }
+}
+
+#[rstest]
+#[file_serial]
+fn a_large_table_is_read_whole_over_any_number_of_connections(#[values(-1, 1)] limit: i32) {
+    let setup = "CREATE TABLE t (id int PRIMARY KEY, v text) WITH (fillfactor = 10);
+        INSERT INTO t SELECT n, repeat('x', 480 + n % 20) FROM generate_series(1, 6000) n";
+    let Some(mut db) = Database::create(Postgres, setup) else { return };
+    let url = db.reader(&format!(
+        "GRANT pg_read_all_data TO READER; ALTER USER READER CONNECTION LIMIT {limit}"
+    ));
+    let snapshot = db.snapshot_at(&url).unwrap();
+    db.run("UPDATE t SET v = 'y' WHERE id = 128; DELETE FROM t WHERE id = 3000; INSERT INTO t VALUES (0)");
+    let diff = snapshot.diff().unwrap();
+    assert_eq!(findings(&diff), ["t 0 Added", "t 128 Changed v", "t 3000 Removed"]);
+    assert_eq!(diff.read, Extent::Database { tables: vec!["t".into()], rows: 6000 });
 }

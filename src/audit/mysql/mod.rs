@@ -46,7 +46,7 @@ impl Recording for Mysql {
     fn compare(&self, job: &Job, detail: Detail) -> Result<Diff> {
         let (before, after) = (&self.before, Pass::take(&self.url, job)?);
         before.catalog.diff(&after.catalog, job, detail, |old, new, differ| {
-            align::feed(before.rows(old)?, after.rows(new)?, |row| Cell::decode_all(row), differ)
+            align::feed(before.rows(old)?, after.rows(new)?, align::add_cells, differ)
         })
     }
 }

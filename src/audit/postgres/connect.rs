@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use postgres::config::SslMode;
-use postgres::{Client, Config};
+use postgres::{Client, Config, IsolationLevel, Transaction};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
@@ -13,6 +13,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use crate::audit::catalog::quote;
 use crate::audit::error::{Error, ErrorKind, Result};
 use crate::policy::{Endpoint, ServerUrl, TlsMode};
 
@@ -40,6 +41,17 @@ pub(super) fn connect(url: &ServerUrl) -> Result<Client> {
         };
         Error::new(kind, detail)
     })
+}
+
+/// A read-only transaction that sees one moment: now, or one that another has exported.
+pub(super) fn begin<'a>(client: &'a mut Client, moment: Option<&str>) -> Result<Transaction<'a>> {
+    let builder = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead);
+    let mut transaction = builder.read_only(true).start()?;
+    if let Some(moment) = moment {
+        transaction.batch_execute(&format!("SET TRANSACTION SNAPSHOT {}", quote(moment, '\'')))?;
+    }
+    transaction.batch_execute(include_str!("settings.sql"))?;
+    Ok(transaction)
 }
 
 fn tls(url: &ServerUrl) -> Result<ClientConfig> {

@@ -20,7 +20,6 @@ use self::pages::{PageFile, PageSet};
 use self::runs::{rows, runs};
 use self::schema::Storage;
 use super::catalog::{Catalog, Table};
-use super::cell::Cell;
 use super::error::{Error, ErrorKind, Result};
 use super::rows::{Detail, RowDiffer};
 use super::{Job, Recording, align};
@@ -99,7 +98,7 @@ impl Comparison<'_> {
         for index in 0..old_runs.len().max(new_runs.len()) {
             let old_rows = rows(old_query.as_mut().zip(old_runs.get(index)))?;
             let new_rows = rows(new_query.as_mut().zip(new_runs.get(index)))?;
-            align::feed(old_rows, new_rows, |row| Cell::decode_all(row), differ)?;
+            align::feed(old_rows, new_rows, align::add_cells, differ)?;
         }
         Ok(())
     }
