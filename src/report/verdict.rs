@@ -1,6 +1,6 @@
 //! The report on one guarded run.
 
-use super::hints::{Audience, hint};
+use super::hints::{Audience, hints};
 use super::rows::fold;
 use super::table::{shown, table};
 use super::text::{counted, escape_controls};
@@ -53,12 +53,11 @@ pub(crate) fn verdict(
         let way = if audience == Audience::Test { "use fixture = \"..\", or a path from env!(\"CARGO_MANIFEST_DIR\")" } else { "put it in the fixture" };
         format!("note: {path} is missing in the scratch workspace, but exists in the package's folder; {way}")
     }));
-    let mut given = Vec::new();
-    for (index, row) in shown(&rows).into_iter().enumerate() {
-        if let Some(hint) = hint(row, audience).filter(|hint| !given.contains(hint)) {
-            notes.push(format!("if {} is intended: {}", index + 1, palette.advice(&hint)));
-            given.push(hint);
-        }
+    for (index, hint) in hints(&shown(&rows), audience) {
+        let mut lines = hint.lines();
+        let first = lines.next().unwrap_or_default();
+        notes.push(format!("if {} is intended: {}", index + 1, palette.advice(first)));
+        notes.extend(lines.map(|line| format!("    {}", palette.advice(line))));
     }
     notes.extend(kept.iter().map(|folder| {
         format!("workspace kept in {}", escape_controls(&folder.display().to_string()))
@@ -93,7 +92,7 @@ fn summary(verdict: &Verdict, effects: u64, audience: Audience) -> String {
     }
 }
 
-fn failed(failure: &Failure) -> String {
+pub(super) fn failed(failure: &Failure) -> String {
     match failure {
         Failure::Own => "failed".to_owned(),
         Failure::DidNotPanic => "did not panic as expected".to_owned(),

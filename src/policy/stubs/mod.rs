@@ -16,6 +16,11 @@ pub use times::Times;
 /// The program name that leads to the mail sink.
 pub(crate) const SENDMAIL: &str = "sendmail";
 
+/// Whether a request with this method is meant to change nothing.
+pub(crate) fn is_reading_method(method: &str) -> bool {
+    matches!(method, "GET" | "HEAD" | "OPTIONS")
+}
+
 /// Rules for every sink.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Stubs {
@@ -60,7 +65,7 @@ impl Rule<HttpReply> {
     pub fn stub(pattern: &str, declared_at: String) -> Result<Self, String> {
         let rule = Self { times: Some(Times::ANY), ..Self::expectation(pattern, declared_at)? };
         match pattern.split_whitespace().next() {
-            Some("GET" | "HEAD" | "OPTIONS") => Ok(rule),
+            Some(method) if is_reading_method(method) => Ok(rule),
             _ => Err(format!(
                 "{pattern:?} cannot be a stub, which takes only GET, HEAD and OPTIONS: use `expect`"
             )),
