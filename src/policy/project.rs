@@ -24,7 +24,7 @@ impl Project {
         Self {
             root: workspace_root(&package),
             package,
-            target: target_folder(executable),
+            target: target_folder(executable).or_else(target_on_library_path),
             named: vec![executable.to_owned()],
         }
     }
@@ -37,12 +37,38 @@ impl Project {
         Self { root: current.clone(), package: current, target: None, named: named.collect() }
     }
 
+    /// The runner may be cargo, which needs the whole workspace and its target folder.
+    #[cfg(feature = "cli")]
+    pub fn of_test_runner(current: PathBuf, command: &[impl AsRef<Path>]) -> Self {
+        let target = std::env::var_os("CARGO_TARGET_DIR").filter(|folder| !folder.is_empty());
+        Self {
+            root: workspace_root(&current),
+            target: target.map(|folder| real(&current.join(folder))),
+            ..Self::of_command(current, command)
+        }
+    }
+
     /// Where refusals, locks and failed tests' workspaces are kept.
     pub fn state_folder(&self) -> PathBuf {
         self.target
             .clone()
             .unwrap_or_else(|| workspace_root(&self.root).join("target"))
             .join("dry-test")
+    }
+
+    /// Whether the manifest gives the target of this crate name a `main` other than libtest's.
+    pub fn has_own_harness(&self, crate_name: &str) -> bool {
+        let manifest = manifest(&self.package);
+        let package_name = manifest.get("package").and_then(|package| package.get("name"));
+        let listed = ["test", "bench", "bin", "example"]
+            .into_iter()
+            .filter_map(|kind| manifest.get(kind)?.as_array())
+            .flatten();
+        listed.chain(manifest.get("lib")).any(|target| {
+            let name = target.get("name").or(package_name).and_then(Value::as_str);
+            name.is_some_and(|name| name.replace('-', "_") == crate_name)
+                && target.get("harness") == Some(&Value::Boolean(false))
+        })
     }
 
     /// The folders of all path dependencies, direct or not. It reads manifests, so ask once.
@@ -117,4 +143,12 @@ fn target_folder(executable: &Path) -> Option<PathBuf> {
             .filter(|_| executable.parent().is_some_and(|folder| folder.ends_with("deps")))
     };
     marked.or_else(by_layout).map(Path::to_owned)
+}
+
+/// A doctest is built in the temp folder, but cargo puts the target folder on its library path.
+fn target_on_library_path() -> Option<PathBuf> {
+    let folders = std::env::var_os("LD_LIBRARY_PATH")?;
+    std::env::split_paths(&folders)
+        .filter(|folder| folder.ends_with("deps"))
+        .find_map(|deps| target_folder(&deps.join("doctest")))
 }

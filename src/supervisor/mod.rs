@@ -9,6 +9,7 @@ mod kernel;
 mod output;
 mod plain_tests;
 mod portable;
+mod refusals;
 mod run;
 mod seal;
 mod session;
@@ -20,8 +21,9 @@ pub(crate) use {
     audits::AUDITED_VARIABLE,
     job::Runner,
     plain_tests::TestBinary,
+    refusals::REFUSALS_FOLDER,
     run::Run,
-    seal::{REFUSALS_FOLDER, Sealing, seal},
+    seal::{Sealing, seal},
     test_binary::act_as_stub_if_asked,
 };
 

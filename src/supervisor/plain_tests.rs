@@ -9,9 +9,11 @@ use super::run::Run;
 use crate::policy::{Granted, TestName};
 use crate::sys::registered;
 
-/// libtest's flags whose value is the next word.
+/// libtest's flags whose value is the next word, besides `--skip`.
 const VALUED_FLAGS: &[&str] =
-    &["--skip", "--test-threads", "--format", "--color", "--logfile", "--shuffle-seed", "-Z"];
+    &["--test-threads", "--format", "--color", "--logfile", "--shuffle-seed", "-Z"];
+/// Those that bear on which tests run.
+const SELECTING_FLAGS: &[&str] = &["--exact", "--ignored", "--include-ignored"];
 
 pub(crate) struct TestBinary<'a> {
     /// Runs the binary under a seal of its own.
@@ -20,10 +22,53 @@ pub(crate) struct TestBinary<'a> {
     pub args: &'a [OsString],
 }
 
+/// The part of libtest's arguments that says which tests run.
+#[derive(Default)]
+pub(super) struct Selection {
+    pub filters: Vec<String>,
+    flags: Vec<String>,
+}
+
+impl Selection {
+    fn has(&self, flag: &str) -> bool {
+        self.flags.iter().any(|given| given == flag)
+    }
+}
+
 impl TestBinary<'_> {
     /// Listing runs no test, so it needs no grant and no audit.
     pub fn only_lists(&self) -> bool {
         self.args.iter().any(|word| word == "--list" || word == "--help" || word == "-h")
+    }
+
+    pub(super) fn is_doctest(&self) -> bool {
+        self.file.file_stem().is_some_and(|stem| stem == "rust_out")
+    }
+
+    /// `None` unless the file's name ends in a hash, as those of cargo's test binaries do.
+    pub(super) fn crate_name(&self) -> Option<String> {
+        let (name, hash) = self.file.file_stem()?.to_str()?.rsplit_once('-')?;
+        (hash.len() == 16).then(|| name.to_owned())
+    }
+
+    pub(super) fn selection(&self) -> Selection {
+        let mut selection = Selection::default();
+        let mut words = self.args.iter().map(|word| word.to_string_lossy().into_owned());
+        while let Some(word) = words.next() {
+            match word.as_str() {
+                "--" => selection.filters.extend(&mut words),
+                "--skip" => {
+                    selection.flags.extend(words.next().map(|name| format!("--skip={name}")))
+                }
+                flag if VALUED_FLAGS.contains(&flag) => drop(words.next()),
+                flag if SELECTING_FLAGS.contains(&flag) || flag.starts_with("--skip=") => {
+                    selection.flags.push(word);
+                }
+                flag if flag.starts_with('-') => {}
+                _ => selection.filters.push(word),
+            }
+        }
+        selection
     }
 
     pub fn granted(&self, run: &Run) -> Granted {
@@ -33,7 +78,7 @@ impl TestBinary<'_> {
         }
         let has_audited_tests = registered().any(|test| !test.options.audit.is_empty());
         let names_matter = has_audited_tests || grants.iter().any(|grant| grant.tests.is_some());
-        match names_matter.then(|| self.plain_tests()).flatten() {
+        match names_matter.then(|| self.plain_tests(run)).flatten() {
             Some(tests) if tests.is_empty() => Granted::default(),
             Some(tests) => grants
                 .iter()
@@ -44,52 +89,38 @@ impl TestBinary<'_> {
     }
 
     /// `None` where the binary cannot say, as a doctest cannot.
-    fn plain_tests(&self) -> Option<Vec<TestName>> {
-        let stem = self.file.file_stem()?.to_string_lossy();
-        // Only cargo's test binaries end in a hash. Asking any other would run it.
-        let (binary, _) = stem.rsplit_once('-').filter(|(_, hash)| hash.len() == 16)?;
-        let guarded: HashSet<_> =
-            registered().map(|test| TestName::new(test.module, test.name).path).collect();
-        let paths = self.named_exactly().or_else(|| self.listed())?;
-        Some(
-            paths
-                .into_iter()
-                .filter(|path| !guarded.contains(path))
-                .map(|path| TestName { binary: binary.to_owned(), path })
-                .collect(),
-        )
+    fn plain_tests(&self, run: &Run) -> Option<Vec<TestName>> {
+        let (binary, selection) = (self.crate_name()?, self.selection());
+        let paths = if selection.has("--exact") && !selection.filters.is_empty() {
+            selection.filters
+        } else if run.places.project.has_own_harness(&binary) {
+            // Asking it for a list might run it. It counts as one test, which `binary::*` names.
+            vec![String::new()]
+        } else {
+            self.listed(&selection)?
+        };
+        let guarded: HashSet<_> = registered()
+            .filter(|test| !test.name.is_empty())
+            .map(|test| TestName::new(test.module, test.name).path)
+            .collect();
+        let plain = paths.into_iter().filter(|path| !guarded.contains(path));
+        Some(plain.map(|path| TestName { binary: binary.clone(), path }).collect())
     }
 
-    fn named_exactly(&self) -> Option<Vec<String>> {
-        let mut words = self.args.iter().map(|word| word.to_string_lossy());
-        let mut names = Vec::new();
-        while let Some(word) = words.next() {
-            if VALUED_FLAGS.contains(&&*word) {
-                words.next();
-            } else if !word.starts_with('-') {
-                names.push(word.into_owned());
-            }
-        }
-        (self.args.iter().any(|word| word == "--exact") && !names.is_empty()).then_some(names)
-    }
-
-    fn listed(&self) -> Option<Vec<String>> {
-        let mut tests = self.list(None)?;
-        if !self.args.iter().any(|word| word == "--ignored" || word == "--include-ignored") {
-            let ignored: HashSet<_> = self.list(Some("--ignored"))?.into_iter().collect();
+    fn listed(&self, selection: &Selection) -> Option<Vec<String>> {
+        let mut tests = self.list(selection, None)?;
+        if !selection.has("--ignored") && !selection.has("--include-ignored") {
+            let ignored: HashSet<_> =
+                self.list(selection, Some("--ignored"))?.into_iter().collect();
             tests.retain(|test| !ignored.contains(test));
         }
         Some(tests)
     }
 
-    fn list(&self, flag: Option<&str>) -> Option<Vec<String>> {
+    fn list(&self, selection: &Selection, flag: Option<&str>) -> Option<Vec<String>> {
         let mut command = Command::new(&self.sealed_command[0]);
-        command
-            .args(&self.sealed_command[1..])
-            .arg("--list")
-            .args(flag)
-            .args(self.args)
-            .stdin(Stdio::null());
+        command.args(&self.sealed_command[1..]).arg("--list").args(flag).args(&selection.flags);
+        command.arg("--").args(&selection.filters).stdin(Stdio::null());
         let output = command.output().ok().filter(|output| output.status.success())?;
         let text = String::from_utf8_lossy(&output.stdout);
         let names = text.lines().filter_map(|line| {

@@ -62,10 +62,20 @@ impl Run {
 
     #[cfg(feature = "cli")]
     pub fn of_command(command: &[OsString]) -> Result<Arc<Self>, String> {
+        Self::from_current_folder(|current| Project::of_command(current, command))
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn of_test_runner(command: &[OsString]) -> Result<Arc<Self>, String> {
+        Self::from_current_folder(|current| Project::of_test_runner(current, command))
+    }
+
+    #[cfg(feature = "cli")]
+    fn from_current_folder(project: impl FnOnce(PathBuf) -> Project) -> Result<Arc<Self>, String> {
         let environment = Environment::current();
         let current = env::current_dir().map_err(context("cannot find the current folder"))?;
         let config = Config::find(&current, None, environment.home().as_deref())?;
-        Self::new(environment, Project::of_command(current, command), config, false)
+        Self::new(environment, project(current), config, false)
     }
 
     fn new(

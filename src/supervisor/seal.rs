@@ -1,7 +1,6 @@
 //! Runs a test binary or a test runner under the seal and the audit.
 
 use std::ffi::OsString;
-use std::fs;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
@@ -12,9 +11,6 @@ use super::{STATUS_EFFECTS, STATUS_TROUBLE, context, portable};
 use crate::effect::Entries;
 use crate::policy::{Variables, scratch_variables};
 use crate::report;
-
-/// Under the state folder: one file for each run that was refused something.
-pub(crate) const REFUSALS_FOLDER: &str = "refused";
 
 pub(crate) struct Sealing<'a> {
     /// What the portable seal starts.
@@ -99,41 +95,9 @@ fn supervise(
     audits.iter().flatten().flat_map(report::audit::lines).for_each(|line| eprintln!("{line}"));
     let Ended { status, mut refusals } = ended?;
     refusals.kept.iter_mut().for_each(|effect| run.redactor().effect(effect));
-    if !only_lists {
-        tell_refusals(run, sealing, &refusals);
-    }
     let is_clean = refusals.dropped == 0 && refusals.kept.iter().all(|effect| effect.permitted);
+    if !only_lists || !is_clean {
+        super::refusals::tell(run, sealing, &refusals);
+    }
     Ok((status, audits?.iter().all(|audited| audited.is_unchanged()) && is_clean))
-}
-
-/// They are saved as well, since nextest hides the output of a test that passes.
-fn tell_refusals(run: &Run, sealing: &Sealing, refusals: &Entries) {
-    let (program, args) = sealing
-        .tests
-        .as_ref()
-        .map_or_else(|| (sealing.command[0].as_ref(), &[][..]), |tests| (tests.file, tests.args));
-    let mut name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    if let Some(test) = args.iter().find(|word| !word.as_encoded_bytes().starts_with(b"-")) {
-        name = format!("{name} {}", test.to_string_lossy());
-    }
-    let folder = run.places.project.state_folder().join(REFUSALS_FOLDER);
-    let file_name: String = name
-        .chars()
-        .map(
-            |letter| {
-                if letter.is_ascii_alphanumeric() || "-_".contains(letter) { letter } else { '.' }
-            },
-        )
-        .take(200)
-        .collect();
-    let file = folder.join(file_name + ".txt");
-    if refusals.kept.is_empty() {
-        return drop(fs::remove_file(file));
-    }
-    eprint!("{}", report::refusals(&name, refusals, report::Palette::for_stderr()));
-    if let Err(error) = fs::create_dir_all(&folder)
-        .and_then(|()| fs::write(&file, report::refusals(&name, refusals, report::Palette::PLAIN)))
-    {
-        eprintln!("dry-test: cannot save this list as {}: {error}", file.display());
-    }
 }

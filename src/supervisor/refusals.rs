@@ -1,0 +1,69 @@
+//! Prints what the seal refused, and saves it, since nextest and rustdoc hide the output of a test
+//! that passes.
+
+use std::path::Path;
+use std::{fs, process};
+
+use super::run::Run;
+use super::seal::Sealing;
+use crate::effect::Entries;
+use crate::report::{self, Palette};
+
+/// Under the state folder: one file for each run that was refused something.
+pub(crate) const REFUSALS_FOLDER: &str = "refused";
+
+pub(super) fn tell(run: &Run, sealing: &Sealing, refusals: &Entries) {
+    let folder = run.places.project.state_folder().join(REFUSALS_FOLDER);
+    let (name, key) = match &sealing.tests {
+        Some(tests) if tests.is_doctest() => {
+            let package = run.environment.text("CARGO_PKG_NAME").unwrap_or_default();
+            (format!("a doctest of {package}"), doctest_key(&folder, &package))
+        }
+        Some(tests) => {
+            let with_filters =
+                |first: String| [vec![first], tests.selection().filters].concat().join(" ");
+            let file = file_name(tests.file);
+            (with_filters(tests.crate_name().unwrap_or(file.clone())), key_of(&with_filters(file)))
+        }
+        None => {
+            let name = file_name(sealing.command[0].as_ref());
+            (name.clone(), key_of(&name))
+        }
+    };
+    let file = folder.join(key + ".txt");
+    if refusals.kept.is_empty() {
+        return drop(fs::remove_file(file));
+    }
+    eprint!("{}", report::refusals(&name, refusals, Palette::for_stderr()));
+    let text = report::refusals(&name, refusals, Palette::PLAIN);
+    if let Err(error) = fs::create_dir_all(&folder).and_then(|()| fs::write(&file, text)) {
+        eprintln!("dry-test: cannot save this list as {}: {error}", file.display());
+    }
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A file name that is safe, short enough, and different for every name.
+fn key_of(name: &str) -> String {
+    let plain = name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_', "-");
+    format!("{plain:.150}.{:.8}", blake3::hash(name.as_bytes()).to_hex().as_str())
+}
+
+/// A doctest does not know its name. Those of one rustdoc process replace those of earlier ones.
+fn doctest_key(folder: &Path, package: &str) -> String {
+    #[cfg(unix)]
+    let rustdoc = std::os::unix::process::parent_id();
+    #[cfg(not(unix))]
+    let rustdoc = 0;
+    let of_package = key_of(&format!("doctests of {package}"));
+    let of_run = format!("{of_package}.{rustdoc}.");
+    for saved in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = file_name(&saved.path());
+        if name.starts_with(&of_package) && !name.starts_with(&of_run) {
+            let _ = fs::remove_file(saved.path());
+        }
+    }
+    format!("{of_run}{}", process::id())
+}
