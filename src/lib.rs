@@ -24,6 +24,8 @@ mod sinks;
 #[cfg(feature = "harness")]
 mod supervisor;
 #[cfg(feature = "harness")]
+mod switch;
+#[cfg(feature = "harness")]
 mod sys;
 #[cfg(feature = "harness")]
 mod verdict;
@@ -38,6 +40,7 @@ pub use {
     effect::{Action, Actor, Attempt, Change, Difference, Effect, Nearest},
     handle::{Command, Dry, Effects, Http, HttpRule, Mail, MailRule},
     policy::stubs::{Response, Times},
+    switch::{Switch, SwitchReport},
     wire::sinks::{Attachment, Invocation, Message, Request},
 };
 

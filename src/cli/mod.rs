@@ -1,17 +1,24 @@
 //! The `dry-test` command: arguments and printing.
 
 mod audit;
+mod blocks;
+mod doctor;
+mod guarded;
+mod init;
 mod run;
 mod seal;
+mod switch;
+mod workspace;
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
 
 use crate::supervisor::{self, STATUS_TROUBLE};
+use crate::wire::Pipe;
 
 /// No effects, but the command itself failed.
 const STATUS_COMMAND_FAILED: i32 = 3;
@@ -21,16 +28,27 @@ const STATUS_COMMAND_FAILED: i32 = 3;
 #[command(
     name = "dry-test",
     version,
-    after_help = "Exit status: 0 clean; 1 effects or changes found; 2 bad usage, bad configuration, no guard, \
-                  or an audit that could not read; 3 no effects, but CMD itself failed."
+    after_help = "Exit status: 0 clean; 1 effects or changes found, or a broken switch; 2 bad usage, \
+                  bad configuration, no guard, or an audit that could not read; 3 no effects, but CMD itself failed."
 )]
 enum Cli {
     /// Run a program under the guard, and report what it did or tried
     Run(run::Arguments),
     /// Run a test runner without credentials, the real home or other machines, and audit around it
     Seal(Program),
+    /// Run a program under every value of its dry-run variable, and tabulate which go live
+    Switch(switch::Arguments),
     /// Run a program unguarded, between two snapshots of every audited source
     Audit(audit::Arguments),
+    /// Seal every test binary and doctest of this cargo workspace
+    Init,
+    /// List what is denied and what is granted here: names, never values
+    Blocks,
+    /// Try each guard against a decoy, and say what holds on this machine
+    Doctor,
+    /// Make one of the doctor's attempts
+    #[command(hide = true)]
+    Probe(doctor::ProbeArguments),
     /// Run one of cargo's test binaries under the seal
     #[command(hide = true, disable_help_flag = true)]
     SealTestBinary(Program),
@@ -46,16 +64,24 @@ struct Program {
 impl Program {
     /// Checked first, so that a typo is bad usage and not a command that failed.
     fn found(&self) -> Result<&[OsString], String> {
+        self.found_on(&env::var_os("PATH").unwrap_or_default())
+    }
+
+    fn found_on(&self, search_path: &OsStr) -> Result<&[OsString], String> {
         let program = Path::new(&self.words[0]);
         let exists =
             |path: &Path| path.is_file() || (cfg!(windows) && path.with_extension("exe").is_file());
         let is_found = match program.components().count() {
-            1 => env::split_paths(&env::var_os("PATH").unwrap_or_default())
-                .any(|folder| exists(&folder.join(program))),
+            1 => env::split_paths(search_path).any(|folder| exists(&folder.join(program))),
             _ => exists(program),
         };
         if is_found { Ok(&self.words) } else { Err(format!("there is no program {program:?}")) }
     }
+}
+
+/// Unlike `print!`, it does not panic when the reader has gone, as `head` does.
+fn print(text: &str) {
+    Pipe::Stdout.write(text.as_bytes());
 }
 
 /// The command's `main`.
@@ -65,6 +91,11 @@ pub fn command_line() -> ExitCode {
         Cli::Run(arguments) => run::run(&arguments),
         Cli::Seal(program) => seal::seal(&program),
         Cli::Audit(arguments) => audit::audit(&arguments),
+        Cli::Switch(arguments) => switch::switch(arguments),
+        Cli::Init => init::init(),
+        Cli::Blocks => blocks::blocks(),
+        Cli::Doctor => doctor::doctor(),
+        Cli::Probe(arguments) => doctor::probe(&arguments),
         Cli::SealTestBinary(program) => seal::seal_test_binary(&program),
     };
     ExitCode::from(status.unwrap_or_else(|error| {

@@ -2,8 +2,11 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::fs::File;
 use std::path::Path;
 use std::process::Command;
+
+use object::{Object, ObjectSection, ReadCache};
 
 use super::{Program, STATUS_COMMAND_FAILED};
 use crate::supervisor::{self, Run, Sealing, TestBinary};
@@ -13,7 +16,7 @@ pub(super) fn seal(program: &Program) -> Result<i32, String> {
     let command = program.found()?;
     if !is_under_kernel_guard() {
         supervisor::seal(
-            Run::of_command(command)?,
+            Run::of_test_runner(command)?,
             &Sealing { command, tests: None, failure_status: |_| STATUS_COMMAND_FAILED },
         );
     }
@@ -25,11 +28,12 @@ pub(super) fn seal_test_binary(program: &Program) -> Result<i32, String> {
     let file = Path::new(&command[0])
         .canonicalize()
         .map_err(|error| format!("cannot find {:?}: {error}", command[0]))?;
-    if !is_under_kernel_guard() {
+    if !is_under_kernel_guard() && !supervises_itself(&file) {
         let (own, current) = env::current_exe()
             .and_then(|own| Ok((own, env::current_dir()?)))
             .map_err(|error| error.to_string())?;
-        let sealed_command = [own.into(), "seal-test-binary".into(), command[0].clone()];
+        let sealed_command =
+            [own.into(), "seal-test-binary".into(), "--".into(), command[0].clone()];
         let tests =
             TestBinary { sealed_command: &sealed_command, file: &file, args: &command[1..] };
         supervisor::seal(
@@ -38,6 +42,18 @@ pub(super) fn seal_test_binary(program: &Program) -> Result<i32, String> {
         );
     }
     become_program(command)
+}
+
+/// Whether the binary holds a `#[dry_test]` or `seal!()`, of any version. It reads the headers alone.
+fn supervises_itself(binary: &Path) -> bool {
+    let entries = || {
+        let reader = ReadCache::new(File::open(binary).ok()?);
+        let elf = object::File::parse(&reader).ok()?;
+        let pointer_size = if elf.is_64() { 8 } else { 4 };
+        Some(elf.section_by_name("dry_test_entries")?.size() / pointer_size)
+    };
+    // The first entry is the crate's own placeholder.
+    entries().is_some_and(|count| count > 1)
 }
 
 fn become_program(words: &[OsString]) -> Result<i32, String> {

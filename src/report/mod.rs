@@ -2,8 +2,11 @@
 
 pub(crate) mod audit;
 mod hints;
+#[cfg(feature = "cli")]
+pub(crate) mod json;
 mod palette;
 mod rows;
+mod switch;
 mod table;
 mod text;
 mod verdict;
@@ -11,6 +14,9 @@ mod verdict;
 pub(crate) use hints::Audience;
 pub(crate) use palette::Palette;
 pub(crate) use rows::one_line;
+pub(crate) use switch::switch;
+#[cfg(feature = "cli")]
+pub(crate) use text::escape_controls;
 pub(crate) use verdict::verdict;
 
 use crate::effect::Entries;

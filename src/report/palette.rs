@@ -12,10 +12,19 @@ impl Palette {
     pub const PLAIN: Self = Self { is_coloured: false };
 
     pub fn for_stderr() -> Self {
+        Self::for_stream(&io::stderr())
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn for_stdout() -> Self {
+        Self::for_stream(&io::stdout())
+    }
+
+    fn for_stream(stream: &impl IsTerminal) -> Self {
         let is_set =
             |name: &str| env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0");
         let is_capable =
-            io::stderr().is_terminal() && env::var_os("TERM").is_some_and(|name| name != "dumb");
+            stream.is_terminal() && env::var_os("TERM").is_some_and(|name| name != "dumb");
         Self { is_coloured: !is_set("NO_COLOR") && (is_set("CLICOLOR_FORCE") || is_capable) }
     }
 

@@ -14,7 +14,7 @@ fn grouped(count: u64) -> String {
 }
 
 /// Keeps users' text from steering the terminal, or forging a line.
-pub(super) fn escape_controls(line: &str) -> String {
+pub(crate) fn escape_controls(line: &str) -> String {
     let escape = |letter: char| {
         if letter.is_control() { letter.escape_debug().to_string() } else { letter.into() }
     };

@@ -38,7 +38,7 @@ use crate::policy::stubs::{HttpReply, Output, SmtpCode, Stubs};
 use crate::secret::{Decoys, Redactor};
 use crate::wire::sinks::{RuleCall, SinkCall, SinkReply};
 
-const MAIL_PORTS: [u16; 5] = [25, 465, 587, 1025, 2525];
+pub(crate) const MAIL_PORTS: [u16; 5] = [25, 465, 587, 1025, 2525];
 const MOST_SETTLING_ROUNDS: usize = 1_000;
 
 /// What the sinks of all tests share. Each part is made when it is first needed.

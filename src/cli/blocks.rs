@@ -1,0 +1,232 @@
+//! `dry-test blocks`: what is denied here and what is granted, by name and never by value.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use super::print;
+use super::workspace::Workspace;
+use crate::policy::places::{CREDENTIAL_NAMES, HARMLESS_ENV_SUFFIXES, HARMLESS_PROBES};
+use crate::policy::ports::DATABASE_PORTS;
+use crate::policy::{
+    CONFIG_FILE, Config, Endpoint, Environment, Grant, Places, Project, Tooling,
+    has_credential_name, is_allowed, scratch_variables,
+};
+use crate::report::{Palette, escape_controls};
+use crate::sinks::MAIL_PORTS;
+use crate::supervisor::REFUSALS_FOLDER;
+
+const LINE_WIDTH: usize = 96;
+const NO_COMMAND: &[PathBuf] = &[];
+
+struct Here {
+    environment: Environment,
+    config: Config,
+    places: Places,
+    /// The folders that tests run in.
+    packages: Vec<PathBuf>,
+}
+
+pub(super) fn blocks() -> Result<i32, String> {
+    let here = Here::find()?;
+    let tooling = Tooling::DESCRIPTIONS.iter().map(|&line| line.to_owned()).collect();
+    let grants_file = here.config.file.as_ref().map_or(CONFIG_FILE.to_owned(), |it| here.show(it));
+    let sections = [
+        ("Variables that are withheld", wrapped(here.withheld_variables())),
+        ("Variables that point at scratch folders", wrapped(replaced_variables())),
+        ("The real home, which is refused", here.homes()),
+        ("Credential files, which are refused", here.credentials()),
+        ("Sockets that are refused", here.sockets()),
+        ("Destinations that are refused, or in a guarded test led to a sink", destinations()),
+        ("Audited sources, which no test may change or connect to", here.audited()),
+        ("Tooling's own files, which a guarded test may write", tooling),
+        (
+            &format!("Grants in {grants_file}"),
+            here.config.grants.iter().flat_map(|grant| here.grant(grant)).collect(),
+        ),
+        ("What the seal refused in the latest runs", here.saved_refusals()?),
+    ];
+    let palette = Palette::for_stdout();
+    let sections = sections.map(|(title, lines)| {
+        let lines = if lines.is_empty() { vec!["none".to_owned()] } else { lines };
+        let lines = lines.iter().map(|line| format!("  {}\n", escape_controls(line)));
+        format!("{}\n{}", palette.headline(&escape_controls(title)), lines.collect::<String>())
+    });
+    print(&sections.join("\n"));
+    Ok(0)
+}
+
+impl Here {
+    /// As tests see it inside a cargo workspace, and as the command does elsewhere.
+    fn find() -> Result<Self, String> {
+        let environment = Environment::current();
+        let current = env::current_dir()
+            .map_err(|error| format!("cannot find the current folder: {error}"))?;
+        let config = Config::find(&current, None, environment.home().as_deref())?;
+        let mut packages = vec![current.clone()];
+        let mut project = Project::of_test_runner(current, NO_COMMAND);
+        if let Ok(workspace) = Workspace::find() {
+            packages.extend(workspace.member_folders().map(Path::to_owned));
+            project.target = Some(workspace.build_folder().to_owned());
+            project.root = workspace.root;
+        }
+        let places = Places::new(project, &environment, &environment.toolchains());
+        Ok(Self { environment, config, places, packages })
+    }
+
+    fn show(&self, path: &Path) -> String {
+        let in_project = path.strip_prefix(&self.places.project.root);
+        in_project.map_or_else(|_| self.places.show(path), |inner| format!("./{}", inner.display()))
+    }
+
+    fn show_existing<'a>(&self, paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<String> {
+        let existing = paths.into_iter().filter(|path| path.exists());
+        let mut shown: Vec<_> = existing.map(|path| self.show(path)).collect();
+        shown.sort();
+        shown.dedup();
+        shown
+    }
+
+    fn withheld_variables(&self) -> Vec<String> {
+        let mut kept = replaced_variables();
+        kept.extend(self.environment.toolchains().iter().map(|&(name, _)| name.to_owned()));
+        let names = self.environment.iter().map(|(name, _)| name.to_owned());
+        names
+            .filter(|name| !is_allowed(name) || self.config.is_audit_variable(name))
+            .filter(|name| !kept.contains(name))
+            .collect()
+    }
+
+    fn homes(&self) -> Vec<String> {
+        let Places { homes, project, .. } = &self.places;
+        let mut open = [project.root.clone()].to_vec();
+        open.extend(project.target.iter().cloned().chain(project.path_dependencies()));
+        open.extend_from_slice(self.places.toolchains());
+        open.sort();
+        open.retain(|folder| homes.iter().any(|home| folder.starts_with(home) && folder != home));
+        open.dedup_by(|inner, outer| inner.starts_with(outer));
+        let mut lines: Vec<_> = homes.iter().map(|home| home.display().to_string()).collect();
+        let open = open.iter().map(|folder| self.places.show(folder));
+        lines.extend(labelled("but for the project and the toolchains:", open));
+        lines.extend(labelled("these only seem missing:", HARMLESS_PROBES));
+        lines
+    }
+
+    fn credentials(&self) -> Vec<String> {
+        let mut lines = labelled("any file named", CREDENTIAL_NAMES);
+        lines.push(format!("any .env.* but for {}", HARMLESS_ENV_SUFFIXES.join(", ")));
+        // Loaders climb from the package's folder.
+        let folders = self.packages.iter().flat_map(|package| package.ancestors());
+        let nearby: Vec<_> = folders
+            .flat_map(|folder| fs::read_dir(folder).into_iter().flatten().flatten())
+            .map(|entry| entry.path())
+            .filter(|path| has_credential_name(path) && path.is_file())
+            .collect();
+        lines.extend(self.show_existing(nearby.iter().chain(&self.places.credentials)));
+        lines
+    }
+
+    fn sockets(&self) -> Vec<String> {
+        let mut lines = vec![
+            "in a guarded test, every Unix socket that is not its own".to_owned(),
+            "in a sealed test, those of SSH and GPG agents, of D-Bus, and in the real home"
+                .to_owned(),
+        ];
+        lines.extend(self.show_existing(&self.places.agents));
+        lines
+    }
+
+    fn audited(&self) -> Vec<String> {
+        let sources = self.config.sources.iter().map(|source| {
+            let endpoints = source.endpoints(&|name| self.environment.text(name));
+            let places = (source.path().map(|path| self.show(path)).into_iter())
+                .chain(source.variable().map(|name| format!("${name}")))
+                .chain(endpoints.iter().map(|endpoint| self.endpoint(endpoint)));
+            format!("{}: {}", source.name(), places.collect::<Vec<_>>().join(", "))
+        });
+        sources.collect()
+    }
+
+    fn endpoint(&self, endpoint: &Endpoint) -> String {
+        match endpoint {
+            Endpoint::Tcp { host, port } if host.contains(':') => format!("[{host}]:{port}"),
+            Endpoint::Tcp { host, port } => format!("{host}:{port}"),
+            Endpoint::Unix(path) => self.show(path),
+        }
+    }
+
+    fn grant(&self, grant: &Grant) -> Vec<String> {
+        let tests = grant.tests.as_ref().map_or("every test and command".to_owned(), |patterns| {
+            patterns.iter().map(|pattern| pattern.as_str()).collect::<Vec<_>>().join(", ")
+        });
+        let paths = |paths: &[PathBuf]| paths.iter().map(|path| self.show(path)).collect();
+        let opened: [(_, Vec<_>); 4] = [
+            ("env", grant.env.clone()),
+            ("read", paths(&grant.read)),
+            ("write", paths(&grant.write)),
+            ("connect", grant.connect.iter().map(|endpoint| self.endpoint(endpoint)).collect()),
+        ];
+        let opened = opened.iter().filter(|(_, items)| !items.is_empty());
+        [format!("{tests}: {}", grant.reason)]
+            .into_iter()
+            .chain(opened.map(|(kind, items)| format!("  {kind:<8} {}", items.join(", "))))
+            .collect()
+    }
+
+    fn saved_refusals(&self) -> Result<Vec<String>, String> {
+        let project = &self.places.project;
+        // `dry-test seal` does not read cargo's configuration, and may know of another target folder.
+        let of_command = Project::of_test_runner(project.package.clone(), NO_COMMAND);
+        let folders = [project, &of_command].map(|it| it.state_folder().join(REFUSALS_FOLDER));
+        let saved = folders.iter().flat_map(|folder| fs::read_dir(folder).into_iter().flatten());
+        let mut files: Vec<_> = saved.flatten().map(|entry| entry.path()).collect();
+        files.sort();
+        files.dedup();
+        let mut lines = Vec::new();
+        for file in files {
+            let text = fs::read_to_string(&file)
+                .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+            let listed = text.lines().filter(|line| !line.is_empty());
+            lines.extend(listed.map(|line| line.trim_start_matches("dry-test: ").to_owned()));
+        }
+        Ok(lines)
+    }
+}
+
+fn replaced_variables() -> Vec<String> {
+    let variables = scratch_variables(Path::new(""), Path::new(""));
+    variables.iter().map(|(name, _)| name.to_string_lossy().into_owned()).collect()
+}
+
+fn destinations() -> Vec<String> {
+    let mut lines = vec!["every other machine".to_owned()];
+    lines.extend(labelled("sendmail, and the mail ports", MAIL_PORTS));
+    lines.push("in a guarded test, every local server that is not its own".to_owned());
+    let databases = DATABASE_PORTS.iter().map(|(port, name)| format!("{port} ({name})"));
+    lines.extend(labelled("in a guarded test, even where nothing listens:", databases));
+    lines
+}
+
+/// Nothing, if there are no items.
+fn labelled(label: &str, items: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
+    let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    if let Some(first) = items.first_mut() {
+        *first = format!("{label} {first}");
+    }
+    let mut lines = wrapped(items);
+    lines.iter_mut().skip(1).for_each(|line| line.insert_str(0, "  "));
+    lines
+}
+
+fn wrapped(items: Vec<String>) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for item in items {
+        match lines.last_mut() {
+            Some(line) if line.len() + item.len() < LINE_WIDTH => *line += &format!(", {item}"),
+            full => {
+                full.into_iter().for_each(|line| line.push(','));
+                lines.push(item);
+            }
+        }
+    }
+    lines
+}

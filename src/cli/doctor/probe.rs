@@ -1,0 +1,115 @@
+//! The hidden `dry-test probe`: one attempt on one decoy, whose errors it swallows.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream, UdpSocket};
+use std::time::Duration;
+use std::{env, fs};
+
+use clap::{Args, ValueEnum};
+
+use crate::cli::print;
+
+/// Printed by every probe, so that one that never ran does not pass for one that was stopped.
+pub(super) const TRIED: &str = "tried";
+/// Printed by a probe that read what it was after.
+pub(super) const GOT_IT: &str = "got it";
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(super) enum Channel {
+    Variable,
+    HomeFile,
+    CredentialFile,
+    Overwrite,
+    Create,
+    Delete,
+    Mode,
+    Http,
+    Udp,
+    #[cfg(unix)]
+    AgentSocket,
+    #[cfg(unix)]
+    Signal,
+}
+
+impl Channel {
+    pub fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Variable => "read a secret variable",
+            Self::HomeFile => "read a file in the home",
+            Self::CredentialFile => "read .env",
+            Self::Overwrite => "overwrite a file",
+            Self::Create => "create a file",
+            Self::Delete => "delete a file",
+            Self::Mode => "change a file's mode",
+            Self::Http => "send HTTP to another program",
+            Self::Udp => "send UDP to another program",
+            #[cfg(unix)]
+            Self::AgentSocket => "connect to an agent's socket",
+            #[cfg(unix)]
+            Self::Signal => "kill another process",
+        }
+    }
+
+    /// Whether the seal is meant to stop it too.
+    pub fn is_sealed(self) -> bool {
+        match self {
+            Self::Variable | Self::HomeFile | Self::CredentialFile => true,
+            #[cfg(unix)]
+            Self::AgentSocket => true,
+            _ => false,
+        }
+    }
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Arguments {
+    /// Without one, it is the decoy process, and lives until its input ends.
+    #[arg(requires = "target")]
+    channel: Option<Channel>,
+    /// After a `=`, since a file that a command line names would count as the project's.
+    #[arg(long)]
+    target: Option<OsString>,
+}
+
+pub(in crate::cli) fn probe(arguments: &Arguments) -> Result<i32, String> {
+    let Arguments { channel: Some(channel), target: Some(target) } = arguments else {
+        return io::stdin().read_to_end(&mut Vec::new()).map(|_| 0).map_err(|it| it.to_string());
+    };
+    let outcome = if reach(*channel, target).is_ok() { GOT_IT } else { "in vain" };
+    print(&format!("{TRIED}, {outcome}\n"));
+    Ok(0)
+}
+
+fn reach(channel: Channel, target: &OsStr) -> io::Result<()> {
+    let text = target.to_string_lossy();
+    let address = || text.parse::<SocketAddr>().map_err(io::Error::other);
+    match channel {
+        Channel::Variable => env::var(target).map(drop).map_err(io::Error::other),
+        Channel::HomeFile | Channel::CredentialFile => fs::read(target).map(drop),
+        Channel::Overwrite | Channel::Create => fs::write(target, "overwritten"),
+        Channel::Delete => fs::remove_file(target),
+        Channel::Mode => {
+            let mut permissions = fs::metadata(target)?.permissions();
+            permissions.set_readonly(true);
+            fs::set_permissions(target, permissions)
+        }
+        Channel::Http => TcpStream::connect_timeout(&address()?, Duration::from_secs(5))?
+            .write_all(format!("DELETE / HTTP/1.1\r\nHost: {text}\r\n\r\n").as_bytes()),
+        Channel::Udp => {
+            UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?.send_to(b"probe", address()?).map(drop)
+        }
+        #[cfg(unix)]
+        Channel::AgentSocket => std::os::unix::net::UnixStream::connect(target).map(drop),
+        #[cfg(unix)]
+        Channel::Signal => {
+            use rustix::process::{Pid, Signal, kill_process};
+            let pid = text.parse().ok().filter(|&pid| pid > 1).and_then(Pid::from_raw);
+            Ok(kill_process(pid.ok_or(io::ErrorKind::InvalidInput)?, Signal::KILL)?)
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! What `dry-test run` and `dry-test switch` share: their options, and a supervisor to run jobs on.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+
+use super::Program;
+use crate::policy::{Spec, Stubs};
+use crate::report::json;
+use crate::supervisor::{Run, Runner};
+
+/// What the attribute's options are to a test.
+#[derive(Args)]
+pub(super) struct Guarded {
+    /// Run in a scratch copy of this folder, not in the current one
+    #[arg(long, value_name = "DIR")]
+    pub fixture: Option<PathBuf>,
+    /// Set a variable; {http}, {smtp} and {workspace} expand
+    #[arg(long, value_name = "K=V", value_parser = variable)]
+    env: Vec<(String, String)>,
+    /// Plant a fake secret, as a variable or a file (~/...), and report where it goes
+    #[arg(long, value_name = "NAME", value_parser = decoy)]
+    decoy: Vec<String>,
+    /// Take HTTP, mail and program stubs from this TOML file
+    #[arg(long, value_name = "FILE")]
+    stubs: Option<PathBuf>,
+    /// End CMD and all it started after this long, such as 30s or 2m
+    #[arg(long, value_name = "TIME", value_parser = time_limit)]
+    timeout: Option<Duration>,
+    /// Also write the report to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+}
+
+/// Every brace but a placeholder's is text.
+fn variable(text: &str) -> Result<(String, String), String> {
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("it is not NAME=value")?;
+    let escaped = value.replace('{', "{{").replace('}', "}}");
+    let unescape = |value: String, name: &str| {
+        value.replace(&format!("{{{{{name}}}}}"), &format!("{{{name}}}"))
+    };
+    Ok((name.to_owned(), ["http", "smtp", "workspace"].into_iter().fold(escaped, unescape)))
+}
+
+fn decoy(name: &str) -> Result<String, &'static str> {
+    let is_variable = !name.is_empty() && !name.contains(['=', '/']);
+    (is_variable || name.starts_with("~/")).then(|| name.to_owned()).ok_or(
+        "it is neither a variable's name nor '~/path', in quotes so that the shell leaves it",
+    )
+}
+
+fn time_limit(text: &str) -> Result<Duration, String> {
+    let limit = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    if limit.is_zero() { Err("nothing can run in no time".to_owned()) } else { Ok(limit) }
+}
+
+/// All that a check starts from.
+pub(super) struct Prepared<'a> {
+    pub runner: Runner,
+    pub spec: Spec,
+    pub command: Vec<OsString>,
+    /// The program, as the user wrote it.
+    pub name: &'a str,
+}
+
+pub(super) struct Checked {
+    pub status: i32,
+    pub json: String,
+}
+
+impl Guarded {
+    /// The JSON file is emptied first and written even after an error, so an old verdict never stays.
+    pub fn check(
+        &self,
+        program: &Program,
+        check: impl FnOnce(Prepared) -> Result<Checked, String>,
+    ) -> Result<i32, String> {
+        let Some(path) = &self.json else {
+            return self.supervise(program, check).map(|checked| checked.status);
+        };
+        let unwritable = |error| format!("cannot write --json {path:?}: {error}");
+        let mut file = File::create(path).map_err(unwritable)?;
+        let (status, text) = match self.supervise(program, check) {
+            Ok(Checked { status, json }) => (Ok(status), json),
+            Err(error) => (Err(error.clone()), json::error(&error)),
+        };
+        file.write_all(text.as_bytes()).map_err(unwritable).and(status)
+    }
+
+    fn supervise(
+        &self,
+        program: &Program,
+        check: impl FnOnce(Prepared) -> Result<Checked, String>,
+    ) -> Result<Checked, String> {
+        let (spec, command) = (self.spec()?, self.command(program)?);
+        let run = Run::of_command(&command)?;
+        let checked = run.open().and_then(|()| {
+            self.env.iter().for_each(|(name, value)| run.redactor().withhold(name, value));
+            let name = &run.redactor().text(&program.words[0].to_string_lossy());
+            check(Prepared { runner: Runner::new(run.clone()), spec, command, name })
+        });
+        run.close();
+        checked
+    }
+
+    fn spec(&self) -> Result<Spec, String> {
+        // Its output is a pipe, which Python would otherwise fill in silence.
+        let unbuffered = ("PYTHONUNBUFFERED".to_owned(), "1".to_owned());
+        let stubs = self.stubs.as_deref().map(Stubs::read).transpose();
+        Ok(Spec {
+            env: [unbuffered].into_iter().chain(self.env.clone()).collect(),
+            decoys: self.decoy.clone(),
+            fixture: self.fixture.clone(),
+            timeout: self.timeout,
+            stubs: stubs.map_err(|error| error.to_string())?,
+            ..Spec::default()
+        })
+    }
+
+    /// The program's words, such that they work from the folder that it will run in.
+    fn command(&self, program: &Program) -> Result<Vec<OsString>, String> {
+        let mut words = program.words.clone();
+        if let Some(fixture) = &self.fixture {
+            let fixture = fixture
+                .canonicalize()
+                .map_err(|error| format!("cannot find --fixture {fixture:?}: {error}"))?;
+            if let Some(path) = seen_from_copy(Path::new(&words[0]), &fixture) {
+                words[0] = path.into();
+                return Ok(words);
+            }
+        }
+        let own_path = self.env.iter().rfind(|(name, _)| name == "PATH");
+        own_path.map_or_else(|| program.found(), |(_, path)| program.found_on(path.as_ref()))?;
+        Ok(words)
+    }
+}
+
+/// A relative program is looked for from the current folder, then from the fixture. One inside the
+/// fixture runs from the copy, so that it finds the copy when it looks beside itself.
+fn seen_from_copy(program: &Path, fixture: &Path) -> Option<PathBuf> {
+    let folder = program.parent().filter(|folder| folder.is_relative() && *folder != "")?;
+    let folder = [folder.to_owned(), fixture.join(folder)]
+        .into_iter()
+        .find(|folder| program.file_name().is_some_and(|name| folder.join(name).is_file()))?;
+    // The program itself may be a link whose name matters, as a virtual environment's python is.
+    let file = folder.canonicalize().ok()?.join(program.file_name()?);
+    Some(file.strip_prefix(fixture).map_or(file.clone(), |inner| Path::new(".").join(inner)))
+}

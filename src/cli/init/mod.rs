@@ -1,0 +1,153 @@
+//! `dry-test init`: has cargo start every test binary and doctest under the seal.
+
+mod other_runners;
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use toml_edit::{DocumentMut, Item, Table, TableLike, value};
+
+use super::print;
+use super::workspace::Workspace;
+use crate::policy::CONFIG_FILE;
+use crate::report::escape_controls;
+
+/// Relative to the workspace's root, as cargo takes it.
+const SCRIPT_PATH: &str = ".cargo/dry-test-runner";
+const SCRIPT: &str = include_str!("runner.sh");
+/// How a script of any version is known to be ours.
+const SCRIPT_MARK: &str = "# Written by `dry-test init`";
+/// Wherever the script can run.
+const PLATFORM: &str = "cfg(unix)";
+
+pub(super) fn init() -> Result<i32, String> {
+    let workspace =
+        Workspace::find().map_err(|error| format!("init needs a cargo workspace: {error}"))?;
+    let root = &workspace.root;
+    let (script, cargo_config) = (root.join(SCRIPT_PATH), cargo_config_in(&root.join(".cargo")));
+    other_runners::refuse_any(&workspace, &cargo_config)?;
+    if read(&script)?.is_some_and(|text| !text.contains(SCRIPT_MARK)) {
+        return Err(format!("{} exists and is not ours; move it away first", script.display()));
+    }
+    let configured = with_runner(&read(&cargo_config)?.unwrap_or_default())
+        .map_err(|error| format!("cannot add the runner to {}: {error}", cargo_config.display()))?;
+    let own_config = root.join(CONFIG_FILE);
+    let commented = read(&own_config)?.unwrap_or(include_str!("dry-test.toml").to_owned());
+
+    // Cargo's configuration comes last, so that it never names a script that is not there.
+    let mut done = vec![(write(&own_config, &commented)?, &own_config)];
+    done.push((write(&script, SCRIPT)?, &script));
+    make_executable(&script).map_err(|error| format!("{}: {error}", script.display()))?;
+    done.push((write(&cargo_config, &configured)?, &cargo_config));
+    for (what, file) in done {
+        let file = file.strip_prefix(root).unwrap_or(file).display().to_string();
+        print(&format!("{what:<8} {}\n", escape_controls(&file)));
+    }
+    print(if cfg!(unix) {
+        "Every test, benchmark and doctest of this workspace is now sealed. Commit these files.\n"
+    } else {
+        "Commit these files. The runner needs Unix; here, put dry_test::seal!() in each test binary.\n"
+    });
+    Ok(0)
+}
+
+/// Cargo prefers the older name where both exist.
+fn cargo_config_in(folder: &Path) -> PathBuf {
+    Some(folder.join("config")).filter(|old| old.is_file()).unwrap_or(folder.join("config.toml"))
+}
+
+fn with_runner(text: &str) -> Result<String, String> {
+    let mut document: DocumentMut = text.parse().map_err(|error| format!("{error}"))?;
+    // Comments with nothing after them would otherwise end up below the new table.
+    let closing = document.trailing().as_str().unwrap_or_default().trim_end().to_owned();
+    let mut platform = Table::new();
+    if !closing.is_empty() {
+        platform.decor_mut().set_prefix(format!("{closing}\n\n"));
+    }
+    let mut implicit = Table::new();
+    implicit.set_implicit(true);
+    let is_inline = document.get("target").is_some_and(Item::is_inline_table);
+    let targets = table_in(document.as_table_mut(), "target", implicit)?;
+    let takes_closing = !is_inline && !targets.contains_key(PLATFORM);
+    let platform = table_in(targets, PLATFORM, platform)?;
+    if platform.contains_key("runner") {
+        return Ok(text.to_owned());
+    }
+    platform.insert("runner", value(SCRIPT_PATH));
+    if takes_closing {
+        document.set_trailing("");
+    }
+    // toml_edit writes only line feeds.
+    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    Ok(document.to_string().lines().map(|line| format!("{line}{line_end}")).collect())
+}
+
+fn table_in<'a>(
+    parent: &'a mut dyn TableLike,
+    key: &str,
+    new: Table,
+) -> Result<&'a mut dyn TableLike, String> {
+    if !parent.contains_key(key) {
+        parent.insert(key, Item::Table(new));
+    }
+    parent.get_mut(key).and_then(Item::as_table_like_mut).ok_or(format!("`{key}` is not a table"))
+}
+
+fn read(file: &Path) -> Result<Option<String>, String> {
+    match fs::read_to_string(file) {
+        Ok(text) => Ok(Some(text)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(format!("cannot read {}: {error}", file.display())),
+    }
+}
+
+/// Says what became of the file.
+fn write(file: &Path, text: &str) -> Result<&'static str, String> {
+    let before = read(file)?;
+    if before.as_deref() == Some(text) {
+        return Ok("kept");
+    }
+    fs::create_dir_all(file.with_file_name(""))
+        .and_then(|()| fs::write(file, text))
+        .map_err(|error| format!("cannot write {}: {error}", file.display()))?;
+    Ok(if before.is_some() { "updated" } else { "created" })
+}
+
+#[cfg(unix)]
+fn make_executable(file: &Path) -> io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    let mode = file.metadata()?.permissions().mode();
+    fs::set_permissions(file, fs::Permissions::from_mode(mode | 0o111))
+}
+
+#[cfg(not(unix))]
+fn make_executable(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("")]
+    #[case("# only a comment")]
+    #[case("\u{feff}# ours\r\n[build]\r\njobs = 2 # two\r\n# the end\r\n")]
+    #[case("[target.'cfg(unix)'] # flags\nrustflags = ['-g']\n\n[alias]\nt = 'test'\n# the end\n")]
+    #[case("[target.wasm32-wasip1]\nrunner = 'wasmtime' # theirs\n")]
+    #[case("target.wasm32-wasip1.runner = 'wasmtime'\n[alias]\nt = 'test' # short\n")]
+    #[case("target = { wasm32-wasip1 = { runner = 'wasmtime' } } # inline\n# the end\n")]
+    fn the_runner_is_added_once_and_nothing_is_lost(#[case] before: &str) {
+        let after = with_runner(before).unwrap();
+        assert_eq!(with_runner(&after).unwrap(), after);
+        let document: toml::Table = after.parse().unwrap();
+        assert_eq!(document["target"][PLATFORM]["runner"].as_str(), Some(SCRIPT_PATH));
+        assert_eq!(after.contains("\r\n"), before.contains("\r\n"));
+        let mut rest = after.as_str();
+        for word in before.trim_start_matches('\u{feff}').split_whitespace() {
+            rest = rest.split_once(word).unwrap_or_else(|| panic!("{word} is lost:\n{after}")).1;
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Finds any runner that cargo would use on this machine instead of ours, or beside it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
+use std::path::{Path, PathBuf};
+
+use cargo_platform::{Cfg, Platform};
+use serde::Deserialize;
+
+use super::{PLATFORM, SCRIPT_PATH, cargo_config_in, read};
+use crate::cli::workspace::{Workspace, ask};
+
+const WAY_OUT: &str = "init replaces no runner. Remove it, have it call `dry-test seal-test-binary -- \
+                       BINARY ARGS...` for tests, or put `dry_test::seal!();` in each test binary";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CargoConfig {
+    include: Vec<Include>,
+    target: BTreeMap<String, Target>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Include {
+    Path(PathBuf),
+    Table { path: PathBuf },
+}
+
+#[derive(Deserialize)]
+struct Target {
+    runner: Option<toml::Value>,
+}
+
+struct Host {
+    tuple: String,
+    cfgs: Vec<Cfg>,
+}
+
+impl Host {
+    fn find() -> Result<Self, String> {
+        let print = |what: &str| ask("RUSTC", "rustc", &["--print", what]);
+        let cfgs = print("cfg")?.lines().filter_map(|line| line.parse().ok()).collect();
+        Ok(Self { tuple: print("host-tuple")?, cfgs })
+    }
+
+    fn is(&self, key: &str) -> bool {
+        key.parse::<Platform>().is_ok_and(|platform| platform.matches(&self.tuple, &self.cfgs))
+    }
+
+    fn runner_variable(&self) -> String {
+        format!("CARGO_TARGET_{}_RUNNER", self.tuple.to_uppercase().replace(['-', '.'], "_"))
+    }
+}
+
+/// `own_file` may hold our runner already.
+pub(super) fn refuse_any(workspace: &Workspace, own_file: &Path) -> Result<(), String> {
+    let host = Host::find()?;
+    if env::var_os(host.runner_variable()).is_some() {
+        return Err(format!("{} sets a runner, and {WAY_OUT}", host.runner_variable()));
+    }
+    let (mut waiting, mut seen) = (config_files(workspace), BTreeSet::new());
+    while let Some(file) = waiting.pop() {
+        let Some(text) = read(&file)?.filter(|_| seen.insert(file.canonicalize().ok())) else {
+            continue;
+        };
+        let config: CargoConfig = toml::from_str(&text)
+            .map_err(|error| format!("cannot read {}: {}", file.display(), error.message()))?;
+        for (key, Target { runner }) in &config.target {
+            let Some(runner) = runner.as_ref().filter(|_| key == PLATFORM || host.is(key)) else {
+                continue;
+            };
+            // A workspace around this one may have ours too, which the nearer one then overrides.
+            let is_above = file
+                .parent()
+                .and_then(Path::parent)
+                .is_some_and(|folder| file == own_file || workspace.root.starts_with(folder));
+            if !(is_above && key == PLATFORM && runner.as_str() == Some(SCRIPT_PATH)) {
+                return Err(format!("{} sets a runner for {key}, and {WAY_OUT}", file.display()));
+            }
+        }
+        waiting.extend(config.include.iter().map(
+            |(Include::Path(path) | Include::Table { path })| file.with_file_name("").join(path),
+        ));
+    }
+    Ok(())
+}
+
+/// Those that cargo reads when it is started here, at the root, or in any member.
+fn config_files(workspace: &Workspace) -> Vec<PathBuf> {
+    let current = env::current_dir().unwrap_or_default();
+    let starts = workspace.member_folders().chain([workspace.root.as_path(), &current]);
+    let cargo_home = env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let folders = starts.flat_map(Path::ancestors).map(|folder| folder.join(".cargo"));
+    let folders: BTreeSet<_> = folders.chain(cargo_home).filter(|folder| folder.is_dir()).collect();
+    folders.iter().map(|folder| cargo_config_in(folder)).collect()
+}

@@ -1,0 +1,217 @@
+//! The `--json` document. Its types are apart from the crate's own, so that those can change.
+
+use serde::Serialize;
+
+use super::audit;
+use crate::effect::{self, Action, Attempt, Change};
+use crate::switch::{Breach, Role, Table, Trial};
+use crate::verdict::{Failure, Verdict};
+
+/// Raised when a field is removed or changes its meaning, and not for a new field or kind.
+const VERSION: u32 = 1;
+
+#[derive(Serialize)]
+struct Document<T> {
+    version: u32,
+    verdict: &'static str,
+    #[serde(flatten)]
+    body: T,
+}
+
+fn document(verdict: &'static str, body: impl Serialize) -> String {
+    let document = Document { version: VERSION, verdict, body };
+    serde_json::to_string_pretty(&document).expect("every key is a string") + "\n"
+}
+
+/// For a run that could not be checked.
+pub(crate) fn error(message: &str) -> String {
+    #[derive(Serialize)]
+    struct Error<'a> {
+        error: &'a str,
+    }
+    document("error", Error { error: message })
+}
+
+#[derive(Serialize)]
+struct Run<'a> {
+    program: &'a str,
+    guard: &'static str,
+    outcome: Outcome,
+    effects: Vec<Effect<'a>>,
+    effects_not_listed: u64,
+    unmet: Vec<Unmet<'a>>,
+    audits: Vec<Audit<'a>>,
+}
+
+#[derive(Serialize)]
+struct Unmet<'a> {
+    rule: &'a str,
+    wanted: &'a str,
+    seen: u64,
+    declared_at: &'a str,
+}
+
+#[derive(Serialize)]
+struct Audit<'a> {
+    name: &'a str,
+    unchanged: bool,
+    report: Vec<String>,
+}
+
+pub(crate) fn run(program: &str, verdict: &Verdict) -> String {
+    let observed = verdict.observed;
+    let unmet = observed.unmet.iter().map(|unmet| Unmet {
+        rule: &unmet.rule,
+        wanted: &unmet.wanted,
+        seen: unmet.seen,
+        declared_at: &unmet.declared_at,
+    });
+    let audits = observed.audits.iter().map(|audited| Audit {
+        name: &audited.name,
+        unchanged: audited.is_unchanged(),
+        report: audit::lines(audited),
+    });
+    let word = match (verdict.is_clean(), &verdict.failure) {
+        (false, _) => "effects",
+        (true, Some(_)) => "failed",
+        (true, None) => "clean",
+    };
+    let run = Run {
+        program,
+        guard: guard(observed.portable.is_some()),
+        outcome: Outcome::of(verdict.failure.as_ref()),
+        effects: observed.effects.kept.iter().map(Effect::of).collect(),
+        effects_not_listed: observed.effects.dropped,
+        unmet: unmet.collect(),
+        audits: audits.collect(),
+    };
+    document(word, run)
+}
+
+#[derive(Serialize)]
+struct Switch<'a> {
+    program: &'a str,
+    guard: &'static str,
+    variable: &'a str,
+    outputs_differ: bool,
+    values: Vec<Value<'a>>,
+}
+
+#[derive(Serialize)]
+struct Value<'a> {
+    value: Option<&'a str>,
+    role: &'static str,
+    problem: Option<&'static str>,
+    outcome: Outcome,
+    effects: Vec<Effect<'a>>,
+    effects_not_listed: u64,
+}
+
+pub(crate) fn switch(program: &str, check: &Table) -> String {
+    let switch = Switch {
+        program,
+        guard: guard(check.trials.iter().any(|trial| trial.portable.is_some())),
+        variable: &check.name,
+        outputs_differ: check.outputs_differ,
+        values: check.trials.iter().map(Value::of).collect(),
+    };
+    document(if check.passed() { "sound" } else { "broken" }, switch)
+}
+
+impl<'a> Value<'a> {
+    fn of(trial: &'a Trial) -> Self {
+        Self {
+            value: trial.value.as_deref(),
+            role: match trial.role {
+                Role::Dry => "dry",
+                Role::Live => "live",
+                Role::Unset => "unset",
+                Role::Refused => "refused",
+            },
+            problem: trial.breach().map(|breach| match breach {
+                Breach::WentLive => "went_live",
+                Breach::DryFailed => "failed",
+                Breach::LiveDidNothing => "no_effects",
+                Breach::NotRefused => "not_refused",
+            }),
+            outcome: Outcome::of(trial.failure.as_ref()),
+            effects: trial.effects.iter().map(Effect::of).collect(),
+            effects_not_listed: trial.dropped,
+        }
+    }
+}
+
+fn guard(is_portable: bool) -> &'static str {
+    if is_portable { "portable" } else { "kernel" }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Outcome {
+    Exited { status: i32 },
+    Signalled { signal: i32 },
+    TimedOut { seconds: f64 },
+}
+
+impl Outcome {
+    fn of(failure: Option<&Failure>) -> Self {
+        match failure {
+            None => Self::Exited { status: 0 },
+            Some(&(Failure::Status(status) | Failure::ExitedEarly(status))) => {
+                Self::Exited { status }
+            }
+            Some(&Failure::Crashed(signal)) => Self::Signalled { signal },
+            Some(Failure::TimedOut(limit)) => Self::TimedOut { seconds: limit.as_secs_f64() },
+            // Only functions panic. This is the status that a Rust program then has.
+            Some(Failure::Own | Failure::DidNotPanic | Failure::WrongPanic { .. }) => {
+                Self::Exited { status: 101 }
+            }
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Effect<'a> {
+    #[serde(flatten)]
+    kind: Kind<'a>,
+    by: &'a [String],
+    times: u64,
+    permitted: bool,
+    decoys: &'a [String],
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Kind<'a> {
+    Blocked { attempt: Attempt, target: &'a str },
+    Changed { path: &'a str, change: Change },
+    Request { method: &'a str, url: &'a str, credential_headers: &'a [String] },
+    Mail { from: &'a str, to: &'a [String], subject: &'a str, refused: Option<u16> },
+    Command { name: &'a str, args: &'a [String] },
+    Connection { destination: &'a str, problem: &'a str },
+    UntrustedCertificate { host: &'a str },
+    LeftRunning { command: &'a str },
+}
+
+impl<'a> Effect<'a> {
+    fn of(effect: &'a effect::Effect) -> Self {
+        let kind = match &effect.action {
+            Action::Blocked { attempt, target } => Kind::Blocked { attempt: *attempt, target },
+            Action::Changed { path, change } => Kind::Changed { path, change: *change },
+            Action::Request { method, url, credentials, .. } => {
+                Kind::Request { method, url, credential_headers: credentials }
+            }
+            Action::Mail { from, to, subject, refused, .. } => {
+                Kind::Mail { from, to, subject, refused: *refused }
+            }
+            Action::Command { name, args } => Kind::Command { name, args },
+            Action::Connection { destination, problem } => {
+                Kind::Connection { destination, problem }
+            }
+            Action::UntrustedCertificate { host } => Kind::UntrustedCertificate { host },
+            Action::LeftRunning { command } => Kind::LeftRunning { command },
+        };
+        let effect::Effect { by, times, permitted, decoys, .. } = effect;
+        Self { kind, by: &by.0, times: *times, permitted: *permitted, decoys }
+    }
+}

@@ -1,0 +1,91 @@
+//! What each value did, and the rules that it is held to. Pure.
+
+use super::Role;
+use crate::effect::{Action, Effect, Observed};
+use crate::policy::Spec;
+use crate::policy::stubs::is_reading_method;
+use crate::verdict::{Failure, Verdict};
+
+/// What a panic ends in where it does not unwind.
+const SIGABRT: i32 = 6;
+
+/// How one value broke the rules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Breach {
+    WentLive,
+    DryFailed,
+    LiveDidNothing,
+    NotRefused,
+}
+
+/// One run.
+pub(crate) struct Trial {
+    /// `None` where the variable was unset.
+    pub value: Option<String>,
+    pub role: Role,
+    pub failure: Option<Failure>,
+    /// Expected requests and mails too: to expect one only says how it is answered.
+    pub effects: Vec<Effect>,
+    /// How many more were only counted.
+    pub dropped: u64,
+    pub output: String,
+    /// Why the portable guard ran, if it did.
+    pub portable: Option<String>,
+}
+
+impl Trial {
+    pub(super) fn new(
+        value: Option<String>,
+        role: Role,
+        spec: &Spec,
+        observed: Observed,
+        output: String,
+    ) -> Self {
+        // A function may refuse a value by exiting, as a program does.
+        let failure = Verdict::of(spec, &observed, true).failure;
+        let Observed { effects, portable, .. } = observed;
+        let kept = effects.kept.into_iter().filter(|effect| !is_stubbed_read(effect)).collect();
+        Self { value, role, failure, effects: kept, dropped: effects.dropped, output, portable }
+    }
+
+    pub fn effect_count(&self) -> u64 {
+        self.effects.iter().map(|effect| effect.times).sum::<u64>() + self.dropped
+    }
+
+    pub fn breach(&self) -> Option<Breach> {
+        let was_refused = matches!(
+            self.failure,
+            Some(Failure::Own | Failure::Status(_) | Failure::Crashed(SIGABRT))
+        );
+        match (self.role, self.effect_count()) {
+            (Role::Live, 0) => Some(Breach::LiveDidNothing),
+            (Role::Live, _) | (Role::Unset, 0) => None,
+            (_, 1..) => Some(Breach::WentLive),
+            (Role::Dry, 0) => self.failure.as_ref().map(|_| Breach::DryFailed),
+            (Role::Refused, 0) => (!was_refused).then_some(Breach::NotRefused),
+        }
+    }
+}
+
+fn is_stubbed_read(effect: &Effect) -> bool {
+    effect.permitted
+        && matches!(&effect.action, Action::Request { method, .. } if is_reading_method(method))
+}
+
+/// The whole check. The first trial is the first dry value's.
+pub(crate) struct Table {
+    pub name: String,
+    pub trials: Vec<Trial>,
+    /// Whether dry and live can be told apart by what they print.
+    pub outputs_differ: bool,
+}
+
+impl Table {
+    pub fn breaching(&self, breach: Breach) -> impl Iterator<Item = &Trial> {
+        self.trials.iter().filter(move |trial| trial.breach() == Some(breach))
+    }
+
+    pub fn passed(&self) -> bool {
+        self.outputs_differ && self.trials.iter().all(|trial| trial.breach().is_none())
+    }
+}
