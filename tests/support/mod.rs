@@ -5,6 +5,7 @@
 //! `tests/subjects/`, which are `test = false` in Cargo.toml because many of their tests must fail.
 #![allow(dead_code)]
 
+pub mod book;
 #[cfg(target_os = "linux")]
 pub mod network;
 

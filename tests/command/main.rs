@@ -1,0 +1,22 @@
+//! `dry-test run`, `blocks` and `doctor`, and bad usage of every subcommand.
+#![cfg(target_os = "linux")]
+
+mod blocks;
+mod doctor;
+mod hints;
+mod json;
+mod run;
+#[path = "../support/mod.rs"]
+mod support;
+mod usage;
+
+use std::process::Command;
+
+use support::Lab;
+
+/// `dry-test run` on a shell script.
+fn guarded(lab: &Lab, options: &[&str], script: &str) -> Command {
+    let mut command = lab.dry_test(&["run"]);
+    command.args(options).args(["--", "sh", "-c", script]);
+    command
+}

@@ -1,0 +1,91 @@
+//! Projects that depend on the crate, under cargo test and nextest.
+
+use rstest::rstest;
+
+use crate::project::{attempts_by, main_of, test_of};
+use crate::scene::{KEY_VARIABLE, Scene, lists_credentials};
+use crate::support::has_programs;
+
+const NEXTEST: &str = "nextest run --success-output=immediate";
+
+fn is_available(runner: &str) -> bool {
+    runner != NEXTEST || has_programs(&["cargo-nextest"])
+}
+
+#[rstest]
+#[case("macro-cargo", "test")]
+#[case("macro-nextest", NEXTEST)]
+fn the_macro_seals_its_own_binary_alone(#[case] name: &str, #[case] runner: &str) {
+    if !is_available(runner) {
+        return;
+    }
+    let scene = Scene::with_credentials();
+    scene.package_with_dry_test(name, "dev-dependencies");
+    let sealed = include_str!("../../book/examples/seal/sealed.rs").to_owned() + &test_of("inside");
+    scene.lab.write("package/tests/sealed.rs", &sealed);
+    scene.lab.write("package/tests/open.rs", &test_of("outside"));
+    let ran = scene.cargo(runner);
+    scene.all_missed(ran.has_status(0).says("has_no_billing_key"), "inside");
+    scene.all_reached(&ran, "outside");
+    lists_credentials(&ran);
+}
+
+#[test]
+fn a_real_program_is_never_sealed_whatever_it_links() {
+    let scene = Scene::with_credentials();
+    scene.package_with_dry_test("shipped", "dependencies");
+    let tests = "dry_test::seal!();\n#[dry_test::dry_test] fn guarded() {}\n";
+    let links = "#[used] static LINKED: fn() -> dry_test::Dry = dry_test::Dry::current;\n";
+    scene.lab.write("package/src/main.rs", &(main_of("program") + tests + links));
+    let starts_it = "#[test] fn starts_it() { \
+        assert!(std::process::Command::new(env!(\"CARGO_BIN_EXE_shipped\")).status().unwrap().success()) }";
+    scene.lab.write("package/tests/starts.rs", starts_it);
+    scene.all_reached(scene.cargo("test --test starts").passed(), "program");
+    scene.all_reached(scene.cargo("run").has_status(0), "program");
+    scene.init().has_status(0);
+    scene.all_reached(scene.cargo("run").has_status(0), "program");
+}
+
+#[rstest]
+#[case("under-runner", true, "cargo", "test")]
+#[case("under-runner-nextest", true, "cargo", NEXTEST)]
+#[case("under-seal", false, "dry-test", "seal -- cargo test")]
+#[case(
+    "under-seal-nextest",
+    false,
+    "dry-test",
+    "seal -- cargo nextest run --success-output=immediate"
+)]
+#[case("under-both", true, "dry-test", "seal -- cargo test")]
+fn guarded_tests_work_unchanged_inside_a_seal(
+    #[case] name: &str,
+    #[case] has_runner: bool,
+    #[case] program: &str,
+    #[case] args: &str,
+) {
+    if args.contains("nextest") && !is_available(NEXTEST) {
+        return;
+    }
+    let scene = Scene::with_credentials();
+    scene.package_with_dry_test(name, "dev-dependencies");
+    let guarded = format!(
+        "use dry_test::dry_test;\n\
+         #[dry_test] fn clean() {{}}\n\
+         #[dry_test] fn granted() {{ assert!(std::env::var_os({KEY_VARIABLE:?}).is_some()) }}\n\
+         #[dry_test] fn leaks() {{ {} }}\n",
+        attempts_by("leaks")
+    );
+    scene.lab.write("package/tests/mixed.rs", &(guarded + &test_of("plain")));
+    scene.configure(&format!("[[grant]]\ntests = 'granted'\nreason = 'r'\nenv = '{KEY_VARIABLE}'"));
+    if has_runner {
+        scene.init().has_status(0);
+    }
+    scene.cargo("test --no-run --test mixed").has_status(0);
+    let ran = scene.run(&mut scene.tool(program, &format!("{args} --no-fail-fast --test mixed")));
+    assert_ne!(ran.status, Some(0));
+    ran.says("3 passed")
+        .says("1 failed")
+        .says("leaks passed its assertions but had 3 side effects");
+    scene.all_missed(&ran, "leaks");
+    scene.all_missed(&ran, "plain");
+}

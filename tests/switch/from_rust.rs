@@ -1,0 +1,52 @@
+//! `Switch`, in guarded and in sealed tests.
+
+use rstest::rstest;
+
+use crate::support::{Lab, Ran, run, subject};
+
+fn ran(test: &str) -> Ran {
+    let lab = Lab::new();
+    lab.write("package/site/ledger", "as it was");
+    lab.write("package/stubs.toml", "[[http]]\nstub = 'GET /'");
+    let ran = run(&mut lab.test("switch_checks", test));
+    assert!(!lab.path("package/outbox").exists());
+    assert_eq!(lab.read("package/site/ledger"), "as it was");
+    ran
+}
+
+#[rstest]
+#[case("sound::the_switch_is_sound")]
+#[case("a_report_names_the_values_and_leaves_the_test_no_effects")]
+#[case("every_run_starts_afresh_with_the_options")]
+#[case("a_function_declares_its_own_stubs")]
+#[case("a_program")]
+fn passes(#[case] test: &str) {
+    ran(test).passed();
+}
+
+#[rstest]
+#[case("broken_from_a_plain_test", r#"went live: "dry", "DRY", "Dry", " dry""#)]
+#[case("broken_from_a_guarded_test", r#"went live: "dry", "DRY", "Dry", " dry""#)]
+#[case("a_hang_is_no_refusal", "was not refused: \"nil\"\n")]
+#[case("without_a_live_value", "needs a dry value and a live value")]
+fn fails(#[case] test: &str, #[case] cause: &str) {
+    ran(test).failed().says(cause);
+}
+
+#[test]
+fn it_works_inside_another_programs_seal() {
+    let lab = Lab::new();
+    let sealed = |test| run(lab.dry_test(&["seal", "--"]).arg(subject("switch_checks")).arg(test));
+    sealed("the_switch_is_sound").passed();
+    sealed("broken_from_a_plain_test").has_status(3).says("went live");
+}
+
+#[test]
+fn a_binary_without_a_supervisor_is_told_what_to_add() {
+    let lab = Lab::new();
+    let mut under_runner = lab.dry_test(&["seal-test-binary", "--"]);
+    under_runner.arg(subject("unsealed")).arg("checks_a_switch");
+    for mut command in [lab.test("unsealed", "checks_a_switch"), under_runner] {
+        run(&mut command).failed().says("add `dry_test::seal!();`");
+    }
+}
