@@ -102,11 +102,14 @@ impl Received {
 }
 
 fn teach_header(redactor: &Redactor, name: &str, value: &str) {
-    redactor.learn(value);
+    // Not `learn`, or `X-Auth-Required: true` would hide every `true`.
+    redactor.withhold(name, value);
     if name == "cookie" {
         let values = value.split(';').filter_map(|cookie| Some(cookie.split_once('=')?.1));
         values.for_each(|value| redactor.withhold(name, value));
-    } else if let Some((scheme, token)) = value.split_once(' ') {
+    } else if name.ends_with("authorization")
+        && let Some((scheme, token)) = value.split_once(' ')
+    {
         redactor.learn(token);
         if scheme.eq_ignore_ascii_case("basic")
             && let Ok(login) = STANDARD.decode(token)

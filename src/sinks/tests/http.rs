@@ -207,14 +207,14 @@ fn the_sink_is_a_proxy() {
 #[test]
 fn the_secrets_of_a_request_are_hidden_from_then_on() {
     let sinks = sinks_with("");
-    let headers = "authorization: Basic YW5uOmh1bnRlcjIy\r\ncookie: a=1; sid=cookie-value\r\n";
+    let headers = "authorization: Basic YW5uOmh1bnRlcjIy\r\ncookie: a=1; sid=cookie-value\r\nx-auth: true\r\n";
     sinks.exchange(
         80,
         request("POST /a?api_key=in-query", headers, br#"{"a":{"token":"in-json"}}"#),
     );
     assert_eq!(sinks.outcome(), ["POST http://api.test/a?api_key=<redacted>"]);
-    let shown = sinks.redactor.text("ann hunter22 cookie-value in-query in-json");
-    assert_eq!(shown, format!("ann{}", " <redacted>".repeat(4)));
+    let shown = sinks.redactor.text("true ann hunter22 cookie-value in-query in-json");
+    assert_eq!(shown, format!("true ann{}", " <redacted>".repeat(4)));
 }
 
 fn sinks_with_a_closure() -> Sinks {
