@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::lock;
 use crate::wire::sinks::{Arrival, Selection, SinkReply};
 
-/// Past this many bytes, arrivals are still judged and recorded, but not kept.
-const MOST_KEPT: usize = 256 << 20;
+/// Past either limit, arrivals are still judged and recorded, but not kept.
+const MOST_BYTES: usize = 256 << 20;
+const MOST_ARRIVALS: usize = 50_000;
 
 #[derive(Default)]
 pub(super) struct History {
@@ -20,6 +21,7 @@ struct Kept {
     /// Each with the rule that took it.
     arrivals: Vec<(Arrival, Option<usize>)>,
     size: usize,
+    has_overflowed: bool,
     is_closed: bool,
 }
 
@@ -27,7 +29,8 @@ impl History {
     pub fn add(&self, arrival: Arrival, rule: Option<usize>) {
         let mut kept = lock(&self.kept);
         kept.size = kept.size.saturating_add(size_of_arrival(&arrival));
-        if kept.size <= MOST_KEPT {
+        kept.has_overflowed |= kept.size > MOST_BYTES || kept.arrivals.len() >= MOST_ARRIVALS;
+        if !kept.has_overflowed {
             kept.arrivals.push((arrival, rule));
         } else {
             // No list will be given any more.
@@ -43,11 +46,13 @@ impl History {
             let new = kept.arrivals.iter().skip(looked_at);
             listed.extend(new.filter(|(a, rule)| selects(among, a, *rule)).map(|(a, _)| a.clone()));
             looked_at = kept.arrivals.len();
-            listed.len() < count && kept.size <= MOST_KEPT && !kept.is_closed
+            listed.len() < count && !kept.has_overflowed && !kept.is_closed
         });
-        if waited.unwrap_or_else(PoisonError::into_inner).0.size > MOST_KEPT {
-            let most = MOST_KEPT >> 20;
-            return SinkReply::Failed(format!("over {most} MB arrived, which is too much to list"));
+        if waited.unwrap_or_else(PoisonError::into_inner).0.has_overflowed {
+            let most = MOST_BYTES >> 20;
+            return SinkReply::Failed(format!(
+                "over {MOST_ARRIVALS} messages or {most} MB arrived, which is too much to list"
+            ));
         }
         SinkReply::Seen(listed)
     }

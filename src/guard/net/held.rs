@@ -74,14 +74,17 @@ impl Held {
 
     /// Whether a UDP socket of the test receives what is sent to this local address.
     pub fn receives(&self, destination: SocketAddr) -> bool {
-        let mut bound = self
-            .copies
-            .values()
-            .filter(|copy| copy.transport == Transport::Udp)
-            .filter_map(Copy::local_address);
-        bound.any(|local| {
-            local.port() == destination.port()
-                && (local.ip().is_unspecified() || local.ip().to_canonical() == destination.ip())
+        self.copies.values().filter(|copy| copy.transport == Transport::Udp).any(|copy| {
+            let Some(local) =
+                copy.local_address().filter(|local| local.port() == destination.port())
+            else {
+                return false;
+            };
+            let takes_both =
+                || local.is_ipv6() && rustix::net::sockopt::ipv6_v6only(&copy.socket) == Ok(false);
+            local.ip().to_canonical() == destination.ip()
+                || (local.ip().is_unspecified()
+                    && (local.is_ipv4() == destination.is_ipv4() || takes_both()))
         })
     }
 
