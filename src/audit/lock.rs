@@ -6,7 +6,8 @@ use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
 use super::error::{Error, Result};
-use crate::policy::Source;
+use crate::policy::paths::real;
+use crate::policy::{Address, Location, Source};
 
 /// A turn at a source, until it is dropped. Each lock is its own holder, also within a process:
 /// asking for an exclusive one while holding a shared one waits for ever. Take several in order of
@@ -36,8 +37,7 @@ impl Lock {
         lock: impl Fn(&File) -> io::Result<()>,
     ) -> io::Result<Self> {
         fs::create_dir_all(dir)?;
-        // A source's name may hold anything, so it does not go into a path.
-        let stem = blake3::hash(source.name().as_bytes()).to_hex();
+        let stem = blake3::hash(&identity(source)).to_hex();
         let path = dir.join(format!("{}.{purpose}", &stem[..16]));
         let file =
             File::options().read(true).write(true).create(true).truncate(false).open(path)?;
@@ -47,6 +47,18 @@ impl Lock {
             }
         }
         Ok(Self(file))
+    }
+}
+
+/// Packages that share a target folder may give one name to two sources, or two names to one.
+fn identity(source: &Source) -> Vec<u8> {
+    match source.location() {
+        Location::Folder(path) | Location::Sqlite(path) => {
+            real(path).into_os_string().into_encoded_bytes()
+        }
+        Location::Server(_, Address::Variable(text) | Address::Literal(text)) => {
+            text.clone().into()
+        }
     }
 }
 

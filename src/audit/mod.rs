@@ -40,7 +40,7 @@ mod tests;
 
 pub use error::{Error, ErrorKind};
 pub(crate) use lock::Lock;
-pub(crate) use run::{Audit, Options, Progress, stage};
+pub(crate) use run::{Audit, Options, stage};
 pub use snapshot::Snapshot;
 use snapshot::{Job, Recording};
 

@@ -1,14 +1,14 @@
 //! The audit of the configured sources, as the supervisor runs it outside the seal.
 
 use std::collections::HashMap;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::error::{Error, ErrorKind, Result};
 use super::lock::Presence;
 use super::rows::Detail;
 use super::{Job, Snapshot};
-use crate::effect::Audited;
+use crate::effect::audit::{Audited, OnProgress};
 use crate::policy::{Location, Source};
 
 /// How many rows of each table a report lists.
@@ -18,23 +18,15 @@ const LISTED_ROWS: usize = 10;
 pub(crate) struct Options {
     /// The real environment.
     pub env: HashMap<String, String>,
-    /// A private folder. Snapshots go into subfolders, which are removed on drop.
+    /// Inside a private folder. Snapshots go into subfolders, which are removed on drop.
     pub store: PathBuf,
     /// Where audits find out that they overlap. `None` under `Lock::exclusive`, where the blame is
     /// not shared whatever else runs.
     pub locks: Option<PathBuf>,
     /// Keeps values in the findings of every source, not only of those that ask for it.
     pub show_values: bool,
-    pub progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
-}
-
-/// How far one pass over one source has come.
-#[derive(Clone, Debug)]
-pub(crate) struct Progress {
-    pub source: String,
-    /// In the source's own unit: entries, pages, chunks or rows.
-    pub done: u64,
-    pub total: Option<u64>,
+    /// For the first pass. It is dropped when that ends.
+    pub progress: Option<OnProgress>,
 }
 
 /// The first snapshots, waiting to be compared.
@@ -55,10 +47,10 @@ impl Audit {
         sources.iter().map(watch).collect::<Result<_>>().map(Self)
     }
 
-    pub fn finish(self) -> Result<Vec<Audited>> {
+    pub fn finish(self, progress: Option<OnProgress>) -> Result<Vec<Audited>> {
         let finish = |watched: Watched| {
             let name = watched.source.name().to_owned();
-            watched.finish().map_err(|error| error.of_source(&name))
+            watched.finish(progress.clone()).map_err(|error| error.of_source(&name))
         };
         self.0.into_iter().map(finish).collect()
     }
@@ -69,16 +61,12 @@ impl Watched {
         let announce = |dir: &Path| Presence::announce(source, dir).map_err(Error::at(dir));
         let presence = options.locks.as_deref().map(announce).transpose()?;
 
+        fs::create_dir_all(&options.store).map_err(Error::at(&options.store))?;
         let mut job = Job::new(&options.store)?;
         job.left_out = source.left_out().to_vec();
         job.own_folders.extend(options.locks.iter().chain([&options.store]).cloned());
-        if let Some(progress) = options.progress.clone() {
-            let name = source.name().to_owned();
-            job.progress = Box::new(move |done, total| {
-                progress(Progress { source: name.clone(), done, total })
-            });
-        }
-        let snapshot = match source.location() {
+        job.progress = about(source, options.progress.clone());
+        let mut snapshot = match source.location() {
             Location::Folder(path) => Snapshot::of_folder(path, job),
             Location::Sqlite(path) => Snapshot::of_sqlite(path, job),
             Location::Server(engine, _) => source
@@ -86,12 +74,14 @@ impl Watched {
                 .map_err(|problem| Error::new(ErrorKind::Configuration, problem))
                 .and_then(|url| Snapshot::of_server(*engine, url, job)),
         }?;
+        snapshot.job.progress = None;
         let values = options.show_values || source.shows_values();
         let detail = Detail { rows_per_table: LISTED_ROWS, values };
         Ok(Self { source: source.clone(), snapshot, presence, detail })
     }
 
-    fn finish(self) -> Result<Audited> {
+    fn finish(mut self, progress: Option<OnProgress>) -> Result<Audited> {
+        self.snapshot.job.progress = about(&self.source, progress);
         let diff = self.snapshot.compare(self.detail)?;
         Ok(Audited {
             name: self.source.name().to_owned(),
@@ -100,6 +90,10 @@ impl Watched {
             diff,
         })
     }
+}
+
+fn about(source: &Source, progress: Option<OnProgress>) -> Option<(String, OnProgress)> {
+    Some((source.name().to_owned(), progress?))
 }
 
 /// Writes a consistent copy of a SQLite source to `to`, which must not exist.

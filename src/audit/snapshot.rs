@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::error::{Error, ErrorKind, Result};
 use super::folder::Folder;
 use super::rows::Detail;
-use crate::effect::audit::Diff;
+use crate::effect::audit::{Diff, OnProgress, Progress};
 use crate::policy::{Engine, ServerUrl};
 
 /// A folder or database as it was at one moment.
@@ -16,7 +16,7 @@ use crate::policy::{Engine, ServerUrl};
 /// It is kept in the temp folder, private to the user, and removed on drop.
 pub struct Snapshot {
     recording: Box<dyn Recording>,
-    job: Job,
+    pub(super) job: Job,
 }
 
 /// What an engine keeps of a source.
@@ -29,9 +29,13 @@ pub(super) trait Recording: Send {
 pub(super) struct Job {
     pub store: TempDir,
     pub left_out: Vec<String>,
+    /// Whether it may be running under a guard.
+    #[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
+    pub in_test: bool,
     /// Where the audit itself writes.
     pub own_folders: Vec<PathBuf>,
-    pub progress: Box<dyn Fn(u64, Option<u64>) + Send + Sync>,
+    /// The source's name, and whom to tell.
+    pub progress: Option<(String, OnProgress)>,
 }
 
 impl Job {
@@ -43,24 +47,33 @@ impl Job {
             Error::new(ErrorKind::Other, error).within("making a folder for the snapshot")
         })?;
         let own_folders = vec![store.path().to_owned()];
-        Ok(Self { store, left_out: Vec::new(), own_folders, progress: Box::new(|_, _| {}) })
+        Ok(Self { store, left_out: Vec::new(), in_test: false, own_folders, progress: None })
+    }
+
+    fn for_test() -> Result<Self> {
+        Ok(Self { in_test: true, ..Self::new(&env::temp_dir())? })
     }
 
     pub fn report(&self, done: u64, total: Option<u64>) {
-        (self.progress)(done, total);
+        if let Some((source, tell)) = &self.progress {
+            tell(Progress { source: source.clone(), done, total });
+        }
     }
 }
 
 impl Snapshot {
     /// Records every entry under a folder: its content, mode, owner and time.
+    ///
+    /// Reading a file drops the POSIX locks that this process has on it, so close your own
+    /// connections to any SQLite database in the folder first.
     pub fn folder(path: impl AsRef<Path>) -> Result<Self> {
-        Self::of_folder(path.as_ref(), Job::new(&env::temp_dir())?)
+        Self::of_folder(path.as_ref(), Job::for_test()?)
     }
 
     /// Records a SQLite database, with what is still in its write-ahead log.
     #[cfg(feature = "sqlite")]
     pub fn sqlite(path: impl AsRef<Path>) -> Result<Self> {
-        Self::of_sqlite(path.as_ref(), Job::new(&env::temp_dir())?)
+        Self::of_sqlite(path.as_ref(), Job::for_test()?)
     }
 
     /// Records every schema of the PostgreSQL database at a `postgres://` URL.
@@ -117,7 +130,7 @@ impl Snapshot {
     fn of_url(engine: Engine, url: &str) -> Result<Self> {
         let url = ServerUrl::parse(engine, url)
             .map_err(|problem| Error::new(ErrorKind::Configuration, problem))?;
-        Self::of_server(engine, url, Job::new(&env::temp_dir())?)
+        Self::of_server(engine, url, Job::for_test()?)
     }
 }
 
@@ -128,7 +141,9 @@ impl fmt::Debug for Snapshot {
 }
 
 #[cfg(feature = "sqlite")]
-pub(super) use super::sqlite::copy as copy_sqlite;
+pub(super) fn copy_sqlite(from: &Path, to: &Path) -> Result<()> {
+    super::sqlite::copy(from, to, false)
+}
 
 #[cfg(not(feature = "sqlite"))]
 pub(super) fn copy_sqlite(_: &Path, _: &Path) -> Result<()> {

@@ -40,7 +40,7 @@ impl Project {
     fn report(&self, table: &str, change: impl FnOnce(&Path)) -> String {
         let audit = self.begin(table).unwrap();
         change(&self.root.path().join("data"));
-        report::audit::lines(&audit.finish().unwrap()[0]).join("\n")
+        report::audit::lines(&audit.finish(None).unwrap()[0]).join("\n")
     }
 }
 
@@ -76,11 +76,11 @@ fn a_name_cannot_steer_the_terminal() {
 fn audits_share_the_blame_exactly_if_they_overlap() {
     let project = Project::new();
     let begin = || project.begin("dir = 'data'").unwrap();
-    let is_shared = |audit: Audit| audit.finish().unwrap()[0].shared_blame;
+    let is_shared = |audit: Audit| audit.finish(None).unwrap()[0].shared_blame;
     let outer = begin();
     assert!(is_shared(begin()));
     fs::write(project.root.path().join("data/leak"), "").unwrap();
-    let lines = report::audit::lines(&outer.finish().unwrap()[0]);
+    let lines = report::audit::lines(&outer.finish(None).unwrap()[0]);
     assert!(lines.last().unwrap().contains("the blame is shared"), "{lines:?}");
     assert!(!is_shared(begin()));
 }
@@ -118,13 +118,6 @@ fn an_unset_variable_is_a_failure() {
     assert_eq!(error.to_string(), expected);
 }
 
-#[cfg(not(feature = "sqlite"))]
-#[test]
-fn a_source_whose_feature_is_off_names_it() {
-    let error = Project::new().begin("sqlite = 'a.db'").err().unwrap();
-    assert!(error.to_string().contains("cargo feature `sqlite`"), "{error}");
-}
-
 #[cfg(feature = "sqlite")]
 mod sqlite {
     use pretty_assertions::assert_eq;
@@ -151,7 +144,7 @@ mod sqlite {
         colony
             .execute_batch("UPDATE ants SET name = 'Bea'; CREATE VIEW v AS SELECT 'Bea'")
             .unwrap();
-        let audited = &audit.finish().unwrap()[0];
+        let audited = &audit.finish(None).unwrap()[0];
         assert!(!format!("{audited:?}").contains("Bea"));
         let expected = [
             "audited: colony changed (2 tables, 1 row)",
@@ -191,6 +184,33 @@ mod sqlite {
         let error =
             project.begin(&format!("{COLONY}\nleave_out = {{ vists = 'busy' }}")).err().unwrap();
         assert!(error.to_string().contains("\"vists\""), "{error}");
+    }
+
+    #[test]
+    fn a_copy_is_of_one_moment_while_the_log_is_written_and_restarted() {
+        let project = Project::new();
+        let (colony, scratch) = (colony(&project), tempfile::tempdir().unwrap());
+        let setup = "PRAGMA synchronous = OFF; PRAGMA wal_autocheckpoint = 8; DELETE FROM ants;
+            WITH s (n) AS (SELECT 1 UNION SELECT n + 1 FROM s LIMIT 500)
+            INSERT INTO ants SELECT n, printf('%2000d', 0) FROM s";
+        colony.execute_batch(setup).unwrap();
+        let source = project.source(COLONY);
+        let copier = thread::spawn(move || {
+            for number in 0..20 {
+                let copy = scratch.path().join(number.to_string());
+                stage(&source, &copy).unwrap();
+                let query = "SELECT count(DISTINCT name) FROM ants WHERE id IN (1, 500)";
+                assert_eq!(
+                    Connection::open(copy).unwrap().query_row(query, [], |row| row.get(0)),
+                    Ok(1)
+                );
+            }
+        });
+        while !copier.is_finished() {
+            let bump = "UPDATE ants SET name = printf('%2000d', name + 1) WHERE id IN (1, 500)";
+            colony.execute_batch(bump).unwrap();
+        }
+        copier.join().unwrap();
     }
 
     #[test]

@@ -1,13 +1,12 @@
 //! `dry-test audit`.
 
-use std::process::Command;
+use std::io;
+use std::process::{Command, ExitStatus};
 
 use clap::Args;
 
 use super::{Program, STATUS_COMMAND_FAILED};
-use crate::audit::{Audit, Options};
 use crate::policy::CONFIG_FILE;
-use crate::report;
 use crate::supervisor::{AUDITED_VARIABLE, Run, STATUS_EFFECTS};
 
 #[derive(Args)]
@@ -37,17 +36,25 @@ fn around_program(
         .as_ref()
         .filter(|_| !sources.is_empty())
         .ok_or(format!("no {CONFIG_FILE} here or above has an [[audit]]"))?;
-    let audit =
-        Audit::begin(sources, &Options { show_values: *show_values, ..run.audit_options() })
-            .map_err(|error| error.to_string())?;
+    let audit = run.begin_audit(*show_values)?;
     let status =
-        Command::new(&words[0]).args(&words[1..]).env(AUDITED_VARIABLE, config_file).status();
-    let audits = audit.finish().map_err(|error| error.to_string())?;
-    audits.iter().flat_map(report::audit::lines).for_each(|line| eprintln!("{line}"));
+        wait_for(Command::new(&words[0]).args(&words[1..]).env(AUDITED_VARIABLE, config_file));
+    let is_unchanged = run.finish_audit(audit)?;
     let status = status.map_err(|error| format!("cannot run {:?}: {error}", words[0]))?;
-    Ok(match (audits.iter().all(|audited| audited.is_unchanged()), status.success()) {
+    Ok(match (is_unchanged, status.success()) {
         (false, _) => STATUS_EFFECTS,
         (true, false) => STATUS_COMMAND_FAILED,
         (true, true) => 0,
     })
+}
+
+/// A signal ends the program and not the audit: an interrupted run may have leaked the most.
+fn wait_for(command: &mut Command) -> io::Result<ExitStatus> {
+    let mut program = command.spawn()?;
+    #[cfg(target_os = "linux")]
+    crate::sys::forward_signals_to(Some(rustix::process::Pid::from_child(&program)));
+    let status = program.wait();
+    #[cfg(target_os = "linux")]
+    crate::sys::forward_signals_to(None);
+    status
 }

@@ -1,6 +1,7 @@
 //! What an audit found, as plain data.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,7 @@ pub(crate) struct Audited {
     pub name: String,
     /// What `leave_out` kept from being compared.
     pub left_out: Vec<String>,
-    /// Whether another process audited it at the same time, so that its tests may be the cause.
+    /// Whether other tests ran at the same time, and may be the cause.
     pub shared_blame: bool,
     pub diff: Diff,
 }
@@ -20,6 +21,17 @@ impl Audited {
         self.diff.is_unchanged()
     }
 }
+
+/// How far one pass over one source has come.
+#[derive(Clone, Debug)]
+pub(crate) struct Progress {
+    pub source: String,
+    /// In the source's own unit: entries, pages, chunks or rows.
+    pub done: u64,
+    pub total: Option<u64>,
+}
+
+pub(crate) type OnProgress = Arc<dyn Fn(Progress) + Send + Sync>;
 
 /// How a source differs from an earlier snapshot of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -66,6 +66,9 @@ impl Config {
         let at = |offset: usize, message: &str| {
             let line = text.as_bytes()[..offset].iter().filter(|&&byte| byte == b'\n').count();
             let source = text.lines().nth(line).unwrap_or_default().trim();
+            // The mistake may be a password.
+            let source =
+                if source.contains("://") || source.contains("password") { "..." } else { source };
             format!("{}:{}: {message}\n  | {source}", file.display(), line + 1)
         };
         let document: Document = toml::from_str(text)

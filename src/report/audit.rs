@@ -20,7 +20,7 @@ pub(crate) fn lines(audited: &Audited) -> Vec<String> {
     let mut lines = vec![format!("audited: {} {} ({scope})", audited.name, state(&audited.diff))];
     lines.extend(changes(&audited.diff));
     if audited.shared_blame && !audited.is_unchanged() {
-        lines.push("  the blame is shared: another process's tests ran at the same time".into());
+        lines.push("  the blame is shared: other tests ran at the same time".into());
     }
     lines.iter().map(|line| escape_controls(line)).collect()
 }

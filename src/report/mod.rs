@@ -5,6 +5,7 @@ mod hints;
 #[cfg(feature = "cli")]
 pub(crate) mod json;
 mod palette;
+mod progress;
 mod rows;
 mod switch;
 mod table;
@@ -13,6 +14,7 @@ mod verdict;
 
 pub(crate) use hints::Audience;
 pub(crate) use palette::Palette;
+pub(crate) use progress::with_progress;
 pub(crate) use rows::one_line;
 pub(crate) use switch::switch;
 #[cfg(feature = "cli")]

@@ -1,5 +1,6 @@
 //! Keeps real secrets out of everything that is printed or saved, and traces fake ones.
 
+mod audited;
 mod decoys;
 mod names;
 mod needles;

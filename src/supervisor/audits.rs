@@ -5,24 +5,51 @@ use std::path::PathBuf;
 use super::run::Run;
 use crate::audit::{Audit, Lock, Options};
 use crate::effect::Audited;
+use crate::effect::audit::OnProgress;
 use crate::policy::paths::{real, within};
 use crate::policy::{Endpoint, Granted, Source};
+use crate::report;
 
 /// Names the `dry-test.toml` whose sources an outer process audits already.
 pub(crate) const AUDITED_VARIABLE: &str = "DRY_TEST_AUDITED";
 
 impl Run {
-    pub(crate) fn audit_options(&self) -> Options {
+    fn audit_options(&self) -> Options {
+        let variables = self.environment.iter();
         Options {
-            env: self
-                .environment
-                .iter()
+            env: variables
                 .map(|(name, value)| (name.to_owned(), value.to_string_lossy().into_owned()))
                 .collect(),
             store: self.folder.snapshots(),
-            locks: Some(self.lock_folder()),
             ..Options::default()
         }
+    }
+
+    /// Of every source.
+    pub(crate) fn begin_audit(&self, show_values: bool) -> Result<Audit, String> {
+        let locks = Some(self.lock_folder());
+        let begin = |progress| {
+            Audit::begin(
+                &self.config.sources,
+                &Options { locks, show_values, progress, ..self.audit_options() },
+            )
+        };
+        report::with_progress(begin).map_err(|error| error.to_string())
+    }
+
+    /// Prints what it finds, and says whether every source is unchanged.
+    pub(crate) fn finish_audit(&self, audit: Audit) -> Result<bool, String> {
+        let audits = report::with_progress(|progress| self.findings(audit, progress))?;
+        audits.iter().flat_map(report::audit::lines).for_each(|line| eprintln!("{line}"));
+        Ok(audits.iter().all(Audited::is_unchanged))
+    }
+
+    fn findings(&self, audit: Audit, progress: Option<OnProgress>) -> Result<Vec<Audited>, String> {
+        let mut audits = audit.finish(progress).map_err(|error| error.to_string())?;
+        for audited in audits.iter_mut().filter(|audited| !audited.is_unchanged()) {
+            self.redactor().diff(&mut audited.diff);
+        }
+        Ok(audits)
     }
 
     fn lock_folder(&self) -> PathBuf {
@@ -41,7 +68,8 @@ impl Run {
         let is_same = |open: &Endpoint, own: &Endpoint| match (open, own) {
             // One host has many names.
             (Endpoint::Tcp { port: open, .. }, Endpoint::Tcp { port: own, .. }) => open == own,
-            _ => open == own,
+            (Endpoint::Unix(open), Endpoint::Unix(own)) => *open == real(own),
+            _ => false,
         };
         (!granted.write.is_empty() && source.path().map(real).is_some_and(overlaps))
             || (!granted.connect.is_empty()
@@ -80,13 +108,12 @@ impl RunAudit {
             .map_err(|error| error.to_string())?;
         let is_needed = !run.config.sources.is_empty()
             && run.environment.path(AUDITED_VARIABLE) != run.config.file;
-        let audit =
-            is_needed.then(|| Audit::begin(&run.config.sources, &run.audit_options())).transpose();
-        Ok(Self { audit: audit.map_err(|error| error.to_string())?, _turns })
+        Ok(Self { audit: is_needed.then(|| run.begin_audit(false)).transpose()?, _turns })
     }
 
-    pub fn finish(self) -> Result<Vec<Audited>, String> {
-        finish(self.audit)
+    /// Prints what it finds, and says whether every source is unchanged.
+    pub fn finish(self, run: &Run) -> Result<bool, String> {
+        self.audit.map_or(Ok(true), |audit| run.finish_audit(audit))
     }
 }
 
@@ -120,21 +147,16 @@ impl TestAudit {
             };
             _turns.push(take(source, &folder).map_err(|error| error.to_string())?);
         }
-        let audit = (!audited.is_empty())
-            .then(|| Audit::begin(&audited, &Options { locks: None, ..run.audit_options() }))
-            .transpose();
+        let audit =
+            (!audited.is_empty()).then(|| Audit::begin(&audited, &run.audit_options())).transpose();
         Ok(Self { audit: audit.map_err(|error| error.to_string())?, shared, _turns })
     }
 
-    pub fn finish(self) -> Result<Vec<Audited>, String> {
-        let mut audits = finish(self.audit)?;
+    pub fn finish(self, run: &Run) -> Result<Vec<Audited>, String> {
+        let mut audits = self.audit.map_or(Ok(Vec::new()), |audit| run.findings(audit, None))?;
         audits
             .iter_mut()
             .for_each(|audited| audited.shared_blame |= self.shared.contains(&audited.name));
         Ok(audits)
     }
-}
-
-fn finish(audit: Option<Audit>) -> Result<Vec<Audited>, String> {
-    audit.map_or(Ok(Vec::new()), Audit::finish).map_err(|error| error.to_string())
 }

@@ -149,7 +149,7 @@ impl Runner {
             outcome,
             effects,
             unmet,
-            audits: audit.finish()?,
+            audits: audit.finish(run)?,
             missed: Vec::new(),
             portable,
             kept: None,

@@ -91,13 +91,12 @@ fn supervise(
     let audit = if only_lists { RunAudit::default() } else { RunAudit::begin(run)? };
 
     let ended = watch(variables);
-    let audits = audit.finish();
-    audits.iter().flatten().flat_map(report::audit::lines).for_each(|line| eprintln!("{line}"));
+    let is_unchanged = audit.finish(run);
     let Ended { status, mut refusals } = ended?;
     refusals.kept.iter_mut().for_each(|effect| run.redactor().effect(effect));
     let is_clean = refusals.dropped == 0 && refusals.kept.iter().all(|effect| effect.permitted);
     if !only_lists || !is_clean {
         super::refusals::tell(run, sealing, &refusals);
     }
-    Ok((status, audits?.iter().all(|audited| audited.is_unchanged()) && is_clean))
+    Ok((status, is_unchanged? && is_clean))
 }

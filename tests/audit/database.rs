@@ -1,12 +1,12 @@
 //! A throwaway database on any engine.
-#![allow(dead_code, reason = "which parts are used depends on the features")]
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::{env, io, process, thread};
+use std::{env, process};
 
 use dry_test::audit::{Diff, Error, Snapshot};
 use tempfile::TempDir;
+
+use crate::support::skip;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Engine {
@@ -38,7 +38,7 @@ impl Connection {
 }
 
 impl Database {
-    /// `None`, with a notice, where the engine's feature or server is absent.
+    /// `None`, with a notice, where the engine's server is absent.
     pub fn create(engine: Engine, setup: &str) -> Option<Self> {
         let server = server(engine)?;
         let (folder, connection) = (tempfile::tempdir().unwrap(), Connection(Box::new(|_| {})));
@@ -79,8 +79,20 @@ impl Database {
             grants.replace("READER", &name)
         ));
         let (scheme, _) = self.server.split_once(':').unwrap();
-        let (_, address) = self.server.rsplit_once('@').unwrap();
-        format!("{scheme}://{name}:{password}@{address}/{name}")
+        format!("{scheme}://{name}:{password}@{}/{name}", self.address())
+    }
+
+    /// With the privileges that the book asks for.
+    pub fn read_only_login(&mut self) -> String {
+        self.reader(self.pick(
+            "",
+            "GRANT pg_read_all_data TO READER",
+            "GRANT SELECT, SHOW VIEW, TRIGGER ON READER.* TO READER",
+        ))
+    }
+
+    pub fn address(&self) -> &str {
+        self.server.rsplit_once('@').unwrap().1
     }
 
     pub fn snapshot(&self) -> Result<Snapshot, Error> {
@@ -114,18 +126,15 @@ impl Database {
     fn connect_to(&self, name: &str) -> Connection {
         let url = format!("{}/{name}", self.server);
         Connection(match self.engine {
-            #[cfg(feature = "sqlite")]
             Engine::Sqlite | Engine::SqliteWal => {
                 let connection = rusqlite::Connection::open(self.path()).unwrap();
                 connection.execute_batch("PRAGMA synchronous = OFF").unwrap();
                 Box::new(move |sql| connection.execute_batch(sql).unwrap())
             }
-            #[cfg(feature = "postgres")]
             Engine::Postgres => {
                 let mut client = postgres::Client::connect(&url, postgres::NoTls).unwrap();
                 Box::new(move |sql| client.batch_execute(sql).unwrap())
             }
-            #[cfg(feature = "mysql")]
             Engine::Mysql => {
                 use mysql::prelude::Queryable;
                 let mut connection =
@@ -139,8 +148,6 @@ impl Database {
                     }
                 })
             }
-            #[allow(unreachable_patterns)]
-            _ => unreachable!("no feature for {url}"),
         })
     }
 
@@ -164,14 +171,9 @@ impl Drop for Database {
 
 pub fn snapshot(engine: Engine, path: &Path, url: &str) -> Result<Snapshot, Error> {
     match engine {
-        #[cfg(feature = "sqlite")]
         Engine::Sqlite | Engine::SqliteWal => Snapshot::sqlite(path),
-        #[cfg(feature = "postgres")]
         Engine::Postgres => Snapshot::postgres(url),
-        #[cfg(feature = "mysql")]
         Engine::Mysql => Snapshot::mysql(url),
-        #[allow(unreachable_patterns)]
-        _ => unreachable!("no feature for {path:?} or {url}"),
     }
 }
 
@@ -183,22 +185,10 @@ pub fn numbers(last: u32) -> String {
 }
 
 fn server(engine: Engine) -> Option<String> {
-    let (is_built, variable) = match engine {
-        Engine::Sqlite | Engine::SqliteWal => (cfg!(feature = "sqlite"), None),
-        Engine::Postgres => (cfg!(feature = "postgres"), Some("DRY_TEST_POSTGRES")),
-        Engine::Mysql => (cfg!(feature = "mysql"), Some("DRY_TEST_MYSQL")),
+    let variable = match engine {
+        Engine::Sqlite | Engine::SqliteWal => return Some(String::new()),
+        Engine::Postgres => "DRY_TEST_POSTGRES",
+        Engine::Mysql => "DRY_TEST_MYSQL",
     };
-    let why = match variable.map(|name| (name, env::var(name))) {
-        _ if !is_built => "its feature is off".to_owned(),
-        None => return Some(String::new()),
-        Some((_, Ok(url))) => return Some(url),
-        Some((name, Err(_))) => {
-            assert!(env::var_os("CI").is_none(), "{name} must be set in CI");
-            format!("{name} is not set; see .ci/databases")
-        }
-    };
-    // Not `eprintln!`, which the test harness would hide.
-    let test = thread::current().name().unwrap_or_default().to_owned();
-    writeln!(io::stderr(), "skipped {test} on {engine:?}: {why}").unwrap();
-    None
+    env::var(variable).map_err(|_| skip(&format!("{variable}, from .ci/databases"))).ok()
 }

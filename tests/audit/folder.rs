@@ -84,5 +84,6 @@ fn a_missing_folder_is_a_failure_before_and_after() {
 #[test]
 #[should_panic(expected = "no table \"fils\" was compared")]
 fn a_misspelt_table_does_not_pass_for_an_unchanged_one() {
-    Snapshot::folder(&site()).unwrap().diff().unwrap().rows("fils");
+    let site = site();
+    Snapshot::folder(&site).unwrap().diff().unwrap().rows("fils");
 }

@@ -1,23 +1,19 @@
 //! Snapshots and diffs of real folders and databases.
 //!
 //! The tests of PostgreSQL and MariaDB need the servers that `.ci/databases start` provides.
-#![cfg(feature = "harness")]
 
-#[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
 mod database;
-#[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
 mod every_engine;
 mod folder;
-#[cfg(feature = "mysql")]
 mod mysql;
-#[cfg(feature = "postgres")]
 mod postgres;
-#[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
 mod random_edits;
-#[cfg(any(feature = "postgres", feature = "mysql"))]
+#[cfg(target_os = "linux")]
+mod runs;
 mod servers;
-#[cfg(feature = "sqlite")]
 mod sqlite;
+#[path = "../support/mod.rs"]
+mod support;
 
 use std::fmt::Debug;
 

@@ -14,14 +14,6 @@ use crate::{assert_fails, findings};
 
 const TABLES: &str = "CREATE TABLE open (id INTEGER PRIMARY KEY); CREATE TABLE secret (id INTEGER)";
 
-fn read_only_login(db: &mut Database) -> String {
-    db.reader(db.pick(
-        "",
-        "GRANT pg_read_all_data TO READER",
-        "GRANT SELECT, SHOW VIEW, TRIGGER ON READER.* TO READER",
-    ))
-}
-
 fn servers_file(name: &str) -> String {
     format!("{}/{name}", env::var("DRY_TEST_DATABASES").unwrap())
 }
@@ -30,7 +22,7 @@ fn servers_file(name: &str) -> String {
 #[file_serial]
 fn a_login_that_can_only_read_is_enough(#[values(Postgres, Mysql)] engine: Engine) {
     let Some(mut db) = Database::create(engine, TABLES) else { return };
-    let url = read_only_login(&mut db);
+    let url = db.read_only_login();
     let snapshot = db.snapshot_at(&url).unwrap();
     db.run("INSERT INTO open VALUES (1); CREATE VIEW v AS SELECT 1 AS one");
     assert_eq!(findings(&snapshot.diff().unwrap()), ["open 1 Added", "view v Added"]);
@@ -52,7 +44,7 @@ fn a_table_that_may_not_be_read_is_a_failure(#[values(Postgres, Mysql)] engine: 
 #[file_serial]
 fn a_refused_login_is_a_failure_that_shows_no_password(#[values(Postgres, Mysql)] engine: Engine) {
     let Some(mut db) = Database::create(engine, TABLES) else { return };
-    let url = read_only_login(&mut db);
+    let url = db.read_only_login();
     let snapshot = db.snapshot_at(&url).unwrap();
     db.run(&format!(
         "ALTER USER {} {} 'rotated'",
@@ -115,7 +107,7 @@ fn tls_is_verified_on_request(#[values(Postgres, Mysql)] engine: Engine) {
 fn a_unix_socket_serves_too(#[values(Postgres, Mysql)] engine: Engine) {
     let Some(mut db) = Database::create(engine, TABLES) else { return };
     let socket = servers_file(db.pick("", "", "mariadb.sock"));
-    let url = format!("{}?host={socket}", read_only_login(&mut db));
+    let url = format!("{}?host={socket}", db.read_only_login());
     let snapshot = db.snapshot_at(&url).unwrap();
     db.run("INSERT INTO open VALUES (1)");
     assert_eq!(findings(&snapshot.diff().unwrap()), ["open 1 Added"]);

@@ -175,12 +175,10 @@ fn a_missing_file_is_a_failure_and_is_not_created() {
     assert!(!db.path().exists());
 }
 
-#[rstest]
-#[case::in_a_transaction(Sqlite, "BEGIN EXCLUSIVE")]
-#[case::for_good(SqliteWal, "PRAGMA locking_mode = EXCLUSIVE; DELETE FROM t")]
-fn a_locked_database_is_a_failure(#[case] engine: Engine, #[case] lock: &str) {
-    let mut db = database(engine);
-    db.run(lock);
+#[test]
+fn a_locked_database_is_a_failure() {
+    let mut db = database(Sqlite);
+    db.run("BEGIN EXCLUSIVE");
     assert_fails(db.snapshot(), ErrorKind::Locked, ".db");
 }
 

@@ -7,6 +7,7 @@
 //!
 //! Tests are built as users get them, in the debug profile, and the command in release.
 
+mod audit;
 mod builds;
 mod programs;
 mod project;
@@ -19,5 +20,6 @@ fn main() {
     let table = table::Table::begin();
     suites::measure(&table);
     programs::measure(&table);
+    audit::measure(&table);
     builds::measure(&table);
 }

@@ -45,6 +45,7 @@ fn connect(url: &ServerUrl) -> mysql::Result<Conn> {
     }
     // The client takes the process's provider, and panics if two are built in and none is chosen.
     if CryptoProvider::get_default().is_none() {
+        #[allow(deprecated, reason = "the sinks' TLS is built on ring already")]
         let _ = ring::default_provider().install_default();
     }
     let trusts_any = url.tls != TlsMode::VerifyFull;

@@ -54,6 +54,7 @@ pub(super) fn begin<'a>(client: &'a mut Client, moment: Option<&str>) -> Result<
     Ok(transaction)
 }
 
+#[allow(deprecated, reason = "the sinks' TLS is built on ring already")]
 fn tls(url: &ServerUrl) -> Result<ClientConfig> {
     let provider = Arc::new(crypto::ring::default_provider());
     let any_certificate = Arc::new(AnyCertificate(provider.signature_verification_algorithms));

@@ -3,6 +3,9 @@
 //! Even a read-only connection creates `-wal` and `-shm` files, and cannot remove them. So SQLite
 //! is asked for a read lock only where that needs no new file, and the bytes are copied under it.
 //! Where it would need one, nothing has the database open, and the copy is checked afterwards.
+//!
+//! To take that lock SQLite opens the log for writing, which a guard reports. So in a test, a
+//! database with a log is copied without the lock, unless a writer keeps spoiling the copy.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
@@ -19,18 +22,21 @@ use crate::audit::error::{Error, ErrorKind, Result};
 
 /// How long a writer may keep the audit waiting.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How often a test tries without the lock.
+const UNLOCKED_ATTEMPTS: u32 = 20;
 const WAL: &str = "-wal";
 const JOURNAL: &str = "-journal";
 /// It changes when SQLite starts the log again from its beginning.
-const WAL_HEADER: u64 = 32;
+const WAL_HEADER: usize = 32;
 
 /// Writes the committed state of `from` to the one new file `to`.
-pub(in crate::audit) fn copy(from: &Path, to: &Path) -> Result<()> {
+pub(in crate::audit) fn copy(from: &Path, to: &Path, in_test: bool) -> Result<()> {
     let copy = || {
         let original = Original::open(from)?;
         let mut target = File::options().read(true).write(true).create_new(true).open(to)?;
-        let start = Instant::now();
-        while !original.try_copy(&mut target, to)? {
+        let (start, mut attempts) = (Instant::now(), 0);
+        while !original.try_copy(&mut target, to, in_test && attempts < UNLOCKED_ATTEMPTS)? {
+            attempts += 1;
             if start.elapsed() > PATIENCE {
                 return Err(Error::new(ErrorKind::Locked, "it kept changing while it was copied"));
             }
@@ -43,10 +49,10 @@ pub(in crate::audit) fn copy(from: &Path, to: &Path) -> Result<()> {
 }
 
 /// Whether `path` has the bytes of `earlier` and no log that adds to them. Saves a second copy.
-pub(super) fn is_identical(path: &Path, earlier: &PageFile) -> Result<bool> {
+pub(super) fn is_identical(path: &Path, earlier: &PageFile, in_test: bool) -> Result<bool> {
     let check = || {
         let original = Original::open(path)?;
-        let _lock = original.lock()?;
+        let _lock = original.lock(in_test)?;
         let has_log = [WAL, JOURNAL].iter().any(|log| {
             fs::metadata(beside(&original.path, log)).is_ok_and(|metadata| metadata.len() > 0)
         });
@@ -77,8 +83,8 @@ impl Original {
     }
 
     /// A read transaction. `None` where SQLite could begin one only by writing.
-    fn lock(&self) -> Result<Option<Connection>> {
-        if uses_wal(self.file())? && !beside(&self.path, WAL).exists() {
+    fn lock(&self, spare_log: bool) -> Result<Option<Connection>> {
+        if uses_wal(self.file())? && (spare_log || !beside(&self.path, WAL).exists()) {
             return Ok(None);
         }
         let connection = open_read_only(&self.path, "readonly_shm=1")?;
@@ -100,17 +106,18 @@ impl Original {
     }
 
     /// False if a writer got in the way.
-    fn try_copy(&self, target: &mut File, to: &Path) -> Result<bool> {
-        let lock = self.lock()?;
+    fn try_copy(&self, target: &mut File, to: &Path, spare_log: bool) -> Result<bool> {
+        let lock = self.lock(spare_log)?;
         let (stamps, wal_header) = (self.stamps(), self.wal_header());
         target.set_len(0)?;
         target.rewind()?;
         self.file().rewind()?;
         io::copy(&mut self.file(), target)?;
-        // After the file: whatever a checkpoint has moved into it meanwhile is in the log too.
+        // After the file: whatever a checkpoint has moved into it meanwhile is in the log too, as
+        // long as the log has not been started again.
         self.copy_log(WAL, to)?;
-        if lock.is_some() {
-            // Under a read lock, a journal belongs to a transaction that has not touched the file.
+        if lock.is_some() || wal_header.is_some() {
+            // A journal then belongs to a transaction that has not touched the file.
             remove_if_present(&beside(to, JOURNAL))?;
             return Ok(self.wal_header() == wal_header);
         }
@@ -134,9 +141,9 @@ impl Original {
         })
     }
 
-    fn wal_header(&self) -> Option<Vec<u8>> {
-        let mut header = Vec::new();
-        File::open(beside(&self.path, WAL)).ok()?.take(WAL_HEADER).read_to_end(&mut header).ok()?;
+    fn wal_header(&self) -> Option<[u8; WAL_HEADER]> {
+        let mut header = [0; WAL_HEADER];
+        File::open(beside(&self.path, WAL)).ok()?.read_exact(&mut header).ok()?;
         Some(header)
     }
 }

@@ -53,7 +53,7 @@ impl Sqlite {
 impl Recording for Sqlite {
     fn compare(&self, job: &Job, detail: Detail) -> Result<Diff> {
         let before = &self.before;
-        if copy::is_identical(&self.original, &before.pages)? {
+        if copy::is_identical(&self.original, &before.pages, job.in_test)? {
             return before.catalog.diff(&before.catalog, job, detail, |_, _, _| Ok(()));
         }
         let after = Copy::take(&self.original, job)?;
@@ -136,13 +136,16 @@ impl Copy {
         let folder = tempfile::tempdir_in(job.store.path())?;
         let path = folder.path().join("copy");
         job.report(0, None);
-        copy(original, &path)?;
+        copy(original, &path, job.in_test)?;
         let read = || {
             let connection = open_read_only(&path, "immutable=1")?;
             // The application's own collations only order rows, and order does not matter here.
             connection
                 .collation_needed(|connection, name| connection.create_collation(name, str::cmp))?;
             let pages = PageFile::open(&path)?;
+            // What is open stays readable, and then not even a crash leaves the copy behind.
+            #[cfg(unix)]
+            std::fs::remove_file(&path)?;
             let (catalog, tree_pages) = schema::read(&connection, &pages, job)?;
             Ok(Self { connection, pages, catalog, tree_pages, _folder: folder })
         };
