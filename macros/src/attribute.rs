@@ -15,6 +15,8 @@ pub enum Role {
     BareTest,
     /// The built-in `#[test]` by its full path.
     BuiltInTest,
+    /// Another crate's, such as `#[tokio::test]`. It adds the built-in one, above or below ours.
+    OtherTest,
     ShouldPanic,
     /// One of serial_test's, which has to run in the process that all tests share.
     Lock,
@@ -24,6 +26,8 @@ pub enum Role {
     Case,
     /// Known to leave the function as it is.
     Inert,
+    /// `#[$meta]` in the source of a `macro_rules!`.
+    MacroArgument,
     Unknown,
 }
 
@@ -35,6 +39,8 @@ impl Role {
             ["core" | "std", "prelude", _, "test"] => Self::BuiltInTest,
             ["should_panic"] => Self::ShouldPanic,
             ["dry_test", ..] => Self::Guard,
+            [.., "test"] => Self::OtherTest,
+            [""] => Self::MacroArgument,
             ["case", ..] => Self::Case,
             [.., "rstest" | "apply"] => Self::Rstest,
             [.., "serial" | "parallel" | "file_serial" | "file_parallel"] => Self::Lock,
@@ -50,7 +56,7 @@ impl Role {
 
     /// Whether it may add code to the function, or make several functions of it.
     pub fn may_rewrite(self) -> bool {
-        matches!(self, Self::Rstest | Self::Case | Self::Unknown)
+        matches!(self, Self::OtherTest | Self::Rstest | Self::Case | Self::Unknown)
     }
 }
 

@@ -13,7 +13,8 @@ use crate::tokens::{code, flatten, group, is_word};
 /// What the attribute carries with it as it steps down the list.
 pub struct Progress {
     pub options: TokenStream,
-    /// A `#[test]` has expanded above. Another would register the test twice.
+    /// A test attribute has expanded above. Unless it left a `#[test]` in sight, the test is
+    /// registered already.
     registered: bool,
     /// A lock was written above, so one has to be found in the body.
     locked: bool,
@@ -40,11 +41,15 @@ pub struct Test {
 
 impl Progress {
     pub fn begin(options: TokenStream, function: &Function) -> Result<Self> {
-        let written = source::neighbours(function.name.span()).unwrap_or_default();
-        check_written_order(&written, function)?;
+        let written = source::neighbours(function.name.span());
+        check_cases(written.as_ref(), function)?;
+        let written = written.unwrap_or_default();
+        check_dry_parameter(&written)?;
         Ok(Self {
             options,
-            registered: written.directly_above().any(Role::registers),
+            registered: written
+                .directly_above()
+                .any(|role| role.registers() || role == Role::OtherTest),
             locked: written.directly_above().any(|role| role == Role::Lock),
             waited_for: String::new(),
             expected_panic: None,
@@ -96,6 +101,7 @@ pub fn next_step(mut progress: Progress, mut function: Function) -> Result<Step>
     let rewriters = rewriters.map(|other| other.path.as_str()).collect::<Vec<_>>().join(" ");
     if !rewriters.is_empty() && rewriters != progress.waited_for {
         progress.waited_for = rewriters;
+        progress.registered |= function.has(Role::OtherTest);
         let tests = function.take(Role::registers);
         let last = function.attributes.iter().rposition(|other| other.role.may_rewrite());
         function.attributes.insert(last.map_or(0, |last| last + 1), progress.into_attribute());
@@ -144,14 +150,25 @@ fn is_from_test_case(function: &Function) -> bool {
         && function.body.to_string().replace([' ', '\n'], "").contains("let_result=super::")
 }
 
-/// Refuses the orders in which an attribute above has already done harm.
-fn check_written_order(written: &Neighbours, function: &Function) -> Result<()> {
-    if written.leaves_a_case_out() && !function.has(Role::Case) && !is_from_test_case(function) {
+fn check_cases(written: Option<&Neighbours>, function: &Function) -> Result<()> {
+    // With no source to read, the name that rstest gives a case is the only sign.
+    let is_named_as_a_case = || {
+        let name = function.name.to_string();
+        name.strip_prefix("case_").is_some_and(|rest| rest.starts_with(char::is_numeric))
+    };
+    if written.map_or_else(is_named_as_a_case, Neighbours::leaves_a_case_out)
+        && !function.has(Role::Case)
+        && !is_from_test_case(function)
+    {
         return Err(Error::at_attribute(
             "rstest gives an attribute in this place to the next #[case] alone, so the others \
              would run unguarded: put #[dry_test] above #[rstest], or below the last #[case]",
         ));
     }
+    Ok(())
+}
+
+fn check_dry_parameter(written: &Neighbours) -> Result<()> {
     let drops_parameters = |role: Role| role == Role::Lock || role.registers();
     if written.takes_dry
         && !written.above.contains(&Role::Rstest)

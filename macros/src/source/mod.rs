@@ -44,21 +44,34 @@ impl Neighbours {
     pub fn leaves_a_case_out(&self) -> bool {
         let all = [&self.above[..], &[Role::Guard], &self.below[..]].concat();
         let cases: Vec<_> = all.split(|&role| role == Role::Case).rev().skip(1).collect();
-        self.below.contains(&Role::Case)
-            && (cases.len() == 1 || cases.iter().any(|own| !own.contains(&Role::Guard)))
+        let is_partial = cases.len() == 1 || cases.iter().any(|own| !own.contains(&Role::Guard));
+        let may_precede_cases =
+            self.above.contains(&Role::Rstest) && self.below.contains(&Role::MacroArgument);
+        may_precede_cases || (self.below.contains(&Role::Case) && is_partial)
     }
 }
 
 /// `None` where there is no source to read, as for code that another procedural macro made up.
 pub fn neighbours(function_name: Span) -> Option<Neighbours> {
-    around_attribute(Span::call_site()).or_else(|| before_function(function_name))
+    let Some((written, is_macro_argument)) = around_attribute(Span::call_site()) else {
+        return before_function(function_name);
+    };
+    // Some of them are then in the macro's definition, and some where it is called.
+    Some(match is_macro_argument.then(|| before_function(function_name)).flatten() {
+        None => written,
+        Some(passed) => Neighbours {
+            above: [written.above, passed.above].concat(),
+            below: [passed.below, written.below].concat(),
+            takes_dry: written.takes_dry || passed.takes_dry,
+        },
+    })
 }
 
-fn around_attribute(attribute: Span) -> Option<Neighbours> {
+/// Also says whether it is written as `#[$meta]`.
+fn around_attribute(attribute: Span) -> Option<(Neighbours, bool)> {
     with_list_at(attribute, |list, position| {
         let own = list.attributes.iter().position(|written| written.place.contains(&position))?;
-        let is_macro_argument = list.attributes[own].path.is_empty();
-        (!is_macro_argument).then(|| Neighbours::in_list(list, own))
+        Some((Neighbours::in_list(list, own), list.attributes[own].path.is_empty()))
     })
 }
 
@@ -113,6 +126,7 @@ mod tests {
     fn a_place_among_the_cases_leaves_some_out() {
         assert!(leaves_a_case_out("#[rstest] #[dry_test] #[case(1)] #[case(2)]"));
         assert!(leaves_a_case_out("#[rstest] #[case(1)] #[dry_test] #[case::two(2)]"));
+        assert!(leaves_a_case_out("#[rstest] #[dry_test] $(#[$attribute])*"));
         assert!(leaves_a_case_out("#[rstest] #[dry_test] $(#[case($value)])*"));
         assert!(leaves_a_case_out("#[rstest] #[cfg_attr(unix, dry_test)] #[case(1)] #[case(2)]"));
     }
