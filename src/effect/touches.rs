@@ -61,6 +61,17 @@ impl Touches {
         }
     }
 
+    /// What is written under one name and then moved to a permitted one is part of that write.
+    /// If it was there from the start, the walk still finds it missing.
+    pub fn excuse_draft(&self, draft: &Path) {
+        let (paths, name) = (&mut self.lock().paths, draft.as_os_str());
+        paths
+            .range_mut(name.to_owned()..)
+            .take_while(|(path, _)| path.as_encoded_bytes().starts_with(name.as_encoded_bytes()))
+            .filter(|(path, _)| Path::new(path).starts_with(draft))
+            .for_each(|(_, touch)| touch.is_change = false);
+    }
+
     pub fn note_miss(&self, path: &Path) {
         let missed = &mut self.lock().missed;
         if missed.len() < MOST_MISSES {

@@ -151,6 +151,12 @@ impl Rules {
         }
     }
 
+    /// Whether `allow_write` covers it.
+    pub(super) fn allows_write(&self, path: &Path, is_folder: bool) -> bool {
+        self.scratch_folder(path)
+            .is_some_and(|(folder, root)| self.is_allowed_write(folder, root, path, is_folder))
+    }
+
     fn is_allowed_write(&self, folder: Folder, root: &Path, path: &Path, is_folder: bool) -> bool {
         let Scope::Guarded { allow_write, .. } = &self.scope else { return false };
         let inner = path.strip_prefix(root).unwrap_or(path).to_string_lossy();

@@ -162,9 +162,13 @@ impl Guard<'_> {
         let edits =
             [&from, &to].map(|target| Edit { is_folder, ..Edit::new(Attempt::Rename, target) });
         let flags = RenameFlags::from_bits_retain(flags);
-        Ok(self.edit(thread, &edits, || {
+        let reply = self.edit(thread, &edits, || {
             relay(rustix::fs::renameat_with(CWD, &from.path, CWD, &to.path, flags))
-        }))
+        });
+        if matches!(reply, Reply::Continue) && self.rules.allows_write(&to.path, is_folder) {
+            self.touches.excuse_draft(&from.path);
+        }
+        Ok(reply)
     }
 
     /// A second name would open the file to writes that no rule sees, so both ends must be writable.
