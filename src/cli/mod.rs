@@ -17,6 +17,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser};
 
+use crate::secret::Redactor;
 use crate::supervisor::{self, STATUS_TROUBLE};
 use crate::wire::Pipe;
 
@@ -99,7 +100,7 @@ pub fn command_line() -> ExitCode {
         Cli::SealTestBinary(program) => seal::seal_test_binary(&program),
     };
     ExitCode::from(status.unwrap_or_else(|error| {
-        eprintln!("dry-test: {error}");
+        eprintln!("dry-test: {}", Redactor::new().text(&error));
         STATUS_TROUBLE
     }) as u8)
 }

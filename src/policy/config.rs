@@ -65,7 +65,10 @@ impl Config {
     fn parse(text: &str, file: PathBuf, home: Option<&Path>) -> Result<Self, String> {
         let at = |offset: usize, message: &str| {
             let line = text.as_bytes()[..offset].iter().filter(|&&byte| byte == b'\n').count();
+            // A file with bare carriage returns is all one line.
             let source = text.lines().nth(line).unwrap_or_default().trim();
+            let source = source.split(|letter: char| letter.is_control() && letter != '\t').next();
+            let source = source.unwrap_or_default();
             // The mistake may be a password.
             let source =
                 if source.contains("://") || source.contains("password") { "..." } else { source };

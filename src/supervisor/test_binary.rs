@@ -10,6 +10,7 @@ use super::run::Run;
 use super::seal::{Sealing, exit, seal};
 use crate::handle;
 use crate::launch::run_body;
+use crate::secret::Redactor;
 use crate::sys::Test;
 use crate::wire::{self, Body, PortableDoor, Request};
 
@@ -31,7 +32,7 @@ pub fn start(test: &'static Test) {
         .map_err(super::context("cannot find this executable"))
         .and_then(|file| Ok((Run::of_test_binary(&file, Path::new(test.manifest_dir))?, file)));
     let (run, file) = prepared.unwrap_or_else(|error| {
-        eprintln!("dry-test: {error}");
+        eprintln!("dry-test: {}", Redactor::new().text(&error));
         exit(STATUS_TROUBLE)
     });
     #[cfg(target_os = "linux")]

@@ -49,3 +49,14 @@ fn bad_configuration(#[values("run -- true", "seal -- true", "blocks")] line: &s
     let ran = run(&mut lab.dry_test(&line.split(' ').collect::<Vec<_>>()));
     ran.has_status(2).says("dry-test.toml:2").says("gaurd");
 }
+
+#[rstest]
+#[case("guard = 'kernel'\r[[audit]]\rname = 'a'\r")]
+#[case("[[audit]]\npostgres = postgres://ann:made-up-1412@db.test/a")]
+fn a_quoted_line_of_configuration_holds_no_secret_and_no_control(#[case] text: &str) {
+    let lab = Lab::new();
+    lab.write("package/dry-test.toml", text);
+    for mut command in [lab.dry_test(&["blocks"]), lab.test("sealed", "ledger::offline")] {
+        run(&mut command).has_status(2).says("  | ").never_says("\r").never_says("made-up");
+    }
+}
