@@ -6,7 +6,9 @@ use std::fs::File;
 use std::path::Path;
 use std::process::Command;
 
-use object::{Object, ObjectSection, ReadCache};
+use object::elf::{FileHeader32, FileHeader64};
+use object::read::elf::{FileHeader, SectionHeader};
+use object::{Endianness, ReadCache};
 
 use super::{Program, STATUS_COMMAND_FAILED};
 use crate::supervisor::{self, Run, Sealing, TestBinary};
@@ -46,14 +48,20 @@ pub(super) fn seal_test_binary(program: &Program) -> Result<i32, String> {
 
 /// Whether the binary holds a `#[dry_test]` or `seal!()`, of any version. It reads the headers alone.
 fn supervises_itself(binary: &Path) -> bool {
-    let entries = || {
-        let reader = ReadCache::new(File::open(binary).ok()?);
-        let elf = object::File::parse(&reader).ok()?;
-        let pointer_size = if elf.is_64() { 8 } else { 4 };
-        Some(elf.section_by_name("dry_test_entries")?.size() / pointer_size)
-    };
+    let Ok(file) = File::open(binary).map(ReadCache::new) else { return false };
+    let count = count_entries::<FileHeader64<Endianness>>(&file)
+        .or_else(|| count_entries::<FileHeader32<Endianness>>(&file));
     // The first entry is the crate's own placeholder.
-    entries().is_some_and(|count| count > 1)
+    count.is_some_and(|count| count > 1)
+}
+
+/// Not through `object::File`, which would load the symbol table.
+fn count_entries<Elf: FileHeader>(file: &ReadCache<File>) -> Option<u64> {
+    let header = Elf::parse(file).ok()?;
+    let endian = header.endian().ok()?;
+    let sections = header.sections(endian, file).ok()?;
+    let (_, entries) = sections.section_by_name(endian, b"dry_test_entries")?;
+    Some(entries.sh_size(endian).into() / size_of::<Elf::Word>() as u64)
 }
 
 fn become_program(words: &[OsString]) -> Result<i32, String> {
