@@ -1,9 +1,13 @@
 //! `dry-test run`.
 
+use std::env;
+use std::path::Path;
+
 use clap::Args;
 
 use super::guarded::{Checked, Guarded, Prepared};
 use super::{Program, STATUS_COMMAND_FAILED};
+use crate::effect::{Action, Attempt};
 use crate::policy::{AllowWrite, Folder, Spec};
 use crate::report::{self, Audience, Palette, json};
 use crate::supervisor::STATUS_EFFECTS;
@@ -50,6 +54,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<i32, String> {
         let observed = runner.run(&job, &mut |pipe, bytes| pipe.write(&bytes))?;
         let verdict = Verdict::of(&job.spec, &observed, true);
         let mut text = report::verdict(name, &verdict, Audience::Command, Palette::for_stderr());
+        if arguments.guarded.fixture.is_none() && tried_to_change_current_folder(&verdict) {
+            text += "  note: with --fixture . it runs in a copy of this folder, where --allow-write applies\n";
+        }
         text.extend(observed.portable.iter().map(|reason| report::portable_guard(reason) + "\n"));
         Pipe::Stderr.write(text.as_bytes());
         let status = match (verdict.is_clean(), &verdict.failure) {
@@ -58,5 +65,20 @@ pub(super) fn run(arguments: &Arguments) -> Result<i32, String> {
             (true, None) => 0,
         };
         Ok(Checked { status, json: json::run(name, &verdict) })
+    })
+}
+
+/// The report's own hint for that is a grant, which would change the real folder.
+fn tried_to_change_current_folder(verdict: &Verdict) -> bool {
+    let (Ok(current), home) = (env::current_dir(), env::home_dir().unwrap_or_default()) else {
+        return false;
+    };
+    verdict.leaks.iter().any(|effect| match &effect.action {
+        Action::Blocked { attempt: Attempt::Read | Attempt::Run | Attempt::Connect, .. } => false,
+        Action::Blocked { target, .. } => {
+            let in_home = target.strip_prefix("~/").map(|rest| home.join(rest));
+            in_home.as_deref().unwrap_or(Path::new(target)).starts_with(&current)
+        }
+        _ => false,
     })
 }

@@ -31,7 +31,8 @@ fn the_current_folder_is_read_but_never_changed() {
     run(&mut guarded(&lab, &[], script))
         .has_status(1)
         .says("the old ledger")
-        .says("blocked   write");
+        .says("blocked   write")
+        .says("with --fixture . it runs in a copy");
     assert_eq!(lab.read("package/ledger"), "the old ledger");
     run(lab.command("sh").args(["-c", script])).has_status(0);
     assert_eq!(lab.read("package/ledger"), "new\n");
@@ -46,6 +47,31 @@ fn a_fixture_is_changed_in_its_copy() {
     run(&mut guarded(&lab, &options, "rm ledger")).has_status(1).says("deleted   ledger");
     assert_eq!(lab.read("package/site/ledger"), "old");
     assert!(!lab.path("package/site/out").exists());
+}
+
+#[rstest]
+#[case::a_file("echo new > .draft7; mv .draft7 ledger", None)]
+#[case::a_folder("mkdir out7; : > out7/a; mv out7 out", None)]
+#[case::its_neighbour(
+    ": > out7x; rm out7x; mkdir out7; mv out7 out",
+    Some("out7x, then deleted it")
+)]
+#[case::to_another_name(
+    ": > .draft7; mv .draft7 other; rm other",
+    Some(".draft7, then deleted it")
+)]
+#[case::to_the_temp_folder(": > a; mv a $TMPDIR; rm $TMPDIR/a", Some("a, then deleted it"))]
+#[case::a_file_of_the_fixture("mv notes ledger", Some("deleted   notes"))]
+fn only_a_draft_that_is_renamed_to_a_permitted_path_is_permitted(
+    #[case] script: &str,
+    #[case] effect: Option<&str>,
+) {
+    let lab = Lab::new();
+    lab.write("package/ledger", "old");
+    lab.write("package/notes", "old");
+    let options = ["--fixture", ".", "--allow-write", "ledger", "--allow-write", "out/**"];
+    let ran = run(&mut guarded(&lab, &options, script));
+    ran.has_status(effect.is_some().into()).says(effect.unwrap_or("no side effects"));
 }
 
 #[rstest]
