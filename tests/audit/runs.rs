@@ -57,7 +57,7 @@ fn wait_for(lab: &Lab, path: &str) {
 fn a_leak_through_a_grant_is_seen() {
     let lab = colony(GRANT);
     let ran = test(&lab, "plain_leak");
-    ran.has_status(1).says("test result: ok.").says("ants: 1 added").says(LEAKED);
+    ran.has_status(1).says("test result: ok.").says(include_str!("../subjects/audit/leak.txt"));
     ran.never_says("Leaky").never_says("blame");
     assert_eq!(ants(&lab), 2);
 }
@@ -246,4 +246,34 @@ fn an_interrupted_command_is_still_audited() {
     let output = audit.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("path = \"new\""));
+}
+
+#[rstest]
+#[file_serial]
+fn a_servers_table_is_left_out_with_its_sequence(#[values(Postgres, Mysql)] engine: Engine) {
+    let Some(mut db) = Database::create(engine, "CREATE TABLE ants (id INTEGER)") else { return };
+    db.run(db.pick(
+        "",
+        "CREATE TABLE visits (id SERIAL, at INTEGER) PARTITION BY HASH (id);
+        CREATE TABLE part PARTITION OF visits FOR VALUES WITH (MODULUS 1, REMAINDER 0)",
+        "CREATE TABLE visits (id SERIAL, at INTEGER)",
+    ));
+    let (lab, key) = (Lab::new(), db.pick("", "postgres", "mysql"));
+    let config = format!(
+        "[[audit]]\nname = 'colony'\n{key} = 'env:AUDIT_URL'\nleave_out = {{ visits = 'busy' }}"
+    );
+    lab.write("package/dry-test.toml", &config);
+    let mut command = lab.dry_test(&[
+        "audit",
+        "--",
+        "sh",
+        "-c",
+        "touch begun; until [ -e go ]; do sleep 0.01; done",
+    ]);
+    command.env("AUDIT_URL", db.read_only_login());
+    let audit = thread::spawn(move || run(&mut command));
+    wait_for(&lab, "package/begun");
+    db.run("INSERT INTO visits (at) VALUES (1)");
+    lab.write("package/go", "");
+    audit.join().unwrap().has_status(0).says("unchanged (1 table, 0 rows; left out: visits)");
 }
