@@ -188,6 +188,7 @@ fn a_locked_database_is_a_failure() {
 #[case::cut_at_a_page(|bytes: &mut Vec<u8>| bytes.truncate(3 * 4096))]
 #[case::cut_in_a_page(|bytes: &mut Vec<u8>| bytes.truncate(bytes.len() - 100))]
 #[case::zeroed_page(|bytes: &mut Vec<u8>| bytes[4 * 4096..5 * 4096].fill(0))]
+#[case::garbled_rows(|bytes: &mut Vec<u8>| bytes[4 * 4096 + 2000..][..100].fill(0xff))]
 #[case::garbled_schema(|bytes: &mut Vec<u8>| bytes[4000..4096].fill(0xff))]
 #[case::page_that_is_its_own_child(|bytes: &mut Vec<u8>| bytes[4096 + 8..4096 + 12].copy_from_slice(&[0, 0, 0, 2]))]
 fn a_corrupt_database_is_a_failure_before_and_after(
@@ -202,4 +203,38 @@ fn a_corrupt_database_is_a_failure_before_and_after(
     fs::write(db.path(), bytes).unwrap();
     assert_fails(snapshot.diff(), ErrorKind::Corrupt, ".db");
     assert_fails(db.snapshot(), ErrorKind::Corrupt, ".db");
+}
+
+#[test]
+fn a_damaged_page_is_found_in_a_large_file_too() {
+    let mut db = database(Sqlite);
+    db.run("CREATE INDEX by_v ON t (v); CREATE TABLE large AS SELECT zeroblob(5000000)");
+    let root = "SELECT rootpage FROM sqlite_schema WHERE name = 'by_v'";
+    let root: u16 =
+        Connection::open(db.path()).unwrap().query_row(root, [], |row| row.get(0)).unwrap();
+    let mut bytes = fs::read(db.path()).unwrap();
+    bytes[usize::from(root) * 4096..][..4096].fill(0);
+    fs::write(db.path(), bytes).unwrap();
+    assert_fails(db.snapshot(), ErrorKind::Corrupt, "index by_v");
+}
+
+#[rstest]
+fn the_last_byte_of_a_long_row_counts(#[values("", "WITHOUT ROWID")] options: &str) {
+    let long = "printf('%20000s', 'a')";
+    let setup = format!(
+        "CREATE TABLE u (k INTEGER PRIMARY KEY, v) {options}; INSERT INTO u VALUES (1, {long})"
+    );
+    let mut db = Database::create(Sqlite, &setup).unwrap();
+    assert_eq!(findings(&db.diff_of("UPDATE u SET v = replace(v, 'a', 'b')")), ["u 1 Changed v"]);
+}
+
+#[test]
+fn a_broken_constraint_or_an_unknown_function_is_no_damage() {
+    let setup = "CREATE TABLE u (v); INSERT INTO u VALUES (NULL); CREATE TABLE w (v); PRAGMA writable_schema = ON;
+        UPDATE sqlite_schema SET sql = 'CREATE TABLE u (v NOT NULL)' WHERE name = 'u'";
+    let mut db = Database::create(Sqlite, setup).unwrap();
+    let diff = db.diff_of(
+        "UPDATE sqlite_schema SET sql = 'CREATE TABLE w (v, x AS (own(v)))' WHERE name = 'w'",
+    );
+    assert_eq!(findings(&diff), ["table w Changed"]);
 }

@@ -25,6 +25,9 @@ use super::rows::{Detail, RowDiffer};
 use super::{Job, Recording, align};
 use crate::effect::audit::Diff;
 
+/// On a larger file, SQLite's own check would cost several times the whole audit.
+const LARGEST_FULLY_CHECKED: u64 = 4 << 20;
+
 pub(super) struct Sqlite {
     original: PathBuf,
     before: Copy,
@@ -146,6 +149,9 @@ impl Copy {
             // What is open stays readable, and then not even a crash leaves the copy behind.
             #[cfg(unix)]
             std::fs::remove_file(&path)?;
+            if pages.file().metadata()?.len() <= LARGEST_FULLY_CHECKED {
+                check_every_row(&connection)?;
+            }
             let (catalog, tree_pages) = schema::read(&connection, &pages, job)?;
             Ok(Self { connection, pages, catalog, tree_pages, _folder: folder })
         };
@@ -154,6 +160,20 @@ impl Copy {
 
     fn prepare(&self, table: Option<&Table<Storage>>) -> Result<Option<Statement<'_>>> {
         Ok(table.map(|table| self.connection.prepare(&table.storage.select)).transpose()?)
+    }
+}
+
+/// Only damage counts: not a broken constraint, nor a function that the application alone has.
+fn check_every_row(connection: &Connection) -> Result<()> {
+    match connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)) {
+        Ok(finding) => match finding.strip_prefix("*** in database main ***") {
+            Some(damage) => Err(Error::new(ErrorKind::Corrupt, damage.trim())),
+            None => Ok(()),
+        },
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt) => {
+            Err(error.into())
+        }
+        Err(_) => Ok(()),
     }
 }
 
