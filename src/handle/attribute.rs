@@ -31,11 +31,7 @@ pub fn run(test: &'static Test) {
     let job = Job { spec: spec.clone(), entry, relay: *RELAY, source: Some(test.file.to_owned()) };
     let observed = run_job(job, &mut print)
         .unwrap_or_else(|error| fail(&format!("{} could not be checked: {error}\n", name.path)));
-    if let Some(reason) = &observed.portable {
-        // Past libtest's capture, which would hide it for a test that passes.
-        static SAID: std::sync::Once = std::sync::Once::new();
-        SAID.call_once(|| drop(writeln!(io::stderr(), "{}", report::portable_guard(reason))));
-    }
+    observed.portable.as_deref().inspect(|reason| say_guard_is_portable(reason));
     let verdict = Verdict::of(&spec, &observed, false);
     let text = || report::verdict(&name.path, &verdict, Audience::Test, Palette::for_stderr());
     if !verdict.passed() {
@@ -43,6 +39,12 @@ pub fn run(test: &'static Test) {
     } else if !observed.audits.is_empty() {
         eprint!("{}", text());
     }
+}
+
+/// Once, and past libtest's capture, which would hide it for a test that passes.
+pub(crate) fn say_guard_is_portable(reason: &str) {
+    static SAID: std::sync::Once = std::sync::Once::new();
+    SAID.call_once(|| drop(writeln!(io::stderr(), "{}", report::portable_guard(reason))));
 }
 
 fn print(pipe: Pipe, bytes: Vec<u8>) {

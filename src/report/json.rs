@@ -110,7 +110,7 @@ struct Value<'a> {
 pub(crate) fn switch(program: &str, check: &Table) -> String {
     let switch = Switch {
         program,
-        guard: guard(check.trials.iter().any(|trial| trial.portable.is_some())),
+        guard: guard(check.portable().is_some()),
         variable: &check.name,
         outputs_differ: check.outputs_differ,
         values: check.trials.iter().map(Value::of).collect(),

@@ -43,8 +43,7 @@ pub(crate) fn switch(check: &Table, palette: Palette) -> String {
             failed(failure)
         ));
     }
-    let portable = check.trials.iter().find_map(|trial| trial.portable.as_ref());
-    sections.extend(portable.map(|reason| portable_guard(reason) + "\n"));
+    sections.extend(check.portable().map(|reason| portable_guard(reason) + "\n"));
     sections.join("\n")
 }
 

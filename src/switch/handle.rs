@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{env, fmt, thread};
 
 use super::{Breach, Plan, Table};
+use crate::handle::attribute::say_guard_is_portable;
 use crate::handle::link::run_job;
 use crate::policy::{Spec, Stubs, TestName};
 use crate::report::{self, Palette};
@@ -140,7 +141,10 @@ impl Switch {
     #[track_caller]
     fn run(&self, entry: Entry) -> SwitchReport {
         match self.spec().and_then(|spec| self.plan.run(&spec, &entry, &mut run_job)) {
-            Ok(table) => SwitchReport(table),
+            Ok(table) => {
+                table.portable().inspect(|reason| say_guard_is_portable(reason));
+                SwitchReport(table)
+            }
             Err(error) => panic!("the switch {} could not be checked: {error}", self.plan.name),
         }
     }

@@ -29,8 +29,7 @@ pub(crate) struct Trial {
     /// How many more were only counted.
     pub dropped: u64,
     pub output: String,
-    /// Why the portable guard ran, if it did.
-    pub portable: Option<String>,
+    portable: Option<String>,
 }
 
 impl Trial {
@@ -83,6 +82,11 @@ pub(crate) struct Table {
 impl Table {
     pub fn breaching(&self, breach: Breach) -> impl Iterator<Item = &Trial> {
         self.trials.iter().filter(move |trial| trial.breach() == Some(breach))
+    }
+
+    /// Why the portable guard ran, if it did.
+    pub fn portable(&self) -> Option<&str> {
+        self.trials.iter().find_map(|trial| trial.portable.as_deref())
     }
 
     pub fn passed(&self) -> bool {

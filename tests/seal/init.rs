@@ -158,6 +158,14 @@ fn it_keeps_what_is_there_and_can_be_run_twice() {
 }
 
 #[test]
+fn it_does_not_hide_a_configuration_above_the_workspace() {
+    let scene = fresh("below", 2024, "");
+    scene.lab.write("dry-test.toml", "[[audit]]\nname = 'books'\ndir = 'production'");
+    scene.init().has_status(0).says("Tests do not see that dry-test.toml");
+    scene.run(&mut scene.tool("dry-test", "seal -- true")).says("audited: books unchanged");
+}
+
+#[test]
 fn the_examples_in_the_new_configuration_are_valid() {
     let scene = fresh("uncommented", 2024, "");
     scene.init().has_status(0);

@@ -77,6 +77,13 @@ fn a_mail_port_fails_the_run() {
 }
 
 #[test]
+fn a_mail_port_that_the_test_bound_is_its_own() {
+    in_private_network(&["sealed"], || {
+        Scene::new().sealed(&["--ignored", "mails_itself"]).passed().never_says("refused");
+    });
+}
+
+#[test]
 fn the_real_sendmail_fails_the_run() {
     let mut scene = Scene::new();
     let sent = scene.lab.path("production/sent");

@@ -89,3 +89,16 @@ fn guarded_tests_work_unchanged_inside_a_seal(
     scene.all_missed(&ran, "leaks");
     scene.all_missed(&ran, "plain");
 }
+
+#[test]
+fn cargo_builds_under_the_seal_from_a_member_of_a_workspace_in_the_home() {
+    let scene = Scene::with_credentials();
+    scene.lab.write("home/code/Cargo.toml", "[workspace]\nmembers = ['member']\nresolver = '3'");
+    scene.package("home/code/member", "at-home", 2024, "");
+    scene.lab.write("home/code/member/tests/new.rs", &test_of("plain"));
+    let mut command = scene.tool("dry-test", "seal -- cargo test --test=new");
+    command.current_dir(scene.lab.path("home/code/member"));
+    let ran = scene.run(command.env("CARGO_TARGET_DIR", scene.lab.path("home/built")));
+    scene.all_missed(ran.passed(), "plain");
+    lists_credentials(&ran);
+}

@@ -2,7 +2,7 @@
 
 use rstest::rstest;
 
-use crate::support::{Lab, Ran, run, subject};
+use crate::support::{Lab, Ran, has_programs, run, subject};
 
 fn ran(test: &str) -> Ran {
     let lab = Lab::new();
@@ -49,4 +49,21 @@ fn a_binary_without_a_supervisor_is_told_what_to_add() {
     for mut command in [lab.test("unsealed", "checks_a_switch"), under_runner] {
         run(&mut command).failed().says("add `dry_test::seal!();`");
     }
+}
+
+#[test]
+fn under_the_portable_guard_a_passing_check_says_so() {
+    if !has_programs(&["strace"]) {
+        return;
+    }
+    let lab = Lab::new();
+    lab.write("package/site/ledger", "as it was");
+    let without_landlock = || {
+        let mut strace = lab.command("strace");
+        strace.args(["-f", "-o", "/dev/null", "-e", "inject=landlock_create_ruleset:error=ENOSYS"]);
+        run(strace.arg(subject("switch_checks")).arg("every_run_starts_afresh"))
+    };
+    without_landlock().failed().says("could not be checked: the guard cannot start");
+    lab.write("package/dry-test.toml", "guard = 'best-available'");
+    without_landlock().passed().says("using the portable guard");
 }

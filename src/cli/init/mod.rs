@@ -32,10 +32,15 @@ pub(super) fn init() -> Result<i32, String> {
     let configured = with_runner(&read(&cargo_config)?.unwrap_or_default())
         .map_err(|error| format!("cannot add the runner to {}: {error}", cargo_config.display()))?;
     let own_config = root.join(CONFIG_FILE);
-    let commented = read(&own_config)?.unwrap_or(include_str!("dry-test.toml").to_owned());
+    let nearest =
+        root.ancestors().map(|folder| folder.join(CONFIG_FILE)).find(|file| file.exists());
 
     // Cargo's configuration comes last, so that it never names a script that is not there.
-    let mut done = vec![(write(&own_config, &commented)?, &own_config)];
+    let mut done = match &nearest {
+        // A new one would hide the audits of one above from `dry-test seal`.
+        Some(file) => vec![("kept", file)],
+        None => vec![(write(&own_config, include_str!("dry-test.toml"))?, &own_config)],
+    };
     done.push((write(&script, SCRIPT)?, &script));
     make_executable(&script).map_err(|error| format!("{}: {error}", script.display()))?;
     done.push((write(&cargo_config, &configured)?, &cargo_config));
@@ -43,10 +48,14 @@ pub(super) fn init() -> Result<i32, String> {
         let file = file.strip_prefix(root).unwrap_or(file).display().to_string();
         print(&format!("{what:<8} {}\n", escape_controls(&file)));
     }
+    if nearest.as_ref().is_some_and(|file| *file != own_config) {
+        print(&format!("Tests do not see that {CONFIG_FILE}, which is above the workspace.\n"));
+    }
     print(if cfg!(unix) {
         "Every test, benchmark and doctest of this workspace is now sealed. Commit these files.\n"
     } else {
-        "Commit these files. The runner needs Unix; here, put dry_test::seal!() in each test binary.\n"
+        "Commit these files, the script with `git add --chmod=+x`. It seals tests on Unix alone;\n\
+         here, put `dry_test::seal!();` in each test binary.\n"
     });
     Ok(0)
 }

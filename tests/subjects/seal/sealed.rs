@@ -58,6 +58,14 @@ mod process {
     }
 
     #[test]
+    #[ignore = "needs a network of its own"]
+    fn mails_itself() {
+        let server = std::net::TcpListener::bind("127.0.0.1:2525").unwrap();
+        let client = std::net::TcpStream::connect("127.0.0.1:2525").unwrap();
+        assert_eq!(server.accept().unwrap().1, client.local_addr().unwrap());
+    }
+
+    #[test]
     fn fails() {
         panic!("as it should");
     }
