@@ -96,6 +96,7 @@ fn cargo_builds_under_the_seal_from_a_member_of_a_workspace_in_the_home() {
     scene.lab.write("home/code/Cargo.toml", "[workspace]\nmembers = ['member']\nresolver = '3'");
     scene.package("home/code/member", "at-home", 2024, "");
     scene.lab.write("home/code/member/tests/new.rs", &test_of("plain"));
+    std::fs::create_dir(scene.lab.path("home/built")).unwrap();
     let mut command = scene.tool("dry-test", "seal -- cargo test --test=new");
     command.current_dir(scene.lab.path("home/code/member"));
     let ran = scene.run(command.env("CARGO_TARGET_DIR", scene.lab.path("home/built")));
