@@ -1,52 +1,92 @@
 //! Runs a test's body in its own process, as libtest would have.
 
-use std::io::{self, Read, Write};
+use std::any::Any;
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
-use std::sync::OnceLock;
-use std::{env, thread};
+use std::sync::{LazyLock, OnceLock};
+use std::{panic, thread};
 
 use crate::effect::Outcome;
-use crate::sys;
-use crate::wire::{Body, Channel, Finished};
+use crate::sys::{CodeOffset, LaterConstructors};
+use crate::wire::{Body, Channel, Finished, Stream, frame};
 
 /// Set in a test's own process only.
 pub(crate) static WORKSPACE: OnceLock<PathBuf> = OnceLock::new();
 
-pub(crate) fn run_body<S: Read + Write>(body: Body, mut supervisor: Channel<S>) -> ! {
-    WORKSPACE.get_or_init(|| env::current_dir().unwrap_or_default());
-    #[cfg(target_os = "linux")]
-    sys::ignore_broken_pipes();
-    sys::run_later_constructors();
-    let own = process::id();
-    let running = thread::Builder::new().name(body.thread_name).spawn(move || body.code.call());
-    let outcome = running.map_err(|error| format!("cannot start the test's thread: {error}")).map(
-        |running| match running.join() {
-            Ok(ExitCode::SUCCESS) => Outcome::Returned,
-            Ok(_) => Outcome::ReturnedFailure,
-            Err(payload) => {
-                let text = payload
-                    .downcast_ref::<String>()
-                    .map(String::as_str)
-                    .or_else(|| payload.downcast_ref::<&str>().copied());
-                Outcome::Panicked(text.unwrap_or_default().to_owned())
-            }
-        },
-    );
-    let _ = io::stdout().flush();
-    // A fork that returns through the body does not speak for the test.
-    if process::id() == own {
-        let waits = has_other_threads();
-        if supervisor.send(&Finished { outcome, waits }).is_ok() && waits {
-            let _ = supervisor.receive::<()>();
-        }
-    }
-    process::exit(0)
+/// All that can be done before the test's process exists.
+pub(crate) struct PreparedBody {
+    code: CodeOffset,
+    thread: thread::Builder,
+    workspace: PathBuf,
+    constructors: LaterConstructors,
+    /// The message for a body that simply returns.
+    usual_end: &'static [u8],
 }
 
+impl PreparedBody {
+    pub fn new(body: Body, workspace: PathBuf) -> Self {
+        static USUAL_END: LazyLock<Vec<u8>> = LazyLock::new(|| {
+            frame(&Finished { outcome: Ok(Outcome::Returned), waits: false }).unwrap_or_default()
+        });
+        let thread = thread::Builder::new().name(body.thread_name);
+        Self {
+            code: body.code,
+            thread,
+            workspace,
+            constructors: LaterConstructors::find(),
+            usual_end: &USUAL_END,
+        }
+    }
+
+    pub fn run(self, supervisor: &mut dyn Stream) -> ! {
+        let Self { code, thread, workspace, constructors, usual_end } = self;
+        let _ = WORKSPACE.set(workspace);
+        constructors.run();
+        let own = process::id();
+        let running = thread.spawn(move || {
+            let ended = panic::catch_unwind(|| code.call());
+            // A fork that returns through the body does not speak for the test.
+            if process::id() != own {
+                process::exit(0);
+            }
+            (ended, has_other_threads())
+        });
+        let finished = match running.map(|running| running.join()) {
+            Ok(Ok((Ok(ExitCode::SUCCESS), false))) => {
+                let _ = supervisor.write_all(usual_end);
+                process::exit(0)
+            }
+            Ok(Ok((Ok(ExitCode::SUCCESS), waits))) => {
+                Finished { outcome: Ok(Outcome::Returned), waits }
+            }
+            Ok(Ok((Ok(_), waits))) => Finished { outcome: Ok(Outcome::ReturnedFailure), waits },
+            Ok(Ok((Err(payload), waits))) => Finished { outcome: Ok(panicked(&*payload)), waits },
+            Ok(Err(payload)) => Finished { outcome: Ok(panicked(&*payload)), waits: false },
+            Err(error) => Finished {
+                outcome: Err(format!("cannot start the test's thread: {error}")),
+                waits: false,
+            },
+        };
+        let mut supervisor = Channel(supervisor);
+        if supervisor.send(&finished).is_ok() && finished.waits {
+            let _ = supervisor.receive::<()>();
+        }
+        process::exit(0)
+    }
+}
+
+fn panicked(payload: &dyn Any) -> Outcome {
+    let text = payload
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or_else(|| payload.downcast_ref::<&str>().copied());
+    Outcome::Panicked(text.unwrap_or_default().to_owned())
+}
+
+/// Beside the main thread and the body's.
 fn has_other_threads() -> bool {
     #[cfg(target_os = "linux")]
-    return rustix::fs::stat(c"/proc/self/task").is_ok_and(|tasks| tasks.st_nlink > 3);
+    return crate::sys::thread_count() > 2;
     #[cfg(not(target_os = "linux"))]
     false
 }

@@ -29,5 +29,5 @@ pub(crate) use self_test::{Part, switched_off};
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 pub(crate) use source::TlsMode;
 pub(crate) use source::{Address, Endpoint, Engine, Location, ServerUrl, Source};
-pub(crate) use stubs::{Stubs, StubsError};
+pub(crate) use stubs::Stubs;
 pub(crate) use tooling::{PROPTEST_FOLDER, Tooling};

@@ -9,7 +9,7 @@ use super::plain_tests::TestBinary;
 use super::run::Run;
 use super::seal::{Sealing, exit, seal};
 use crate::handle;
-use crate::launch::run_body;
+use crate::launch::PreparedBody;
 use crate::secret::Redactor;
 use crate::sys::Test;
 use crate::wire::{self, Body, PortableDoor, Request};
@@ -56,6 +56,8 @@ fn run_portable_body() {
         .send(&Request::TakeBody)
         .and_then(|()| supervisor.receive::<Result<Option<Body>, String>>());
     if let Ok(Ok(Some(body))) = body {
-        run_body(body, supervisor);
+        #[cfg(target_os = "linux")]
+        crate::sys::ignore_broken_pipes();
+        PreparedBody::new(body, env::current_dir().unwrap_or_default()).run(&mut supervisor.0);
     }
 }

@@ -127,14 +127,21 @@ ctor::declarative::ctor! {
     }
 }
 
-/// Runs the constructors that follow ours, for a process that never returns from it.
-pub(crate) fn run_later_constructors() {
+/// The constructors that follow ours, for a process that never returns from it.
+pub(crate) struct LaterConstructors {
     #[cfg(target_os = "linux")]
-    {
-        use std::ffi::{c_char, c_int};
-        type Constructor = extern "C" fn(c_int, *const *const c_char, *const *const c_char);
+    remaining: &'static [Constructor],
+    #[cfg(target_os = "linux")]
+    arguments: &'static [usize],
+}
 
-        extern "C" fn nothing(_: c_int, _: *const *const c_char, _: *const *const c_char) {}
+#[cfg(target_os = "linux")]
+type Constructor = extern "C" fn(std::ffi::c_int, *const usize, *const usize);
+
+#[cfg(target_os = "linux")]
+impl LaterConstructors {
+    pub fn find() -> Self {
+        extern "C" fn nothing(_: std::ffi::c_int, _: *const usize, _: *const usize) {}
 
         // Marks our place in the array. Ours may follow it, and does nothing a second time.
         #[used]
@@ -143,20 +150,38 @@ pub(crate) fn run_later_constructors() {
 
         unsafe extern "C" {
             static __init_array_end: [Constructor; 0];
-            static environ: *const *const c_char;
         }
 
-        let arguments: Vec<_> = std::env::args_os()
-            .filter_map(|argument| std::ffi::CString::new(argument.into_encoded_bytes()).ok())
-            .map(|argument| argument.into_raw().cast_const())
-            .chain([std::ptr::null()])
-            .collect();
-        let arguments = arguments.leak();
-        // SAFETY: the linker fills the array with such functions, and glibc calls them just so.
-        unsafe {
-            for constructor in between(&raw const PLACE, (&raw const __init_array_end).cast()) {
-                constructor(arguments.len() as c_int - 1, arguments.as_ptr(), environ);
-            }
+        static ARGUMENTS: std::sync::LazyLock<Vec<usize>> = std::sync::LazyLock::new(|| {
+            let texts = std::env::args_os()
+                .filter_map(|word| std::ffi::CString::new(word.into_encoded_bytes()).ok());
+            texts.map(|text| text.into_raw().expose_provenance()).chain([0]).collect()
+        });
+        // SAFETY: the linker fills the array with such functions.
+        let remaining = unsafe { between(&raw const PLACE, (&raw const __init_array_end).cast()) };
+        Self { remaining, arguments: &ARGUMENTS }
+    }
+
+    pub fn run(mut self) {
+        unsafe extern "C" {
+            static environ: *const usize;
+        }
+        while let [constructor, rest @ ..] = self.remaining {
+            // SAFETY: no other thread changes the environment. glibc passes the same three values.
+            constructor(self.arguments.len() as i32 - 1, self.arguments.as_ptr(), unsafe {
+                environ
+            });
+            self.remaining = rest;
         }
     }
+}
+
+/// Elsewhere ours is the last.
+#[cfg(not(target_os = "linux"))]
+impl LaterConstructors {
+    pub fn find() -> Self {
+        Self {}
+    }
+
+    pub fn run(self) {}
 }

@@ -8,6 +8,6 @@ mod linux;
 
 pub(crate) use code::CodeOffset;
 pub use constructor::Test;
-pub(crate) use constructor::{registered, run_later_constructors};
+pub(crate) use constructor::{LaterConstructors, registered};
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;

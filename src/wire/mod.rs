@@ -5,6 +5,6 @@ mod door;
 mod messages;
 pub(crate) mod sinks;
 
-pub(crate) use channel::Channel;
+pub(crate) use channel::{Channel, Stream, frame};
 pub(crate) use door::*;
 pub(crate) use messages::*;

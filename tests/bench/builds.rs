@@ -41,11 +41,7 @@ pub fn measure(table: &Table) {
             }) {
                 fs::remove_dir_all(cache.path()).unwrap();
             }
-            cpu_time(
-                cargo()
-                    .args(["test", "--no-run", "--test", &suite.target()])
-                    .current_dir(&*PACKAGE),
-            )
+            cpu_time(&mut suite.cargo(&["test", "--no-run"]))
         }
     };
     table.compare(

@@ -9,13 +9,17 @@ use std::sync::{LazyLock, Mutex};
 use crate::support::{ROOT, built, cargo};
 
 pub const DRY_TEST: &str = concat!("dry-test = { path = '", env!("CARGO_MANIFEST_DIR"), "' }");
+/// The peers are a feature, so that theirs do not change how our side's dependencies are built.
 const PEERS: &str = "
-httpmock = { version = '0.9', features = ['https'] }
 rustls = { version = '0.23', default-features = false, features = ['ring'] }
-sealed_test = '1.1'
-tokio = { version = '1', features = ['rt'] }
 ureq = { version = '3', default-features = false, features = ['rustls-no-provider'] }
-wiremock = '0.6'
+[dependencies]
+httpmock = { version = '0.9', features = ['https'], optional = true }
+sealed_test = { version = '1.1', optional = true }
+tokio = { version = '1', features = ['rt'], optional = true }
+wiremock = { version = '0.6', optional = true }
+[features]
+peers = ['httpmock', 'sealed_test', 'tokio', 'wiremock']
 ";
 
 pub static PACKAGE: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -62,11 +66,7 @@ impl Suite<'_> {
     }
 
     pub fn source(&self) -> String {
-        let import = if self.attribute.starts_with("sealed_test") {
-            "use sealed_test::prelude::*;"
-        } else {
-            ""
-        };
+        let import = if self.is_sealed_test() { "use sealed_test::prelude::*;" } else { "" };
         let tests = (0..self.count)
             .map(|number| format!("#[{}] fn t{number}() {{ {} }}\n", self.attribute, self.body));
         format!("#![allow(unused)]\n{import}\n{}\n{}", self.items, tests.collect::<String>())
@@ -76,14 +76,25 @@ impl Suite<'_> {
         PACKAGE.join(format!("tests/{}.rs", self.target()))
     }
 
+    fn is_sealed_test(&self) -> bool {
+        self.attribute.starts_with("sealed_test")
+    }
+
+    pub fn cargo(&self, words: &[&str]) -> Command {
+        let mut cargo = cargo();
+        cargo
+            .args(words)
+            .args(["--test", &self.target()])
+            .args(self.is_sealed_test().then_some("--features=peers"))
+            .current_dir(&*PACKAGE);
+        cargo
+    }
+
     pub fn binary(&self) -> PathBuf {
         static BUILT: LazyLock<Mutex<HashMap<String, PathBuf>>> = LazyLock::new(Mutex::default);
         let build = || {
             write(&self.file(), &self.source());
-            built(
-                cargo().args(["test", "--no-run", "--test", &self.target()]).current_dir(&*PACKAGE),
-                &self.target(),
-            )
+            built(&mut self.cargo(&["test", "--no-run"]), &self.target())
         };
         BUILT.lock().unwrap().entry(self.target()).or_insert_with(build).clone()
     }

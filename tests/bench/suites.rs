@@ -6,7 +6,6 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use crate::project::{PACKAGE, Suite, write};
-use crate::support::cargo;
 use crate::table::{Row, Table, time};
 
 pub const OURS: Suite =
@@ -160,10 +159,7 @@ pub fn measure(table: &Table) {
     let under_nextest = |suite: Suite<'static>| {
         move || {
             suite.binary();
-            let mut nextest = cargo();
-            let ran = crate::support::run(
-                nextest.args(["nextest", "run", "--test", &suite.target()]).current_dir(&*PACKAGE),
-            );
+            let ran = crate::support::run(&mut suite.cargo(&["nextest", "run"]));
             // Its own figure, which leaves out cargo's look at the sources.
             let seconds = ran
                 .has_status(0)

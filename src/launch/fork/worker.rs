@@ -1,4 +1,7 @@
 //! A confined process that forks one test after another, and reaps all that each leaves.
+//!
+//! A fork has none of the program's code mapped, and unoptimised code is spread thinly: each
+//! function that a fork calls costs about one page fault. So the worker does all it can beforehand.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -10,26 +13,32 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, setpgid, wait};
+use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, wait};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use serde::{Deserialize, Serialize};
 
 use super::{Confinement, Keeper, hand_over, take_over};
-use crate::launch::run_body;
+use crate::launch::PreparedBody;
 use crate::policy::Variables;
 use crate::sys::{self, Listener};
-use crate::wire::{Channel, Entry, Finished, Relay, is_under_kernel_guard};
+use crate::wire::{Channel, Entry, Relay, is_under_kernel_guard};
 
-#[derive(Serialize, Deserialize)]
-struct Setup {
-    writable: Vec<PathBuf>,
-    variables: Variables,
+/// What is fixed for a worker's life, beside its area.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Setup {
+    /// The real folders that grants open.
+    pub opened: Vec<PathBuf>,
+    pub relay: Relay,
+    pub keeps_input: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum WorkerEvent {
-    /// A process with this id waits for its [`Start`].
-    Forked(i32),
+    /// Both walls are proved, and it waits for a [`Start`].
+    Ready,
+    Unfit(String),
+    /// The id of the test's process, or why there is none.
+    Started(Result<i32, String>),
     /// The test's process has ended, with this wait status.
     Exited {
         status: i32,
@@ -37,13 +46,11 @@ pub(crate) enum WorkerEvent {
     },
     /// The survivors have ended too.
     Empty,
-    Failed(String),
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Start {
     pub entry: Entry,
-    pub relay: Relay,
     pub folder: PathBuf,
     pub variables: Vec<(OsString, Option<OsString>)>,
 }
@@ -51,6 +58,7 @@ pub(crate) struct Start {
 /// The supervisor's ends. Dropping them retires the worker.
 pub(crate) struct Worker {
     pub pid: i32,
+    pub setup: Setup,
     pub listener: Listener,
     pub events: UnixStream,
     /// To the test's process.
@@ -62,8 +70,9 @@ impl Worker {
     /// The inner error says why this machine has no kernel guard.
     pub fn start(
         keeper: &Keeper,
-        writable: Vec<PathBuf>,
-        variables: Variables,
+        setup: Setup,
+        scratch: Vec<PathBuf>,
+        variables: &Variables,
     ) -> io::Result<Result<Self, String>> {
         let ((events, their_events), (test, their_test)) =
             (UnixStream::pair()?, UnixStream::pair()?);
@@ -76,12 +85,13 @@ impl Worker {
         ])?;
         drop((their_events, their_test, their_stdout, their_stderr));
         let mut events = Channel(events);
-        events.send(&Setup { writable, variables })?;
+        events.send(&(&setup, scratch, variables))?;
         let output = [stdout, stderr];
         output.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
         let pid = events.receive()?;
         Ok(take_over(&mut events)?.map(|listener| Self {
             pid,
+            setup,
             listener,
             events: events.0,
             test,
@@ -90,90 +100,108 @@ impl Worker {
     }
 }
 
+/// On any error it exits, which the supervisor notices.
 pub(super) fn work(
     [events, test, stdout, stderr]: [OwnedFd; 4],
     job_group: Pid,
     confinement: Confinement,
 ) -> ! {
-    let mut events = Channel(UnixStream::from(events));
-    let worked = (|| {
+    let (mut events, test) = (Channel(UnixStream::from(events)), UnixStream::from(test));
+    let _ = (|| -> io::Result<()> {
+        let (Setup { opened, relay, keeps_input }, scratch, variables): (
+            _,
+            Vec<PathBuf>,
+            Variables,
+        ) = events.receive()?;
         dup2_stdout(&stdout)?;
-        dup2_stderr(&stderr)?;
+        dup2_stderr(if relay == Relay::Held { &stdout } else { &stderr })?;
+        if !keeps_input {
+            dup2_stdin(File::open("/dev/null")?)?;
+        }
         drop((stdout, stderr));
-        // No rule covers what is open already, so nothing may be.
+        // No rule covers what is open already, so nothing else may be.
         sys::close_other_descriptors(&mut [events.0.as_raw_fd(), test.as_raw_fd()])?;
-        let null = File::open("/dev/null")?;
         set_child_subreaper(Some(getpid()))?;
-        let Setup { writable, variables } = events.receive()?;
         variables.iter().for_each(|(name, value)| sys::set_variable(name, Some(value)));
         events.send(&getpid().as_raw_nonzero().get())?;
-        if !hand_over(&mut events, (confinement.guarded)(&writable), confinement.handover_flags)? {
-            return Ok(None);
+        if !hand_over(
+            &mut events,
+            (confinement.guarded)(&[opened, scratch].concat()),
+            confinement.handover_flags,
+        )? {
+            return Ok(());
         }
         if !is_under_kernel_guard() {
-            return Err(io::Error::other("the supervisor cannot see this process's system calls"));
+            return events.send(&WorkerEvent::Unfit(
+                "the supervisor cannot see this process's system calls".to_owned(),
+            ));
         }
-        fork_tests(&mut events).map(|()| Some(null))
+        events.send(&WorkerEvent::Ready)?;
+        loop {
+            let started = start(events.receive()?, &events.0, &test, job_group);
+            events.send(&WorkerEvent::Started(started.clone()))?;
+            if let Ok(pid) = started {
+                reap(pid, &mut events)?;
+            }
+        }
     })();
-    match worked {
-        Ok(Some(null)) => {
-            drop(events);
-            be_test(Channel(test.into()), null, job_group)
-        }
-        Ok(None) => {}
-        Err(error) => drop(events.send(&WorkerEvent::Failed(error.to_string()))),
-    }
     sys::exit_at_once(0)
 }
 
-/// Returns in each new test process. Each is forked ahead, while the last one's verdict is made.
-fn fork_tests(events: &mut Channel<UnixStream>) -> io::Result<()> {
-    while let Some(test) = sys::fork()? {
-        events.send(&WorkerEvent::Forked(test.as_raw_nonzero().get()))?;
-        let status = loop {
-            if let Some((_, status)) =
-                retry_on_intr(|| wait(WaitOptions::empty()))?.filter(|&(pid, _)| pid == test)
-            {
-                break status.as_raw();
+/// The new process is back with the terminal and its signals, as a plain test is.
+fn start(
+    Start { entry, folder, variables }: Start,
+    events: &UnixStream,
+    test: &UnixStream,
+    job_group: Pid,
+) -> Result<i32, String> {
+    std::env::set_current_dir(&folder)
+        .map_err(|error| format!("cannot enter {}: {error}", folder.display()))?;
+    let job_group = job_group.as_raw_nonzero().get();
+    match entry {
+        Entry::Function(body) => {
+            let (body, events, has_variables) =
+                (PreparedBody::new(body, folder), events.as_raw_fd(), !variables.is_empty());
+            let forked = sys::fork_into(job_group, events, || {
+                if has_variables {
+                    variables
+                        .iter()
+                        .for_each(|(name, value)| sys::set_variable(name, value.as_deref()));
+                }
+                body.run(&mut { test })
+            });
+            forked.map_err(|error| format!("cannot fork: {error}"))
+        }
+        Entry::Program { command, .. } => {
+            let mut program = Command::new(&command[0]);
+            program.args(&command[1..]).process_group(job_group);
+            for (name, value) in variables {
+                match value {
+                    Some(value) => program.env(name, value),
+                    None => program.env_remove(name),
+                };
             }
-        };
-        let has_survivors = !matches!(wait(WaitOptions::NOHANG), Err(Errno::CHILD));
-        events.send(&WorkerEvent::Exited { status, has_survivors })?;
-        if has_survivors {
-            while retry_on_intr(|| wait(WaitOptions::empty())).is_ok() {}
-            events.send(&WorkerEvent::Empty)?;
-            // The supervisor must not take the next process for one of them.
-            events.receive::<()>()?;
+            program
+                .spawn()
+                .map(|child| child.id() as i32)
+                .map_err(|error| format!("cannot run {:?}: {error}", command[0]))
         }
     }
-    Ok(())
 }
 
-fn be_test(mut supervisor: Channel<UnixStream>, null: File, job_group: Pid) {
-    // Back with the terminal and its signals, as a plain test is.
-    let _ = setpgid(None, Some(job_group));
-    let Ok(Start { entry, relay, folder, variables }) = supervisor.receive() else { return };
-    variables.iter().for_each(|(name, value)| sys::set_variable(name, value.as_deref()));
-    let prepared = (|| {
-        if !matches!(entry, Entry::Program { in_foreground: true, .. }) {
-            dup2_stdin(&null)?;
-        }
-        if relay == Relay::Held {
-            dup2_stderr(io::stdout())?;
-        }
-        std::env::set_current_dir(&folder)
-    })();
-    drop(null);
-    let reason = match (prepared, entry) {
-        (Err(error), _) => format!("cannot enter {}: {error}", folder.display()),
-        (Ok(()), Entry::Function(body)) => run_body(body, supervisor),
-        (Ok(()), Entry::Program { command, .. }) => {
-            format!(
-                "cannot run {:?}: {}",
-                command[0],
-                Command::new(&command[0]).args(&command[1..]).exec()
-            )
+fn reap(test: i32, events: &mut Channel<UnixStream>) -> io::Result<()> {
+    let status = loop {
+        if let Some((_, status)) = retry_on_intr(|| wait(WaitOptions::empty()))?
+            .filter(|(pid, _)| pid.as_raw_nonzero().get() == test)
+        {
+            break status.as_raw();
         }
     };
-    let _ = supervisor.send(&Finished { outcome: Err(reason), waits: false });
+    let has_survivors = !matches!(wait(WaitOptions::NOHANG), Err(Errno::CHILD));
+    events.send(&WorkerEvent::Exited { status, has_survivors })?;
+    if has_survivors {
+        while retry_on_intr(|| wait(WaitOptions::empty())).is_ok() {}
+        events.send(&WorkerEvent::Empty)?;
+    }
+    Ok(())
 }

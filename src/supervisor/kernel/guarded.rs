@@ -14,22 +14,21 @@ use super::host::Surroundings;
 use crate::effect::{Action, Actor, Effect, Outcome};
 use crate::guard::{Guard, Redirector, Scope};
 use crate::launch::GRACE;
-use crate::launch::fork::{Start, Worker, WorkerEvent};
+use crate::launch::fork::{Setup, Start, Worker, WorkerEvent};
 use crate::supervisor::context;
 use crate::supervisor::job::Launch;
 use crate::supervisor::output::Output;
 use crate::supervisor::portable::outcome_of;
 use crate::supervisor::session::Session;
 use crate::sys::{self, procfs};
-use crate::wire::{Channel, Entry, Finished, Pipe};
+use crate::wire::{Channel, Entry, Finished, Pipe, Relay};
 
 const TICK: Duration = Duration::from_millis(1);
 
 /// A worker, kept from one job to the next.
 #[derive(Default)]
 pub(in crate::supervisor) struct Slot {
-    /// With the real paths that its Landlock rules leave open.
-    worker: Option<(Worker, Vec<PathBuf>)>,
+    worker: Option<Worker>,
     redirector: Redirector,
     buffer: Vec<u8>,
     /// Why this machine has no kernel guard.
@@ -48,7 +47,7 @@ impl Slot {
         launch: &Launch,
         output: &mut Output,
     ) -> Result<Result<Outcome, String>, String> {
-        let (worker, opened) = match self.take_worker(session, launch)? {
+        let (worker, is_new) = match self.take_worker(session, launch)? {
             Ok(worker) => worker,
             Err(reason) => return Ok(Err(self.unavailable.insert(reason).clone())),
         };
@@ -77,14 +76,14 @@ impl Slot {
             launch,
             output,
             buffer: &mut self.buffer,
-            stage: Stage::Forking,
+            stage: Stage::Proving,
             deadline: None,
             said: None,
             status: None,
             timed_out: None,
             is_reusable: true,
         };
-        let watched = watch.until_all_have_ended();
+        let watched = watch.until_all_have_ended(is_new);
         let Watch { said, status, timed_out, is_reusable, guard, .. } = watch;
         drop(guard);
         match watched {
@@ -102,46 +101,50 @@ impl Slot {
         let status = status.unwrap_or_default();
         // After any other end, a message may be left half read or half written.
         if is_reusable && status.code().is_some() {
-            self.worker = Some((worker, opened));
+            self.worker = Some(worker);
         }
         timed_out
             .map_or_else(|| outcome_of(status, said), |limit| Ok(Outcome::TimedOut(limit)))
             .map(Ok)
     }
 
+    /// Also says whether the worker is new.
     fn take_worker(
         &mut self,
         session: &Session,
         launch: &Launch,
-    ) -> Result<Result<(Worker, Vec<PathBuf>), String>, String> {
+    ) -> Result<Result<(Worker, bool), String>, String> {
         if let Some(reason) = &self.unavailable {
             return Ok(Err(reason.clone()));
         }
         // A granted file may be replaced, or get a journal beside it.
         let folder_of =
             |path: &PathBuf| path.ancestors().find(|folder| folder.is_dir()).map(Into::into);
-        let opened: Vec<PathBuf> = session.granted.write.iter().filter_map(folder_of).collect();
-        if let Some(worker) = self.worker.take().filter(|(_, its)| *its == opened) {
-            return Ok(Ok(worker));
+        let opened = session.granted.write.iter().filter_map(folder_of).collect();
+        let setup =
+            Setup { opened, relay: launch.job.relay, keeps_input: is_in_foreground(launch) };
+        if let Some(worker) = self.worker.take().filter(|worker| worker.setup == setup) {
+            return Ok(Ok((worker, false)));
         }
         let run = &session.run;
-        let writable = opened
-            .iter()
-            .chain([&session.area.root])
-            .chain(&run.tooling.target_temp)
-            .cloned()
-            .collect();
+        let scratch =
+            [&session.area.root].into_iter().chain(&run.tooling.target_temp).cloned().collect();
         let keeper = run.keeper.get().ok_or("the fork server has not been started")?;
-        let started = Worker::start(keeper, writable, launch.area_variables.clone());
+        let started = Worker::start(keeper, setup, scratch, launch.area_variables);
         Ok(started
             .map_err(context("cannot start a worker of the fork server"))?
-            .map(|worker| (worker, opened)))
+            .map(|worker| (worker, true)))
     }
+}
+
+fn is_in_foreground(launch: &Launch) -> bool {
+    matches!(launch.job.entry, Entry::Program { in_foreground: true, .. })
 }
 
 #[derive(Clone, Copy)]
 enum Stage {
-    Forking,
+    /// The worker tries its walls, or starts the process.
+    Proving,
     Running {
         pid: i32,
     },
@@ -173,18 +176,28 @@ struct Watch<'a, 'o> {
 }
 
 impl Watch<'_, '_> {
-    fn until_all_have_ended(&mut self) -> io::Result<Result<(), String>> {
+    fn until_all_have_ended(&mut self, is_new: bool) -> io::Result<Result<(), String>> {
         let Worker { events, test, output: [stdout, stderr], .. } = self.worker;
+        // Where both streams go to one pipe, the other has no writer.
+        let has_stderr = self.launch.job.relay == Relay::Live;
+        if !is_new {
+            self.start()?;
+        }
         while !matches!(self.stage, Stage::Ended) {
             let limit =
                 self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let watched = [events.as_fd(), test.as_fd(), stdout.as_fd(), stderr.as_fd()].map(Some);
-            let [has_event, has_message, has_stdout, has_stderr] =
+            let watched = [
+                Some(events.as_fd()),
+                Some(test.as_fd()),
+                Some(stdout.as_fd()),
+                has_stderr.then(|| stderr.as_fd()),
+            ];
+            let [has_event, has_message, has_stdout, has_errors] =
                 self.guard.step(watched, limit)?;
             if has_stdout {
                 self.relay(Pipe::Stdout, stdout);
             }
-            if has_stderr {
+            if has_errors {
                 self.relay(Pipe::Stderr, stderr);
             }
             if has_event {
@@ -199,7 +212,7 @@ impl Watch<'_, '_> {
         }
         self.guard.drain_datagrams();
         while self.relay(Pipe::Stdout, stdout) {}
-        while self.relay(Pipe::Stderr, stderr) {}
+        while has_stderr && self.relay(Pipe::Stderr, stderr) {}
         Ok(Ok(()))
     }
 
@@ -212,8 +225,19 @@ impl Watch<'_, '_> {
 
     fn take_event(&mut self, has_message: bool) -> io::Result<Result<(), String>> {
         match Channel(&self.worker.events).receive()? {
-            WorkerEvent::Failed(reason) => return Ok(Err(reason)),
-            WorkerEvent::Forked(pid) => self.start(pid)?,
+            WorkerEvent::Unfit(reason) => return Ok(Err(reason)),
+            WorkerEvent::Ready => self.start()?,
+            WorkerEvent::Started(Err(reason)) => {
+                (self.said, self.stage) = (Some(Err(reason)), Stage::Ended)
+            }
+            WorkerEvent::Started(Ok(pid)) => {
+                if matches!(self.launch.job.entry, Entry::Function(_)) {
+                    self.guard.set_test_process(pid);
+                } else if is_in_foreground(self.launch) {
+                    sys::forward_signals_to(Pid::from_raw(pid));
+                }
+                self.enter(Stage::Running { pid }, self.launch.job.spec.timeout);
+            }
             WorkerEvent::Exited { status, has_survivors } => {
                 // Its last message may have come between two looks.
                 if self.said.is_none()
@@ -221,7 +245,7 @@ impl Watch<'_, '_> {
                 {
                     self.take_message()?;
                 }
-                if self.is_in_foreground() {
+                if is_in_foreground(self.launch) {
                     sys::forward_signals_to(None);
                 }
                 self.status = Some(ExitStatus::from_raw(status));
@@ -231,16 +255,9 @@ impl Watch<'_, '_> {
                     (true, _) => self.enter(Stage::Lingering, Some(GRACE)),
                 }
             }
-            WorkerEvent::Empty => {
-                Channel(&self.worker.events).send(&())?;
-                self.stage = Stage::Ended;
-            }
+            WorkerEvent::Empty => self.stage = Stage::Ended,
         }
         Ok(Ok(()))
-    }
-
-    fn is_in_foreground(&self) -> bool {
-        matches!(self.launch.job.entry, Entry::Program { in_foreground: true, .. })
     }
 
     fn enter(&mut self, stage: Stage, next_look: Option<Duration>) {
@@ -248,20 +265,20 @@ impl Watch<'_, '_> {
             (stage, next_look.and_then(|delay| Instant::now().checked_add(delay)));
     }
 
-    fn start(&mut self, pid: i32) -> io::Result<()> {
+    fn start(&mut self) -> io::Result<()> {
         let Launch { job, folder, variables, .. } = self.launch;
-        if matches!(job.entry, Entry::Function(_)) {
-            self.guard.set_test_process(pid);
-        } else if self.is_in_foreground() {
-            sys::forward_signals_to(Pid::from_raw(pid));
-        }
-        self.enter(Stage::Running { pid }, job.spec.timeout);
-        Channel(&self.worker.test).send(&Start {
+        let start = Start {
             entry: job.entry.clone(),
-            relay: job.relay,
             folder: folder.clone(),
             variables: variables.clone(),
-        })
+        };
+        Channel(&self.worker.events).send(&start)?;
+        // A test's first call must find its process known. A program is not started before its
+        // `execve` has been answered.
+        if matches!(job.entry, Entry::Function(_)) {
+            let _started = self.take_event(false)?;
+        }
+        Ok(())
     }
 
     fn take_message(&mut self) -> io::Result<()> {
@@ -301,7 +318,7 @@ impl Watch<'_, '_> {
             }
             Stage::Running { .. } => self.timed_out = self.launch.job.spec.timeout,
             Stage::Lingering => self.record_survivors(),
-            Stage::Forking | Stage::Killing | Stage::Ended => {}
+            Stage::Proving | Stage::Killing | Stage::Ended => {}
         }
         for pid in procfs::descendants(self.worker.pid).into_iter().filter_map(Pid::from_raw) {
             let _ = kill_process(pid, Signal::KILL);

@@ -14,7 +14,9 @@ use std::io;
 pub(crate) use environ::{erase_environment, set_variable};
 pub(crate) use ipc::IpcKind;
 pub(crate) use memory::Memory;
-pub(crate) use process::{close_other_descriptors, executed_path, exit_at_once, fork};
+pub(crate) use process::{
+    close_other_descriptors, executed_path, exit_at_once, fork, fork_into, thread_count,
+};
 pub(crate) use restart::restart_with_path;
 pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};
 pub(crate) use signals::{ChildSignals, die_of, forward_signals_to, ignore_broken_pipes};

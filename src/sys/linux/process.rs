@@ -16,6 +16,35 @@ pub(crate) fn fork() -> io::Result<Option<Pid>> {
     checked(unsafe { libc::fork() }).map(|pid| Pid::from_raw(pid as i32))
 }
 
+/// Runs `child` in a fork that has joined a process group and closed one descriptor.
+/// Call it only while the process has one thread.
+pub(crate) fn fork_into(group: i32, unwanted: RawFd, child: impl FnOnce()) -> io::Result<i32> {
+    // SAFETY: with one thread no lock is held in the child, which never returns to the descriptor's owner.
+    unsafe {
+        let pid = libc::fork();
+        if pid != 0 {
+            return checked(pid).map(|_| pid);
+        }
+        libc::setpgid(0, group);
+        libc::close(unwanted);
+        child();
+        libc::_exit(1)
+    }
+}
+
+pub(crate) fn thread_count() -> u64 {
+    let mut tasks = std::mem::MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: the structure is read only if the call has filled it.
+    unsafe {
+        // The folder has a link for each thread, and two more.
+        if libc::stat(c"/proc/self/task".as_ptr(), tasks.as_mut_ptr()) == 0 {
+            tasks.assume_init().st_nlink as u64 - 2
+        } else {
+            0
+        }
+    }
+}
+
 /// Exits without the handlers that belong to the process this one was forked from.
 pub(crate) fn exit_at_once(status: i32) -> ! {
     // SAFETY: it has no preconditions.
