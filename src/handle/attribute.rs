@@ -42,7 +42,7 @@ pub fn run(test: &'static Test) {
 }
 
 /// Once, and past libtest's capture, which would hide it for a test that passes.
-pub(crate) fn say_guard_is_portable(reason: &str) {
+fn say_guard_is_portable(reason: &str) {
     static SAID: std::sync::Once = std::sync::Once::new();
     SAID.call_once(|| drop(writeln!(io::stderr(), "{}", report::portable_guard(reason))));
 }

@@ -78,7 +78,7 @@ pub(crate) fn run(program: &str, verdict: &Verdict) -> String {
     };
     let run = Run {
         program,
-        guard: guard(observed.portable.is_some()),
+        guard: if observed.portable.is_some() { "portable" } else { "kernel" },
         outcome: Outcome::of(verdict.failure.as_ref()),
         effects: observed.effects.kept.iter().map(Effect::of).collect(),
         effects_not_listed: observed.effects.dropped,
@@ -91,7 +91,6 @@ pub(crate) fn run(program: &str, verdict: &Verdict) -> String {
 #[derive(Serialize)]
 struct Switch<'a> {
     program: &'a str,
-    guard: &'static str,
     variable: &'a str,
     outputs_differ: bool,
     values: Vec<Value<'a>>,
@@ -110,7 +109,6 @@ struct Value<'a> {
 pub(crate) fn switch(program: &str, check: &Table) -> String {
     let switch = Switch {
         program,
-        guard: guard(check.portable().is_some()),
         variable: &check.name,
         outputs_differ: check.outputs_differ,
         values: check.trials.iter().map(Value::of).collect(),
@@ -139,10 +137,6 @@ impl<'a> Value<'a> {
             effects_not_listed: trial.dropped,
         }
     }
-}
-
-fn guard(is_portable: bool) -> &'static str {
-    if is_portable { "portable" } else { "kernel" }
 }
 
 #[derive(Serialize)]

@@ -1,10 +1,10 @@
 //! The report on a switch check.
 
+use super::Palette;
 use super::rows::fold;
 use super::table::table;
 use super::text::{counted, escape_controls, shortened};
 use super::verdict::failed;
-use super::{Palette, portable_guard};
 use crate::switch::{Breach, Role, Table, Trial};
 use crate::verdict::Failure;
 
@@ -43,7 +43,6 @@ pub(crate) fn switch(check: &Table, palette: Palette) -> String {
             failed(failure)
         ));
     }
-    sections.extend(check.portable().map(|reason| portable_guard(reason) + "\n"));
     sections.join("\n")
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use std::{env, fmt, thread};
 
 use super::{Breach, Plan, Table};
-use crate::handle::attribute::say_guard_is_portable;
 use crate::handle::link::run_job;
 use crate::policy::{Spec, Stubs, TestName};
 use crate::report::{self, Palette};
@@ -141,10 +140,7 @@ impl Switch {
     #[track_caller]
     fn run(&self, entry: Entry) -> SwitchReport {
         match self.spec().and_then(|spec| self.plan.run(&spec, &entry, &mut run_job)) {
-            Ok(table) => {
-                table.portable().inspect(|reason| say_guard_is_portable(reason));
-                SwitchReport(table)
-            }
+            Ok(table) => SwitchReport(table),
             Err(error) => panic!("the switch {} could not be checked: {error}", self.plan.name),
         }
     }

@@ -29,7 +29,6 @@ pub(crate) struct Trial {
     /// How many more were only counted.
     pub dropped: u64,
     pub output: String,
-    portable: Option<String>,
 }
 
 impl Trial {
@@ -42,9 +41,9 @@ impl Trial {
     ) -> Self {
         // A function may refuse a value by exiting, as a program does.
         let failure = Verdict::of(spec, &observed, true).failure;
-        let Observed { effects, portable, .. } = observed;
+        let effects = observed.effects;
         let kept = effects.kept.into_iter().filter(|effect| !is_stubbed_read(effect)).collect();
-        Self { value, role, failure, effects: kept, dropped: effects.dropped, output, portable }
+        Self { value, role, failure, effects: kept, dropped: effects.dropped, output }
     }
 
     pub fn effect_count(&self) -> u64 {
@@ -82,11 +81,6 @@ pub(crate) struct Table {
 impl Table {
     pub fn breaching(&self, breach: Breach) -> impl Iterator<Item = &Trial> {
         self.trials.iter().filter(move |trial| trial.breach() == Some(breach))
-    }
-
-    /// Why the portable guard ran, if it did.
-    pub fn portable(&self) -> Option<&str> {
-        self.trials.iter().find_map(|trial| trial.portable.as_deref())
     }
 
     pub fn passed(&self) -> bool {

@@ -52,7 +52,7 @@ fn a_binary_without_a_supervisor_is_told_what_to_add() {
 }
 
 #[test]
-fn under_the_portable_guard_a_passing_check_says_so() {
+fn the_portable_guard_is_not_trusted_with_the_live_value() {
     if !has_programs(&["strace"]) {
         return;
     }
@@ -65,5 +65,5 @@ fn under_the_portable_guard_a_passing_check_says_so() {
     };
     without_landlock().failed().says("could not be checked: the guard cannot start");
     lab.write("package/dry-test.toml", "guard = 'best-available'");
-    without_landlock().passed().says("using the portable guard");
+    without_landlock().failed().says("the live value would really run");
 }
