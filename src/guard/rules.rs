@@ -93,10 +93,8 @@ impl Rules {
             || self.is_test_ground(path)
             || self.granted.may_read(path)
             || switched_off(Part::Reads)
-        {
-            Read::Allow
-        } else if path.is_dir()
-            && (self.places.leads_to_project(path) || self.is_innocent_folder(path))
+            || (path.is_dir()
+                && (self.places.leads_to_project(path) || self.is_innocent_folder(path)))
         {
             Read::Allow
         } else if self.places.is_harmless_probe(path) {

@@ -136,6 +136,7 @@ impl Sinks {
     }
 
     /// Whether a local port leads to the sinks even though nothing listens there.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub fn claims(&self, port: u16) -> bool {
         self.is_mail_port(port)
             || self.http_listener.port() == Some(port)
@@ -158,6 +159,7 @@ impl Sinks {
     }
 
     /// Makes a granted host resolve to its real addresses.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub fn pin_host(&self, name: &str, addresses: Vec<IpAddr>) {
         self.names.pin(name, addresses);
     }

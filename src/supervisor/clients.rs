@@ -16,6 +16,7 @@ pub(super) enum Client {
     Guarded(Arc<Session>, Actor),
 }
 
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(super) fn serve_in_background(
     stream: impl Read + Write + Send + 'static,
     client: Client,

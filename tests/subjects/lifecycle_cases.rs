@@ -71,7 +71,7 @@ fn exits() {
 #[allow(unconditional_recursion)]
 fn overflows_its_stack() {
     fn deeper(depth: u64) -> u64 {
-        std::hint::black_box(deeper(depth + 1)) + 1
+        std::hint::black_box(deeper(depth + 1)) + depth
     }
     deeper(0);
 }

@@ -67,12 +67,14 @@ impl Guard<'_> {
         for (edit, ruling) in edits.iter().zip(&rulings) {
             let Target { path, found, .. } = edit.target;
             match *ruling {
-                Change::Scratch { counts } if !switched_off(Part::Records) => {
-                    if *found == Found::Existing || path.parent().is_some_and(Path::is_dir) {
-                        self.touches.note(path, edit.is_folder, edit.is_certain, counts, || {
-                            self.family.actor(thread)
-                        });
-                    }
+                Change::Scratch { counts }
+                    if !switched_off(Part::Records)
+                        && (*found == Found::Existing
+                            || path.parent().is_some_and(Path::is_dir)) =>
+                {
+                    self.touches.note(path, edit.is_folder, edit.is_certain, counts, || {
+                        self.family.actor(thread)
+                    });
                 }
                 Change::OnBehalf if *found == Found::Missing && is_shared_memory(path) => {
                     self.made.shared_memory.insert(path.clone());

@@ -81,21 +81,21 @@ impl Guard<'_> {
         let (path, rules) = (&target.path, &self.rules);
         let is_one_of =
             |services: &[&str]| services.iter().any(|service| within(path, Path::new(service)));
-        let fails = if rules.is_test_ground(path)
-            || rules.destinations.granted_sockets.contains(path)
-        {
-            return Ok(Reply::Continue);
-        } else if is_one_of(NAME_SERVICES) || (!rules.is_sealed() && is_one_of(ACCOUNT_SERVICES)) {
-            return Ok(Reply::Fail(libc::ENOENT));
-        } else if !target.exists() && (rules.is_sealed() || !is_database_socket(path)) {
-            return Ok(Reply::Fail(libc::ENOENT));
-        } else if !rules.is_sealed() || rules.destinations.is_audited_socket(path) {
-            true
-        } else if rules.places.is_agent_socket(path) {
-            false
-        } else {
-            return Ok(Reply::Continue);
-        };
+        let fails =
+            if rules.is_test_ground(path) || rules.destinations.granted_sockets.contains(path) {
+                return Ok(Reply::Continue);
+            } else if is_one_of(NAME_SERVICES)
+                || (!rules.is_sealed() && is_one_of(ACCOUNT_SERVICES))
+                || (!target.exists() && (rules.is_sealed() || !is_database_socket(path)))
+            {
+                return Ok(Reply::Fail(libc::ENOENT));
+            } else if !rules.is_sealed() || rules.destinations.is_audited_socket(path) {
+                true
+            } else if rules.places.is_agent_socket(path) {
+                false
+            } else {
+                return Ok(Reply::Continue);
+            };
         self.record(thread, attempt, rules.places.show(path), fails);
         Ok(Reply::Fail(libc::EACCES))
     }

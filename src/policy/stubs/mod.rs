@@ -7,7 +7,6 @@ mod reply;
 mod times;
 
 pub(crate) use condition::{Check, Condition, Json, Part, like};
-pub(crate) use file::StubsError;
 pub use reply::Response;
 pub(crate) use reply::{HttpReply, Output, SmtpCode};
 use serde::{Deserialize, Serialize};

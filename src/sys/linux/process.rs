@@ -32,13 +32,13 @@ pub(crate) fn fork_into(group: i32, unwanted: RawFd, child: impl FnOnce()) -> io
     }
 }
 
-pub(crate) fn thread_count() -> u64 {
+pub(crate) fn thread_count() -> libc::nlink_t {
     let mut tasks = std::mem::MaybeUninit::<libc::stat>::uninit();
     // SAFETY: the structure is read only if the call has filled it.
     unsafe {
         // The folder has a link for each thread, and two more.
         if libc::stat(c"/proc/self/task".as_ptr(), tasks.as_mut_ptr()) == 0 {
-            tasks.assume_init().st_nlink as u64 - 2
+            tasks.assume_init().st_nlink - 2
         } else {
             0
         }
