@@ -1,4 +1,48 @@
 //! Prove that code had no side effects.
+//!
+//! A `#[dry_test]` runs in an empty scratch workspace, without credentials, with HTTP and mail led to
+//! stubs. The kernel refuses the rest, for the test and every process that it starts. Any effect that
+//! the test did not declare fails it, even if the code swallowed the error or cleaned up.
+//!
+//! ```
+//! use dry_test::{Dry, dry_test};
+//! # fn sync_customers() {}
+//!
+//! #[dry_test(env(AGENT_MODE = "dry"))]
+//! fn a_dry_run_changes_nothing() {
+//!     sync_customers();
+//! }
+//!
+//! #[dry_test(env(AGENT_MODE = "live"), decoy = "BILLING_KEY")]
+//! fn a_live_run_bills_and_mails(dry: Dry) {
+//!     // The code keeps its real URL and mail host.
+//!     dry.http().expect("POST https://api.billing.test/v1/customers/*").times(3).reply(200);
+//!     dry.mail().expect().to("ann@customer.test");
+//!     sync_customers();
+//! }
+//! ```
+//!
+//! The kernel guard needs Linux 5.19 or later, and no root. It stops accidents, and is no sandbox for
+//! hostile code.
+//!
+//! | To | See |
+//! |---|---|
+//! | Guard a test | [`macro@dry_test`] |
+//! | Declare its requests, mails and programs | [`Dry`], [`Http`], [`Mail`], [`Command`] |
+//! | Keep plain tests from real credentials | [`seal!`] |
+//! | Compare real data with itself | [`audit`] |
+//! | Try a dry-run switch with every ugly value | [`Switch`] |
+//! | Write a switch that passes | [`mode`] |
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `harness` | yes | Everything but [`mode`], which has no dependency |
+//! | `tls` | yes | HTTPS and TLS mail in the stubs |
+//! | `rstest` | yes | The `dry` fixture |
+//! | `sqlite`, `postgres`, `mysql` | no | Auditing that database |
+//! | `cli` | no | The `dry-test` command, with every database |
 
 #[cfg(feature = "harness")]
 pub mod audit;

@@ -26,6 +26,14 @@ use crate::order::{Progress, Step};
 
 /// Runs a test in a guarded process of its own, and fails it if it has any side effect.
 ///
+/// ```
+/// # use dry_test_macros::dry_test;
+/// #[dry_test(fixture = "tests/site", allow_write = "out/**", timeout = "30s")]
+/// fn the_build_writes_only_its_output() {
+///     build_site();
+/// }
+/// ```
+///
 /// | Option | Meaning |
 /// |---|---|
 /// | `env(NAME = "value", ...)` | Sets variables. `{http}`, `{smtp}`, `{workspace}` and `{manifest_dir}` expand; `{{` and `}}` are braces. |

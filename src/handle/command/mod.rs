@@ -15,6 +15,16 @@ use crate::wire::sinks::{Invocation, Selection, SinkCall};
 /// Left as it is, it may be run any number of times, prints nothing and succeeds. For different
 /// answers to different arguments, ask for the same name again. Once any of them is narrowed, a run
 /// that matches none fails the test.
+///
+/// ```no_run
+/// # let dry = dry_test::Dry::current();
+/// # fn launch() {}
+/// let resolver = dry.command("resolve-key").stdout("key-123").times(1);
+///
+/// launch();
+///
+/// assert_eq!(resolver.calls()[0].args(), ["--profile", "agent"]);
+/// ```
 #[derive(Debug)]
 pub struct Command {
     program: Program,

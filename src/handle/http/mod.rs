@@ -17,6 +17,17 @@ use crate::wire::sinks::{Answer, Request, Selection, SinkCall};
 /// A pattern is a method and a URL, as in `"POST https://api.billing.test/v1/customers/*"`. `*`
 /// stands for any text, a bare path matches any host, and query fields that the pattern leaves out
 /// are ignored. A malformed pattern panics.
+///
+/// ```no_run
+/// # let dry = dry_test::Dry::current();
+/// # fn bill_customers() {}
+/// dry.http().stub("GET /v1/plans").reply_json(["free", "pro"]);
+/// dry.http().expect("POST https://api.billing.test/v1/customers/*").times(3).reply(200);
+///
+/// bill_customers();
+///
+/// assert_eq!(dry.http().requests()[1].form("plan").unwrap(), "pro");
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Http(());
 
@@ -60,6 +71,12 @@ impl Http {
 ///
 /// Without a reply it answers 200 with `{}`. Where several rules match, the narrowest that is not
 /// used up answers.
+///
+/// ```no_run
+/// # let dry = dry_test::Dry::current();
+/// // Two requests: the first is turned away, and the retry succeeds.
+/// dry.http().expect("POST /v1/invoices").header("idempotency-key", "*").reply(503).reply(201);
+/// ```
 #[derive(Debug)]
 pub struct HttpRule(Declared<HttpReply>);
 

@@ -11,6 +11,16 @@ use crate::policy::stubs::{Check, Condition, Part, Rule, SmtpCode, Times};
 use crate::wire::sinks::{Message, Selection, SinkCall};
 
 /// The sink that every mail reaches, by SMTP to any host or through `sendmail`.
+///
+/// ```no_run
+/// # let dry = dry_test::Dry::current();
+/// # fn notify_customers() {}
+/// dry.mail().expect().to("ann@customer.test").subject("Your plan *");
+///
+/// notify_customers();
+///
+/// assert!(dry.mail().messages()[0].text().contains("pro"));
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Mail(());
 
@@ -53,6 +63,12 @@ impl Mail {
 /// An expected mail. It is in force already, and each method changes it at once.
 ///
 /// In a pattern, `*` stands for any text. Addresses are the envelope's, and match in any case.
+///
+/// ```no_run
+/// # let dry = dry_test::Dry::current();
+/// dry.mail().expect().only_to(["*@acme.test"]).attachment("*.pdf").times(1..);
+/// dry.mail().expect().to("gone@customer.test").reply(550);
+/// ```
 #[derive(Debug)]
 pub struct MailRule(Declared<SmtpCode>);
 

@@ -7,6 +7,12 @@ use hyper::header::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 /// The answer to an HTTP request. A bare status converts into one.
+///
+/// ```no_run
+/// # let dry = dry_test::Dry::current();
+/// let busy = dry_test::Response::new(429).header("retry-after", "1").text("slow down");
+/// dry.http().stub("GET /usage").reply(busy).reply(200);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
 pub struct Response {
