@@ -1,7 +1,7 @@
 //! A throwaway cargo project, and what its tests reported.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::support::{Lab, ROOT, Ran, has_programs, run};
@@ -87,16 +87,9 @@ impl Project {
 
     /// Its target folder lies outside the project, as a custom one does.
     pub fn cargo(&self, args: &[&str]) -> Command {
-        let mut cargo = self.lab.command(env!("CARGO"));
-        let outer =
-            ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "NEXTEST", "INSTA_", "PROPTEST_"];
-        for (name, _) in std::env::vars() {
-            if name == "CI" || outer.iter().any(|start| name.starts_with(start)) {
-                cargo.env_remove(name);
-            }
-        }
-        cargo.env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/compose"));
-        cargo.env("CARGO_TERM_COLOR", "never").args(args);
+        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compose");
+        let mut cargo = self.lab.project_command(env!("CARGO"), &target);
+        cargo.args(args);
         cargo
     }
 

@@ -1,8 +1,8 @@
 //! Throwaway cargo projects in a scene's package folder.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use crate::scene::Scene;
 use crate::support::book::path_with_command;
@@ -53,20 +53,11 @@ impl Scene {
         fs::copy(Path::new(ROOT).join("Cargo.lock"), self.lab.path("package/Cargo.lock")).unwrap();
     }
 
-    /// With the `dry-test` command on `PATH`, and nothing of the cargo that runs this test.
+    /// With the `dry-test` command on `PATH`.
     pub fn tool(&self, program: &str, args: &str) -> Command {
-        let mut command = self.lab.command(program);
-        let inherited =
-            ["NEXTEST", "CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_TARGET_", "CARGO_BUILD_"];
-        for (name, _) in env::vars() {
-            if inherited.iter().any(|prefix| name.starts_with(prefix)) {
-                command.env_remove(name);
-            }
-        }
+        let mut command = self.lab.project_command(program, &shared_target());
         command.args(args.split(' ')).env("PATH", path_with_command());
-        command.env("CARGO_TARGET_DIR", shared_target());
-        command.env("CARGO_NET_OFFLINE", "true").env("CARGO_TERM_COLOR", "never");
-        command.env_remove("LD_LIBRARY_PATH");
+        command.env("CARGO_NET_OFFLINE", "true");
         command
     }
 

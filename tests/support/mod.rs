@@ -20,12 +20,17 @@ pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub fn cargo() -> Command {
     let mut cargo = Command::new(env!("CARGO"));
     // Build scripts watch these, and would run again for the values that a test inherits.
-    for (inherited, _) in env::vars()
-        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
-    {
-        cargo.env_remove(inherited);
-    }
+    withhold(&mut cargo, &["CARGO_PKG_", "CARGO_MANIFEST_"]);
     cargo
+}
+
+/// Removes the inherited variables whose names start with one of these.
+fn withhold(command: &mut Command, starts: &[&str]) {
+    for (name, _) in env::vars() {
+        if starts.iter().any(|start| name.starts_with(start)) {
+            command.env_remove(name);
+        }
+    }
 }
 
 /// Runs a cargo build, and returns the executable of the target `name`.
@@ -131,6 +136,16 @@ impl Lab {
         command
     }
 
+    /// For a throwaway project that is built in `target`, with nothing of the cargo that runs this test.
+    pub fn project_command(&self, program: &str, target: &Path) -> Command {
+        let mut command = self.command(program);
+        withhold(&mut command, &["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "CARGO_BUILD_"]);
+        withhold(&mut command, &["CARGO_TARGET_", "NEXTEST", "INSTA_", "PROPTEST_"]);
+        command.env_remove("CI").env_remove("LD_LIBRARY_PATH");
+        command.env("CARGO_TARGET_DIR", target).env("CARGO_TERM_COLOR", "never");
+        command
+    }
+
     /// One test of a subject, by its full name.
     pub fn test(&self, subject_name: &str, test: &str) -> Command {
         let mut command = self.command(subject(subject_name));
@@ -197,7 +212,7 @@ pub fn skip(needs: &str) {
     use std::io::Write;
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     assert!(env::var_os("CI").is_none(), "{test} needs {needs}, and CI skips nothing");
-    writeln!(std::io::stderr(), "SKIPPED {test}: it needs {needs}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED {test}: it needs {needs}\n").as_bytes()).unwrap();
 }
 
 /// Whether all these programs are on `PATH`. If not, the calling test is skipped visibly.
