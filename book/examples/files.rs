@@ -1,3 +1,5 @@
+//! The examples of "Files" and "The attribute".
+
 use std::fs;
 
 use dry_test::{Dry, dry_test};

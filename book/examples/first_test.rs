@@ -1,3 +1,5 @@
+//! A dry run that leaks, and the test that catches it.
+
 use dry_test::dry_test;
 
 /// The code under test. Its dry run skips the upload, but not the cache.

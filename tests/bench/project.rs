@@ -29,7 +29,10 @@ pub static PACKAGE: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 pub static COMMAND: LazyLock<PathBuf> = LazyLock::new(|| {
-    built(cargo().args(["build", "--release", "--features=cli"]).current_dir(ROOT), "dry-test")
+    built(
+        cargo().args(["build", "--release", "-pdry-test", "--features=cli"]).current_dir(ROOT),
+        "dry-test",
+    )
 });
 
 pub fn package(name: &str, dependencies: &str) -> PathBuf {

@@ -1,8 +1,6 @@
 //! Makes the book's page "What it blocks" from the table.
 
-use std::{env, fs};
-
-use crate::support::ROOT;
+use crate::support::book;
 use crate::table::{CHANNELS, Expect, Group};
 
 const INTRODUCTION: &str = "\
@@ -71,9 +69,5 @@ fn page() -> String {
 
 #[test]
 fn the_book_has_the_table() {
-    let file = format!("{ROOT}/book/src/what-it-blocks.md");
-    if env::var_os("UPDATE_BOOK").is_some() {
-        fs::write(&file, page()).unwrap();
-    }
-    pretty_assertions::assert_str_eq!(fs::read_to_string(file).unwrap(), page());
+    book::is_current("book/src/what-it-blocks.md", &page());
 }

@@ -10,14 +10,21 @@ pub fn example(relative: &str) -> PathBuf {
     Path::new(ROOT).join("book/examples").join(relative)
 }
 
-/// With `UPDATE_BOOK` set, it writes the file instead.
+/// That file of `book/examples` is this output.
 #[track_caller]
 pub fn shows(relative: &str, output: &str) {
+    is_current(&format!("book/examples/{relative}"), output);
+}
+
+/// That file of the repository is this text. With `UPDATE_BOOK` set, it is made so.
+#[track_caller]
+pub fn is_current(relative: &str, text: &str) {
+    let file = Path::new(ROOT).join(relative);
     if env::var_os("UPDATE_BOOK").is_some() {
-        fs::write(example(relative), output).unwrap();
+        fs::write(&file, text).unwrap();
     }
-    let shown = fs::read_to_string(example(relative)).unwrap();
-    pretty_assertions::assert_eq!(shown, output, "set UPDATE_BOOK=1 to rewrite {relative}");
+    let shown = fs::read_to_string(file).unwrap();
+    pretty_assertions::assert_str_eq!(shown, text, "set UPDATE_BOOK=1 to rewrite {relative}");
 }
 
 /// Runs a command line of the book from its own folder, with `dry-test` on `PATH`.

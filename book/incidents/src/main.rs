@@ -10,7 +10,7 @@ fn main() -> ExitCode {
 }
 
 fn show() -> Result<&'static str> {
-    let subjects = Subjects::build()?;
+    let subjects = Subjects::build("--package=incidents")?;
     for (incident, title) in INCIDENTS {
         println!("\n== {title} ==\n");
         let plain = subjects.unguarded(incident)?;

@@ -1,4 +1,5 @@
-//! Each leak is real, is stopped, and is reported as the book shows. `BLESS=1` rewrites the reports.
+//! Each leak is real, is stopped, and is reported as the book shows.
+//! `UPDATE_BOOK=1` rewrites the reports.
 #![cfg(target_os = "linux")]
 
 use std::sync::LazyLock;
@@ -7,7 +8,8 @@ use std::{env, fs};
 use incidents::demo::{LIVE_KEY, Subjects};
 use rstest::rstest;
 
-static SUBJECTS: LazyLock<Subjects> = LazyLock::new(|| Subjects::build().unwrap());
+/// With the whole workspace's features, as `cargo test` has built the dependencies already.
+static SUBJECTS: LazyLock<Subjects> = LazyLock::new(|| Subjects::build("--workspace").unwrap());
 
 #[rstest]
 #[case("billing", &["calls to the web server: 2", "calls to the mail relay: 1", "outbox.db changed"])]
@@ -27,7 +29,7 @@ fn a_dry_test_fails_and_nothing_leaks(#[values("billing", "launcher", "colony")]
 
     let report = outcome.report.expect(&outcome.output) + "\n";
     let in_book = format!("{}/reports/{incident}.txt", env!("CARGO_MANIFEST_DIR"));
-    if env::var_os("BLESS").is_some() {
+    if env::var_os("UPDATE_BOOK").is_some() {
         fs::write(&in_book, &report).unwrap();
     }
     assert_eq!(report, fs::read_to_string(in_book).unwrap());

@@ -1,0 +1,1 @@
+dry-test run -- sh -c 'echo done > deploy.log'

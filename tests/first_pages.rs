@@ -1,0 +1,56 @@
+//! The README and the book's first page show what their examples really print.
+#![cfg(target_os = "linux")]
+
+mod support;
+
+use std::fs;
+
+use support::network::in_private_network;
+use support::{Lab, ROOT, book, has_programs, run};
+
+/// The report that the one test of this subject fails with.
+fn report_of(subject: &str) -> String {
+    let ran = run(&mut Lab::new().test(subject, "a_dry_run_changes_nothing"));
+    let start = ran.failed().text.find("a_dry_run_changes_nothing passed").expect(&ran.text);
+    ran.text[start..].split("\nfailures:").next().unwrap().trim_end().to_owned() + "\n"
+}
+
+/// Replaces the content of the page's first code block in this language.
+fn with_block(page: &str, language: &str, content: &str) -> String {
+    let fence = format!("```{language}\n");
+    let (before, rest) = page.split_once(&fence).unwrap();
+    format!("{before}{fence}{content}{}", &rest[rest.find("```").unwrap()..])
+}
+
+#[test]
+fn the_readme() {
+    in_private_network(&["billing"], || {
+        if !has_programs(&["curl"]) {
+            return;
+        }
+        let source = include_str!("../book/examples/readme.rs");
+        let (_, test) = source.split_once("// ANCHOR: test\n").unwrap();
+        let (test, _) = test.split_once("// ANCHOR_END").unwrap();
+        let readme = fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
+        let readme = with_block(&readme, "rust", test);
+        book::is_current("README.md", &with_block(&readme, "text", &report_of("billing")));
+    });
+}
+
+#[test]
+fn the_first_test() {
+    book::shows("first_test.txt", &report_of("dry_run"));
+}
+
+#[test]
+fn the_first_run() {
+    let lab = Lab::new();
+    let mut shell = lab.command("sh");
+    let ran = run(shell.arg(book::example("first_run.sh")).env("PATH", book::path_with_command()));
+    let folder = lab.path("package");
+    book::shows(
+        "first_run.txt",
+        &ran.has_status(1).text.replace(folder.to_str().unwrap(), "/srv/app"),
+    );
+    assert!(!lab.path("package/deploy.log").exists());
+}
