@@ -1,7 +1,7 @@
 //! Shows on a terminal that a long snapshot is under way.
 
 use std::io::{self, IsTerminal};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::text::escape_controls;
@@ -9,15 +9,19 @@ use crate::effect::audit::{OnProgress, Progress};
 
 /// A shorter snapshot shows nothing.
 const QUIET_FOR: Duration = Duration::from_millis(500);
+const BETWEEN_FRAMES: Duration = Duration::from_millis(100);
 
 /// Runs one pass of an audit, and leaves no bar behind.
 pub(crate) fn with_progress<T>(pass: impl FnOnce(Option<OnProgress>) -> T) -> T {
     if !io::stderr().is_terminal() {
         return pass(None);
     }
-    let (start, meter) = (Instant::now(), Meter::new());
+    let (due, meter) = (Mutex::new(Instant::now() + QUIET_FOR), Meter::new());
     pass(Some(Arc::new(move |progress| {
-        if start.elapsed() > QUIET_FOR {
+        if let Ok(mut due) = due.try_lock()
+            && *due < Instant::now()
+        {
+            *due = Instant::now() + BETWEEN_FRAMES;
             meter.show(&progress);
         }
     })))

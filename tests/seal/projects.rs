@@ -103,3 +103,13 @@ fn cargo_builds_under_the_seal_from_a_member_of_a_workspace_in_the_home() {
     scene.all_missed(ran.passed(), "plain");
     lists_credentials(&ran);
 }
+
+#[test]
+fn an_audit_whose_feature_is_off_names_it() {
+    let scene = Scene::new();
+    scene.package_with_dry_test("featureless", "dev-dependencies");
+    scene.configure("[[audit]]\nname = 'colony'\nsqlite = 'colony.db'");
+    scene.lab.write("package/tests/sealed.rs", "dry_test::seal!();\n#[test] fn empty() {}");
+    let ran = scene.cargo("test --test sealed");
+    ran.has_status(2).says("cargo feature `sqlite`").never_says("running 1 test");
+}
