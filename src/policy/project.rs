@@ -29,6 +29,7 @@ impl Project {
         }
     }
 
+    #[cfg(feature = "cli")]
     pub fn of_command(current: PathBuf, command: &[impl AsRef<Path>]) -> Self {
         let named = command
             .iter()
