@@ -1,6 +1,5 @@
 //! The private temp folder that holds everything one supervisor makes.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -14,7 +13,7 @@ use crate::policy::PROPTEST_FOLDER;
 pub(crate) struct RunFolder {
     pub path: PathBuf,
     areas: AtomicU32,
-    linked: Mutex<HashSet<String>>,
+    linked: Mutex<Vec<String>>,
 }
 
 impl RunFolder {
@@ -57,7 +56,8 @@ impl RunFolder {
         };
         let mut linked = self.linked.lock().unwrap_or_else(PoisonError::into_inner);
         for name in [top, PROPTEST_FOLDER] {
-            if !linked.contains(name) && linked.insert(name.to_owned()) {
+            if !linked.iter().any(|known| known == name) {
+                linked.push(name.to_owned());
                 // Without it, proptest says itself that it saves nothing.
                 let _ = link(&project.join(name), &self.path.join(name));
             }

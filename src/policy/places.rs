@@ -122,8 +122,10 @@ impl Places {
         let name = last_name(path);
         // Container engines are servers, wherever they listen.
         let is_engine = matches!(name, b"docker.sock" | b"podman.sock");
-        let is_agent = name.starts_with(b"agent.") || name.starts_with(b"S.gpg-agent");
-        !is_engine && (is_agent || within_any(path, &self.agents) || self.is_in_real_home(path))
+        !is_engine
+            && (has_agent_name(path)
+                || within_any(path, &self.agents)
+                || self.is_in_real_home(path))
     }
 
     pub fn is_in_real_home(&self, path: &Path) -> bool {
@@ -192,6 +194,10 @@ impl Places {
             .find_map(|home| path.strip_prefix(home).ok());
         in_home.map_or_else(|| path.display().to_string(), |rest| format!("~/{}", rest.display()))
     }
+}
+
+pub(crate) fn has_agent_name(path: &Path) -> bool {
+    last_name(path).starts_with(b"agent.") || last_name(path).starts_with(b"S.gpg-agent")
 }
 
 pub(crate) fn has_credential_name(path: &Path) -> bool {

@@ -1,7 +1,6 @@
 //! What a test binary becomes before `main`.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, process};
 
 use super::STATUS_TROUBLE;
@@ -16,11 +15,6 @@ use crate::wire::{self, Body, PortableDoor, Request};
 
 /// Returns only in a process that is sealed, to let libtest run.
 pub fn start(test: &'static Test) {
-    // A test's process runs the remaining constructors, and with them this one again.
-    static STARTED: AtomicBool = AtomicBool::new(false);
-    if STARTED.swap(true, Ordering::Relaxed) {
-        return;
-    }
     act_as_stub_if_asked();
     if PortableDoor::inherited().is_some() {
         return run_portable_body();

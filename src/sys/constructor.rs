@@ -5,6 +5,7 @@
 //! entry alone, so other programs do not even link it.
 
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::policy::Options;
 
@@ -104,6 +105,11 @@ pub(crate) fn registered() -> impl Iterator<Item = &'static Test> {
 }
 
 fn enter() {
+    // A test's process runs the remaining constructors, and with them perhaps this one again.
+    static ENTERED: AtomicBool = AtomicBool::new(false);
+    if ENTERED.swap(true, Ordering::Relaxed) {
+        return;
+    }
     if let Some(test) = registered().next() {
         (test.start)(test);
     }

@@ -18,14 +18,14 @@ const COMMON: &str = "mod common;";
 const WIREMOCK: &str = r#"
     use wiremock::{Mock, MockServer, ResponseTemplate, matchers::{method, path}};
     mod common;
-    fn run(stubs: usize) {
+    fn run(stubs: usize, post: fn(&str)) {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
             let server = MockServer::start().await;
             for number in 0..stubs {
                 Mock::given(method("GET")).and(path(format!("/{number}"))).respond_with(ResponseTemplate::new(200)).mount(&server).await;
             }
             Mock::given(method("POST")).and(path("/charge")).respond_with(ResponseTemplate::new(201)).expect(1).mount(&server).await;
-            common::post(&server.uri());
+            post(&server.uri());
             server.verify().await;
         })
     }"#;
@@ -49,8 +49,8 @@ const OUR_HTTP: &str = r#"
         http.expect("POST /charge").reply(201);
         http.url()
     }
-    fn run(stubs: usize) {
-        common::post(&expect(stubs));
+    fn run(stubs: usize, post: fn(&str)) {
+        post(&expect(stubs));
     }
     fn run_securely() {
         common::post_securely(&expect(0).replace("http:", "https:"), &std::fs::read(std::env::var("SSL_CERT_FILE").unwrap()).unwrap());
@@ -111,14 +111,28 @@ pub fn measure(table: &Table) {
         "200 tests that each expect one POST",
         with_wiremock,
         Some(0.5),
-        [ours("ours_post", 200, "run(0)"), wiremock("wiremock", 200, "run(0)")],
+        [
+            ours("ours_post", 200, "run(0, common::post)"),
+            wiremock("wiremock", 200, "run(0, common::post)"),
+        ],
+        &[],
+    );
+    let by_ureq = "run(0, common::post_by_ureq)";
+    compare(
+        "200 tests that each expect one POST from ureq",
+        with_wiremock,
+        None,
+        [ours("ours_ureq", 200, by_ureq), wiremock("wiremock_ureq", 200, by_ureq)],
         &[],
     );
     compare(
         "20 tests with 1,000 stubs each",
         with_wiremock,
         None,
-        [ours("ours_stubs", 20, "run(1000)"), wiremock("wiremock_stubs", 20, "run(1000)")],
+        [
+            ours("ours_stubs", 20, "run(1000, common::post)"),
+            wiremock("wiremock_stubs", 20, "run(1000, common::post)"),
+        ],
         &[],
     );
     let httpmock = Suite { name: "httpmock", count: 200, body: "run()", items: HTTPMOCK, ..SEALED };

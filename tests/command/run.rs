@@ -155,6 +155,15 @@ fn output_is_live_and_input_arrives(#[case] words: &[&str]) {
 }
 
 #[test]
+fn a_program_learns_that_its_reader_has_gone() {
+    let lab = Lab::new();
+    let (mut child, output) =
+        start(guarded(&lab, &["--timeout", "60s"], "echo ready; yes || true"));
+    drop(output);
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
 fn the_report_stays_out_of_the_programs_output() {
     let output = guarded(&Lab::new(), &[], "echo out; echo err >&2").output().unwrap();
     assert_eq!(output.stdout, b"out\n");

@@ -84,6 +84,16 @@ fn a_mail_port_that_the_test_bound_is_its_own() {
 }
 
 #[test]
+fn a_sendmail_and_a_dotenv_of_its_own_making_are_usable() {
+    let script = r"cd $TMPDIR; echo 'echo sent' > .env; printf '#!/bin/sh\n. ./.env' > sendmail; chmod +x sendmail; ./sendmail";
+    let lab = crate::support::Lab::new();
+    crate::support::run(&mut lab.dry_test(&["seal", "--", "sh", "-ec", script]))
+        .has_status(0)
+        .says("sent")
+        .never_says("refused");
+}
+
+#[test]
 fn the_real_sendmail_fails_the_run() {
     let mut scene = Scene::new();
     let sent = scene.lab.path("production/sent");

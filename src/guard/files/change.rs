@@ -13,7 +13,8 @@ use crate::effect::Attempt;
 use crate::guard::Guard;
 use crate::guard::calls::PathArg;
 use crate::guard::rules::{Change, is_harmless_device};
-use crate::policy::paths::within;
+use crate::policy::paths::{last_name, within};
+use crate::policy::places::has_agent_name;
 use crate::policy::{PROPTEST_FOLDER, Part, has_credential_name, switched_off};
 use crate::sys::Reply;
 
@@ -79,8 +80,8 @@ impl Guard<'_> {
                 Change::OnBehalf if *found == Found::Missing && is_shared_memory(path) => {
                     self.made.shared_memory.insert(path.clone());
                 }
-                Change::Allow if *found == Found::Missing && has_credential_name(path) => {
-                    self.made.credentials.insert(path.clone());
+                Change::Allow if *found == Found::Missing && has_guarded_name(path) => {
+                    self.made.lookalikes.insert(path.clone());
                 }
                 _ => {}
             }
@@ -90,7 +91,7 @@ impl Guard<'_> {
 
     fn rule_on(&self, edit: &Edit) -> Change {
         let Target { path, found, asked_for_credential, .. } = edit.target;
-        if *found == Found::Unnamed || self.made.credentials.contains(path) {
+        if *found == Found::Unnamed || self.made.lookalikes.contains(path) {
             return Change::Allow;
         }
         match self.rules.change(path, edit.is_folder, edit.attempt == Attempt::Rename) {
@@ -216,6 +217,10 @@ impl Guard<'_> {
         // Landlock does not cover attributes, so the caller can make the call itself.
         Ok(self.edit(thread, &[edit], || Reply::Continue))
     }
+}
+
+fn has_guarded_name(path: &Path) -> bool {
+    has_credential_name(path) || has_agent_name(path) || last_name(path) == b"sendmail"
 }
 
 fn is_shared_memory(path: &Path) -> bool {

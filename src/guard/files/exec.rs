@@ -67,6 +67,7 @@ impl Guard<'_> {
         let project = &self.rules.places.project;
         let is_ours = real(&self.host.sendmail()) == resolved;
         let is_mock = self.rules.is_test_ground(resolved)
+            || self.made.lookalikes.contains(resolved)
             || (project.target.is_some() && within(resolved, &project.root));
         !(is_ours || is_mock || self.rules.granted.may_read(resolved))
     }

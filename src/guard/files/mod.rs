@@ -19,8 +19,8 @@ use crate::sys::{Memory, Reply};
 #[derive(Default)]
 pub(super) struct Made {
     shared_memory: HashSet<PathBuf>,
-    /// A sealed test may write a `.env` anywhere, and read it back.
-    credentials: HashSet<PathBuf>,
+    /// A sealed test may make a `.env`, a mock `sendmail` or an agent's socket anywhere, and use it.
+    pub lookalikes: HashSet<PathBuf>,
 }
 
 impl Drop for Made {

@@ -94,7 +94,7 @@ impl Guard<'_> {
     ) -> Option<Reply> {
         match self.rules.read(&target.path, target.asked_for_credential) {
             Read::Allow => None,
-            _ if self.made.credentials.contains(&target.path) => None,
+            _ if self.made.lookalikes.contains(&target.path) => None,
             Read::Hide => Some(Reply::Fail(libc::ENOENT)),
             Read::Refuse => Some(self.refuse(
                 thread,

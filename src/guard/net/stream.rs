@@ -164,13 +164,18 @@ impl Guard<'_> {
         if destinations.grants(destination) {
             return Ok(Route::Through);
         }
-        let peer = match is_local(destination).then(|| listener_at(destination)).transpose()? {
+        let (port, is_claimed) = (destination.port(), self.host.claims(destination.port()));
+        // The sinks take such a port from anyone but the test itself.
+        let is_settled = is_claimed && self.network.servers.is_empty();
+        let peer = match (!is_settled && is_local(destination))
+            .then(|| listener_at(destination))
+            .transpose()?
+        {
             Some(Some(inode)) if self.network.servers.contains(&inode) => Peer::OwnServer,
             Some(Some(_)) => Peer::LocalServer,
             Some(None) => Peer::ClosedPort,
             None => Peer::OtherMachine,
         };
-        let (port, is_claimed) = (destination.port(), self.host.claims(destination.port()));
         Ok(match self.rules.is_sealed() {
             true => sealed_route(peer, port, is_claimed, destinations.is_audited(destination)),
             false => guarded_route(peer, port, is_claimed),

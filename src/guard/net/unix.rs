@@ -91,7 +91,7 @@ impl Guard<'_> {
                 return Ok(Reply::Fail(libc::ENOENT));
             } else if !rules.is_sealed() || rules.destinations.is_audited_socket(path) {
                 true
-            } else if rules.places.is_agent_socket(path) {
+            } else if rules.places.is_agent_socket(path) && !self.made.lookalikes.contains(path) {
                 false
             } else {
                 return Ok(Reply::Continue);

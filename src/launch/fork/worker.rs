@@ -63,7 +63,8 @@ pub(crate) struct Worker {
     pub events: UnixStream,
     /// To the test's process.
     pub test: UnixStream,
-    pub output: [PipeReader; 2],
+    /// Its output and, unless that takes both, its error output.
+    pub output: [Option<PipeReader>; 2],
 }
 
 impl Worker {
@@ -88,6 +89,8 @@ impl Worker {
         events.send(&(&setup, scratch, variables))?;
         let output = [stdout, stderr];
         output.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
+        let [stdout, stderr] = output;
+        let output = [Some(stdout), (setup.relay == Relay::Live).then_some(stderr)];
         let pid = events.receive()?;
         Ok(take_over(&mut events)?.map(|listener| Self {
             pid,

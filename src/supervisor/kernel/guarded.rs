@@ -8,6 +8,7 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::host::Surroundings;
@@ -21,7 +22,7 @@ use crate::supervisor::output::Output;
 use crate::supervisor::portable::outcome_of;
 use crate::supervisor::session::Session;
 use crate::sys::{self, procfs};
-use crate::wire::{Channel, Entry, Finished, Pipe, Relay};
+use crate::wire::{Channel, Entry, Finished, Pipe};
 
 const TICK: Duration = Duration::from_millis(1);
 
@@ -47,7 +48,7 @@ impl Slot {
         launch: &Launch,
         output: &mut Output,
     ) -> Result<Result<Outcome, String>, String> {
-        let (worker, is_new) = match self.take_worker(session, launch)? {
+        let (mut worker, is_new) = match self.take_worker(session, launch)? {
             Ok(worker) => worker,
             Err(reason) => return Ok(Err(self.unavailable.insert(reason).clone())),
         };
@@ -62,6 +63,7 @@ impl Slot {
             (session.ledger.clone(), session.touches.clone()),
         );
         self.buffer.resize(1 << 16, 0);
+        let mut pipes = std::mem::take(&mut worker.output);
         let mut watch = Watch {
             guard: Guard::new(
                 &worker.listener,
@@ -72,6 +74,7 @@ impl Slot {
                 witnesses,
             ),
             worker: &worker,
+            pipes: &mut pipes,
             session,
             launch,
             output,
@@ -101,7 +104,7 @@ impl Slot {
         let status = status.unwrap_or_default();
         // After any other end, a message may be left half read or half written.
         if is_reusable && status.code().is_some() {
-            self.worker = Some(worker);
+            self.worker = Some(Worker { output: pipes, ..worker });
         }
         timed_out
             .map_or_else(|| outcome_of(status, said), |limit| Ok(Outcome::TimedOut(limit)))
@@ -137,6 +140,12 @@ impl Slot {
     }
 }
 
+fn has_lost_its_reader(pipe: Pipe) -> bool {
+    let own = if pipe == Pipe::Stdout { rustix::stdio::stdout() } else { rustix::stdio::stderr() };
+    let mut watched = [PollFd::from_borrowed_fd(own, PollFlags::empty())];
+    poll(&mut watched, Some(&Default::default())) == Ok(1)
+}
+
 fn is_in_foreground(launch: &Launch) -> bool {
     matches!(launch.job.entry, Entry::Program { in_foreground: true, .. })
 }
@@ -163,6 +172,7 @@ enum Stage {
 struct Watch<'a, 'o> {
     guard: Guard<'a>,
     worker: &'a Worker,
+    pipes: &'a mut [Option<PipeReader>; 2],
     session: &'a Session,
     launch: &'a Launch<'a>,
     output: &'a mut Output<'o>,
@@ -177,28 +187,22 @@ struct Watch<'a, 'o> {
 
 impl Watch<'_, '_> {
     fn until_all_have_ended(&mut self, is_new: bool) -> io::Result<Result<(), String>> {
-        let Worker { events, test, output: [stdout, stderr], .. } = self.worker;
-        // Where both streams go to one pipe, the other has no writer.
-        let has_stderr = self.launch.job.relay == Relay::Live;
+        let Worker { events, test, .. } = self.worker;
         if !is_new {
             self.start()?;
         }
         while !matches!(self.stage, Stage::Ended) {
             let limit =
                 self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let watched = [
-                Some(events.as_fd()),
-                Some(test.as_fd()),
-                Some(stdout.as_fd()),
-                has_stderr.then(|| stderr.as_fd()),
-            ];
-            let [has_event, has_message, has_stdout, has_errors] =
+            let [stdout, stderr] = self.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd));
+            let watched = [Some(events.as_fd()), Some(test.as_fd()), stdout, stderr];
+            let [has_event, has_message, has_stdout, has_stderr] =
                 self.guard.step(watched, limit)?;
             if has_stdout {
-                self.relay(Pipe::Stdout, stdout);
+                self.relay(Pipe::Stdout);
             }
-            if has_errors {
-                self.relay(Pipe::Stderr, stderr);
+            if has_stderr {
+                self.relay(Pipe::Stderr);
             }
             if has_event {
                 if let Err(reason) = self.take_event(has_message)? {
@@ -211,15 +215,22 @@ impl Watch<'_, '_> {
             }
         }
         self.guard.drain_datagrams();
-        while self.relay(Pipe::Stdout, stdout) {}
-        while has_stderr && self.relay(Pipe::Stderr, stderr) {}
+        while self.relay(Pipe::Stdout) {}
+        while self.relay(Pipe::Stderr) {}
         Ok(Ok(()))
     }
 
     /// Says whether there was anything.
-    fn relay(&mut self, pipe: Pipe, mut reader: &PipeReader) -> bool {
-        let Ok(length @ 1..) = reader.read(self.buffer) else { return false };
+    fn relay(&mut self, pipe: Pipe) -> bool {
+        let reader = &mut self.pipes[pipe as usize];
+        let Some(Ok(length @ 1..)) = reader.as_mut().map(|reader| reader.read(self.buffer)) else {
+            return false;
+        };
         self.output.push(pipe, &self.buffer[..length]);
+        // As in `dry-test run -- yes | head`: the program must learn that nobody reads.
+        if is_in_foreground(self.launch) && has_lost_its_reader(pipe) {
+            (*reader, self.is_reusable) = (None, false);
+        }
         true
     }
 

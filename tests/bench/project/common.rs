@@ -6,7 +6,18 @@ use std::sync::Arc;
 
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
+/// Next to no client, so that the harnesses are what is timed.
 pub fn post(url: &str) {
+    let host = url.trim_start_matches("http://");
+    let mut stream = BufReader::new(TcpStream::connect(host).unwrap());
+    let request = format!("POST /charge HTTP/1.1\r\nHost: {host}\r\nContent-Length: 2\r\n\r\n{{}}");
+    stream.get_mut().write_all(request.as_bytes()).unwrap();
+    let mut status = String::new();
+    stream.read_line(&mut status).unwrap();
+    assert!(status.starts_with("HTTP/1.1 201"), "{status}");
+}
+
+pub fn post_by_ureq(url: &str) {
     assert_eq!(ureq::post(format!("{url}/charge")).send("{}").unwrap().status(), 201);
 }
 
