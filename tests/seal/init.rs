@@ -35,6 +35,17 @@ fn tests_and_doctests_are_sealed(#[values(2021, 2024)] edition: u16) {
 }
 
 #[test]
+fn merged_doctests_keep_a_process_each() {
+    let scene = fresh("merged", 2024, "");
+    // A process can set it only once.
+    let doctest = "//! ```\n//! subject::GLOBAL.set(()).unwrap();\n//! ```\n";
+    let global = "pub static GLOBAL: std::sync::OnceLock<()> = std::sync::OnceLock::new();";
+    scene.lab.write("package/src/lib.rs", &[doctest, doctest, global].concat());
+    scene.init().has_status(0);
+    scene.cargo("test --doc").has_status(0).says("2 passed").never_says("WARNING");
+}
+
+#[test]
 fn benchmarks_and_examples_under_test_are_sealed_and_programs_are_not() {
     let scene = fresh("kinds", 2024, "[[bench]]\nname = 'speed'\nharness = false");
     scene.lab.write("package/src/main.rs", &(main_of("program") + &test_of("unit")));

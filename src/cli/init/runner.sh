@@ -5,7 +5,9 @@
 # Their names end in a hash, or are rustdoc's. Those of `cargo run` do not.
 hex='[0-9a-f][0-9a-f][0-9a-f][0-9a-f]'
 case ${1##*/} in
-    *-$hex$hex$hex$hex | rust_out) ;;
+    *-$hex$hex$hex$hex) ;;
+    # rustdoc does not set this for a runner. Without it, merged doctests share one process.
+    rust_out) export RUSTDOC_DOCTEST_BIN_PATH="$1" ;;
     *) exec "$@" ;;
 esac
 
