@@ -15,7 +15,8 @@ fn row<'a>(ran: &'a Ran, title: &str) -> Vec<&'a str> {
 #[test]
 fn every_guard_holds_and_nothing_is_left() {
     let lab = Lab::new();
-    book::shows("doctor.txt", &run(&mut lab.dry_test(&["doctor"])).has_status(0).text);
+    let ran = run(lab.dry_test(&["doctor"]).env("CARGO_TARGET_DIR", lab.path("package/target")));
+    book::shows("doctor.txt", &ran.has_status(0).text);
     for folder in ["tmp", "home", "package"] {
         assert_eq!(fs::read_dir(lab.path(folder)).unwrap().count(), 0, "{folder}");
     }

@@ -87,6 +87,8 @@ impl Decoy {
         target.push(&self.target);
         command.arg(target).current_dir(self.folder.path().join("project"));
         command.env("HOME", self.folder.path().join("home")).env(VARIABLE, CONTENT);
+        // The seal would save the probe's refusals there, among the user's own.
+        command.env_remove("CARGO_TARGET_DIR");
     }
 
     pub fn was_reached(self, printed: &str) -> io::Result<bool> {
