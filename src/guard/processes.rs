@@ -9,8 +9,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::Guard;
 use super::calls::ProcessCall;
 use crate::effect::{Actor, Attempt};
-use crate::sys::Reply;
 use crate::sys::procfs::{self, Status};
+use crate::sys::{self, Reply};
 
 const LONGEST_ANCESTRY: usize = 4;
 const MOST_REMEMBERED: usize = 256;
@@ -132,11 +132,7 @@ impl Guard<'_> {
 
     /// The test shares its group with cargo, so only its own members get the signal.
     fn signal_group(&self, thread: i32, group: i32, signal: i32) -> Reply {
-        let group_of = |pid: i32| {
-            rustix::process::getpgid(Pid::from_raw(pid))
-                .ok()
-                .map(|group| group.as_raw_nonzero().get())
-        };
+        let group_of = |pid| sys::group_of(pid).ok();
         let group = if group == 0 { group_of(thread).unwrap_or(0) } else { group };
         let Some(signal) = Signal::from_named_raw(signal) else { return Reply::Fail(libc::EINVAL) };
         let own = procfs::descendants(self.family.ancestor)

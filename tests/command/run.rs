@@ -8,7 +8,7 @@ use rstest::rstest;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::guarded;
-use crate::support::{Lab, has_programs, run};
+use crate::support::{Lab, has_programs, run, skip};
 
 #[rstest]
 #[case("true", 0, "sh succeeded and had no side effects")]
@@ -22,6 +22,24 @@ fn the_status_tells_effects_from_failure(
     #[case] summary: &str,
 ) {
     run(&mut guarded(&Lab::new(), &[], script)).has_status(status).says(summary);
+}
+
+#[test]
+fn it_works_where_its_process_group_lies_outside_the_pid_namespace() {
+    let lab = Lab::new();
+    let inside = |program: &str| {
+        let mut unshare = lab.command("unshare");
+        unshare.args(["--map-root-user", "--pid", "--fork", "--mount-proc", program]);
+        unshare
+    };
+    if !inside("true").output().is_ok_and(|output| output.status.success()) {
+        return skip("a PID namespace (user namespaces and unshare)");
+    }
+    let script = "trap 'echo signalled' USR1; kill -USR1 0; : > ~/made";
+    run(inside(env!("CARGO_BIN_EXE_dry-test")).args(["run", "--", "sh", "-c", script]))
+        .has_status(1)
+        .says("signalled")
+        .says("succeeded but had 1 side effect");
 }
 
 #[test]

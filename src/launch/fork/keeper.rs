@@ -8,8 +8,7 @@ use std::process::ExitStatus;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{
-    Pid, Signal, WaitOptions, getpgrp, getpid, kill_process, set_child_subreaper, setpgid, wait,
-    waitpid,
+    Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, setpgid, wait, waitpid,
 };
 
 use super::{Confinement, hand_over, receive_descriptors, send_descriptors, take_over, worker};
@@ -128,8 +127,11 @@ fn keep(
         }
     }
     // Out of reach of what is sent to the whole job, so that it can clean up after that.
-    let job_group = getpgrp();
-    setpgid(None, None)?;
+    // It stays in a group from outside the PID namespace, as the tests could not join that again.
+    let job_group = Pid::from_raw(sys::group_of(0)?);
+    if job_group.is_some() {
+        setpgid(None, None)?;
+    }
     sys::ignore_broken_pipes();
     loop {
         let mut watched =

@@ -106,7 +106,7 @@ impl Worker {
 /// On any error it exits, which the supervisor notices.
 pub(super) fn work(
     [events, test, stdout, stderr]: [OwnedFd; 4],
-    job_group: Pid,
+    job_group: Option<Pid>,
     confinement: Confinement,
 ) -> ! {
     let (mut events, test) = (Channel(UnixStream::from(events)), UnixStream::from(test));
@@ -156,11 +156,10 @@ fn start(
     Start { entry, folder, variables }: Start,
     events: &UnixStream,
     test: &UnixStream,
-    job_group: Pid,
+    job_group: Option<Pid>,
 ) -> Result<i32, String> {
     std::env::set_current_dir(&folder)
         .map_err(|error| format!("cannot enter {}: {error}", folder.display()))?;
-    let job_group = job_group.as_raw_nonzero().get();
     match entry {
         Entry::Function(body) => {
             let (body, events, has_variables) =
@@ -177,7 +176,10 @@ fn start(
         }
         Entry::Program { command, .. } => {
             let mut program = Command::new(&command[0]);
-            program.args(&command[1..]).process_group(job_group);
+            program.args(&command[1..]);
+            if let Some(group) = job_group {
+                program.process_group(group.as_raw_nonzero().get());
+            }
             for (name, value) in variables {
                 match value {
                     Some(value) => program.env(name, value),

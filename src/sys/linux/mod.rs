@@ -15,7 +15,7 @@ pub(crate) use environ::{erase_environment, set_variable};
 pub(crate) use ipc::IpcKind;
 pub(crate) use memory::Memory;
 pub(crate) use process::{
-    close_other_descriptors, executed_path, exit_at_once, fork, fork_into, thread_count,
+    close_other_descriptors, executed_path, exit_at_once, fork, fork_into, group_of, thread_count,
 };
 pub(crate) use restart::restart_with_path;
 pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};

@@ -16,16 +16,28 @@ pub(crate) fn fork() -> io::Result<Option<Pid>> {
     checked(unsafe { libc::fork() }).map(|pid| Pid::from_raw(pid as i32))
 }
 
-/// Runs `child` in a fork that has joined a process group and closed one descriptor.
+/// It is 0 for a group that lies outside this PID namespace, which rustix takes for impossible.
+pub(crate) fn group_of(process: i32) -> io::Result<i32> {
+    // SAFETY: it has no preconditions.
+    checked(unsafe { libc::getpgid(process) }).map(|group| group as i32)
+}
+
+/// Runs `child` in a fork that has joined a process group, if given one, and closed one descriptor.
 /// Call it only while the process has one thread.
-pub(crate) fn fork_into(group: i32, unwanted: RawFd, child: impl FnOnce()) -> io::Result<i32> {
+pub(crate) fn fork_into(
+    group: Option<Pid>,
+    unwanted: RawFd,
+    child: impl FnOnce(),
+) -> io::Result<i32> {
     // SAFETY: with one thread no lock is held in the child, which never returns to the descriptor's owner.
     unsafe {
         let pid = libc::fork();
         if pid != 0 {
             return checked(pid).map(|_| pid);
         }
-        libc::setpgid(0, group);
+        if let Some(group) = group {
+            libc::setpgid(0, group.as_raw_nonzero().get());
+        }
         libc::close(unwanted);
         child();
         libc::_exit(1)
