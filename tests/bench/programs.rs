@@ -51,6 +51,7 @@ pub fn measure(table: &Table) {
         &small.join("src/main.rs"),
         "fn main() { println!(\"{:?}\", glob::glob(\"*\").is_ok()); }",
     );
+    time(crate::support::cargo().arg("fetch").current_dir(&small));
     let body = r#"assert!(std::process::Command::new("sh").arg("script").current_dir(env!("CARGO_MANIFEST_DIR")).env_remove("LD_LIBRARY_PATH").status().unwrap().success());"#;
     let [ours, plain] = [("ours_script", OURS), ("plain_script", PLAIN)]
         .map(|(name, suite)| Suite { name, body, count: 1, ..suite });
@@ -61,9 +62,6 @@ pub fn measure(table: &Table) {
         ("CPU-bound code", COMPUTE, &[], 1.02),
         ("100,000 opens", OPENS, STRACE, 0.5),
     ] {
-        if script == BUILD && table.wants(work) {
-            time(crate::support::cargo().arg("fetch").current_dir(&small));
-        }
         write(&PACKAGE.join("script"), &format!("set -e\n{script}"));
         let peer =
             if tracer.is_empty() { "unguarded" } else { "`strace -f --seccomp-bpf -e trace=file`" };
