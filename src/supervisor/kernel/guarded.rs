@@ -283,6 +283,9 @@ impl Watch<'_, '_> {
             folder: folder.clone(),
             variables: variables.clone(),
         };
+        if is_in_foreground(self.launch) {
+            sys::hold_signals();
+        }
         Channel(&self.worker.events).send(&start)?;
         // A test's first call must find its process known. A program is not started before its
         // `execve` has been answered.

@@ -19,7 +19,9 @@ pub(crate) use process::{
 };
 pub(crate) use restart::restart_with_path;
 pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};
-pub(crate) use signals::{ChildSignals, die_of, forward_signals_to, ignore_broken_pipes};
+pub(crate) use signals::{
+    ChildSignals, die_of, forward_signals_to, hold_signals, ignore_broken_pipes,
+};
 
 /// Turns C's `-1` and `errno` into an error.
 fn checked(result: impl TryInto<i64>) -> io::Result<i64> {

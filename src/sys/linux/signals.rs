@@ -9,7 +9,9 @@ use rustix::process::Pid;
 
 use super::checked;
 
+/// A process, 0 for none, [`AWAITED`], or the negated signal that waits for the process.
 static RECEIVER: AtomicI32 = AtomicI32::new(0);
+const AWAITED: i32 = i32::MIN;
 
 /// What std does before `main`.
 pub(crate) fn ignore_broken_pipes() {
@@ -33,11 +35,13 @@ extern "C" fn forward(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_v
     // SAFETY: the kernel passes a valid `info`; `kill` is safe in a handler; errno is put back.
     unsafe {
         let errno = *libc::__errno_location();
-        match RECEIVER.load(Ordering::Relaxed) {
-            0 => die_of(signal),
+        let keep = |receiver: i32| (receiver < 0).then_some(-signal);
+        match RECEIVER.fetch_update(Ordering::Relaxed, Ordering::Relaxed, keep) {
+            Ok(_kept) => {}
+            Err(0) => die_of(signal),
             // The terminal signals the whole process group, the receiver included.
             _ if (*info).si_code == libc::SI_KERNEL => {}
-            receiver => drop(libc::kill(receiver, signal)),
+            Err(receiver) => drop(libc::kill(receiver, signal)),
         }
         *libc::__errno_location() = errno;
     }
@@ -45,11 +49,24 @@ extern "C" fn forward(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_v
 
 /// Passes the signals that ask a program to stop on to `receiver`. Without one they are fatal.
 pub(crate) fn forward_signals_to(receiver: Option<Pid>) {
-    use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-    RECEIVER.store(Pid::as_raw(receiver), Ordering::Relaxed);
-    if receiver.is_none() {
-        return;
+    let before = RECEIVER.swap(Pid::as_raw(receiver), Ordering::Relaxed);
+    if receiver.is_some() {
+        install_forwarding();
     }
+    if before < 0 && before != AWAITED {
+        // SAFETY: it has no preconditions.
+        unsafe { libc::raise(-before) };
+    }
+}
+
+/// Keeps such a signal for [`forward_signals_to`], since a program runs before its id is known.
+pub(crate) fn hold_signals() {
+    RECEIVER.store(AWAITED, Ordering::Relaxed);
+    install_forwarding();
+}
+
+fn install_forwarding() {
+    use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2] {
         // SAFETY: zero is a valid `sigaction`, and the handler fits SA_SIGINFO.
         unsafe {
