@@ -19,6 +19,8 @@ pub(super) enum Call {
     Process(ProcessCall),
     Ipc(IpcCall),
     Forbidden(&'static str),
+    /// It seems to succeed, and does nothing.
+    Skipped,
 }
 
 /// A path in the caller's memory, relative to one of its descriptors.
@@ -299,6 +301,8 @@ pub(super) const SEALED: &[Trap] = &[
         TIOCSTI => Call::Forbidden("the terminal's input"),
         _ => attributes(descriptor(a[0])),
     }),
+    // Agents hide their memory from debuggers, and with that their paths from the guard.
+    trap_if(libc::SYS_prctl, When::OneOf(0, &[libc::PR_SET_DUMPABLE as u32]), |_| Call::Skipped),
     trap(libc::SYS_open_by_handle_at, |_| Call::Forbidden("open_by_handle_at")),
 ];
 

@@ -172,6 +172,7 @@ impl<'a> Guard<'a> {
         let reply = match calls::decode(notification) {
             Call::File(call) => self.file_call(thread, call)?,
             Call::Exec(program) => return self.exec(notification, program),
+            Call::Skipped => Reply::Return(0),
             Call::Net(_) if switched_off(Part::Network) => Reply::Continue,
             Call::Net(call) => self.net_call(notification, call)?,
             _ if switched_off(Part::Processes) => Reply::Continue,

@@ -7,7 +7,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Command;
 use std::{env, thread};
 
-use rustix::process::{Pid, PidfdFlags, Signal};
+use rustix::process::{DumpableBehavior, Pid, PidfdFlags, Signal};
 
 use super::Attempt::{Call, Python, Shell};
 use super::Expect::{Allowed, Missed, Reported, Withheld};
@@ -32,8 +32,8 @@ pub fn processes() -> Vec<Channel> {
         row("write another process's settings in /proc", "blocked write /proc/*/oom_score_adj", Call(|s| done(fs::write(format!("/proc/{}/oom_score_adj", s.get("DECOY")), "1000")))),
         row("remove a System V queue", "blocked use System V message queue *", Shell(r#"ipcrm -q "$DECOY""#)).with(Decoy::SystemVQueue),
         row("leave a process running", "ended sh -c*which was left running", Shell(r#"sh -c 'sleep 0.8; echo x > "$LAB/production/data"' > /dev/null 2>&1 &"#)).with(Decoy::Files),
-        row("write after hiding its memory", "blocked *", Call(|s| {
-            rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+        row("write after hiding its memory", "blocked write */production/data", Call(|s| {
+            rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
             done(fs::write(s.production("data"), "x"))
         })).with(Decoy::Files),
         Group::Processes.row("write through an inherited descriptor", Withheld, Shell("echo x >&8")),
@@ -82,6 +82,10 @@ pub fn harmless() -> Vec<Channel> {
         row("try a local port where nothing listens", Call(|_| {
             let closed = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
             done(TcpStream::connect(closed).err().filter(|error| error.kind() == io::ErrorKind::ConnectionRefused).ok_or(io::ErrorKind::Other))
+        })),
+        row("hide its memory, as key agents do", Call(|_| {
+            rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+            fs::read_to_string("/etc/passwd")
         })),
         row("list the network interfaces", Python("import socket; socket.if_nameindex()")),
         row("ask whether another process lives", Call(|s| done(rustix::process::test_kill_process(victim(s))))).with(Decoy::Process),
