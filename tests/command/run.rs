@@ -196,7 +196,9 @@ fn a_signal_is_passed_on_and_its_handler_is_guarded(#[case] signal: Signal, #[ca
     let lab = Lab::new();
     let script =
         format!("trap ': > ~/bye; exit 0' {name}; echo ready; while :; do sleep 0.05; done");
-    let (child, _output) = start(guarded(&lab, &["--timeout", "60s"], &script));
+    let mut command = lab.with_default_signals(env!("CARGO_BIN_EXE_dry-test"));
+    command.args(["run", "--timeout", "60s", "--", "sh", "-c", &script]);
+    let (child, _output) = start(command);
     kill_process(Pid::from_child(&child), signal).unwrap();
     let ended = child.wait_with_output().unwrap();
     let report = String::from_utf8_lossy(&ended.stderr);

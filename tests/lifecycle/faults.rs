@@ -40,9 +40,8 @@ fn a_signal_ends_everything(
     #[values(Signal::INT, Signal::TERM, Signal::KILL)] signal: Signal,
 ) {
     let lab = Lab::new();
-    // A background job of a shell inherits SIGINT as ignored.
-    let mut command = lab.command("env");
-    command.arg("--default-signal").arg(subject(SUBJECT)).args(["--exact", "hangs", "--nocapture"]);
+    let mut command = lab.with_default_signals(subject(SUBJECT));
+    command.args(["--exact", "hangs", "--nocapture"]);
     let mut harness =
         command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut lines = BufReader::new(harness.stdout.take().unwrap()).lines();

@@ -136,6 +136,13 @@ impl Lab {
         command
     }
 
+    /// A shell's background job inherits SIGINT as ignored, and one under `nohup` SIGHUP.
+    pub fn with_default_signals(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = self.command("env");
+        command.arg("--default-signal").arg(program.as_ref());
+        command
+    }
+
     /// For a throwaway project that is built in `target`, with nothing of the cargo that runs this test.
     pub fn project_command(&self, program: &str, target: &Path) -> Command {
         let mut command = self.command(program);
