@@ -105,6 +105,10 @@ impl Runner {
 
     fn observe(&mut self, job: &Job, sink: Sink) -> Result<Observed, String> {
         let (run, spec) = (&self.run, &job.spec);
+        #[cfg(target_os = "linux")]
+        if self.bench.is_none() {
+            self.kernel.fork_ahead(run);
+        }
         let bench = match &mut self.bench {
             Some(bench) => bench,
             None => {

@@ -22,7 +22,7 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
 };
-pub(crate) use worker::{Setup, Start, Worker, WorkerEvent};
+pub(crate) use worker::{NewWorker, Setup, Start, Worker, WorkerEvent};
 
 use crate::sys::Listener;
 use crate::wire::Channel;

@@ -67,14 +67,16 @@ pub(crate) struct Worker {
     pub output: [Option<PipeReader>; 2],
 }
 
-impl Worker {
-    /// The inner error says why this machine has no kernel guard.
-    pub fn start(
-        keeper: &Keeper,
-        setup: Setup,
-        scratch: Vec<PathBuf>,
-        variables: &Variables,
-    ) -> io::Result<Result<Self, String>> {
+/// A worker that has been asked for, and waits to be told its area.
+pub(crate) struct NewWorker {
+    events: UnixStream,
+    test: UnixStream,
+    output: [PipeReader; 2],
+}
+
+impl NewWorker {
+    /// Does not wait for the fork.
+    pub fn fork(keeper: &Keeper) -> io::Result<Self> {
         let ((events, their_events), (test, their_test)) =
             (UnixStream::pair()?, UnixStream::pair()?);
         let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
@@ -84,15 +86,23 @@ impl Worker {
             their_stdout.as_fd(),
             their_stderr.as_fd(),
         ])?;
-        drop((their_events, their_test, their_stdout, their_stderr));
-        let mut events = Channel(events);
+        Ok(Self { events, test, output: [stdout, stderr] })
+    }
+
+    /// The inner error says why this machine has no kernel guard.
+    pub fn confine(
+        self,
+        setup: Setup,
+        scratch: Vec<PathBuf>,
+        variables: &Variables,
+    ) -> io::Result<Result<Worker, String>> {
+        let (mut events, test) = (Channel(self.events), self.test);
         events.send(&(&setup, scratch, variables))?;
-        let output = [stdout, stderr];
-        output.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
-        let [stdout, stderr] = output;
+        self.output.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
+        let [stdout, stderr] = self.output;
         let output = [Some(stdout), (setup.relay == Relay::Live).then_some(stderr)];
         let pid = events.receive()?;
-        Ok(take_over(&mut events)?.map(|listener| Self {
+        Ok(take_over(&mut events)?.map(|listener| Worker {
             pid,
             setup,
             listener,

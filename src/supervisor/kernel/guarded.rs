@@ -15,11 +15,12 @@ use super::host::Surroundings;
 use crate::effect::{Action, Actor, Effect, Outcome};
 use crate::guard::{Guard, Redirector, Scope};
 use crate::launch::GRACE;
-use crate::launch::fork::{Setup, Start, Worker, WorkerEvent};
+use crate::launch::fork::{NewWorker, Setup, Start, Worker, WorkerEvent};
 use crate::supervisor::context;
 use crate::supervisor::job::Launch;
 use crate::supervisor::output::Output;
 use crate::supervisor::portable::outcome_of;
+use crate::supervisor::run::Run;
 use crate::supervisor::session::Session;
 use crate::sys::{self, procfs};
 use crate::wire::{Channel, Entry, Finished, Pipe};
@@ -30,6 +31,7 @@ const TICK: Duration = Duration::from_millis(1);
 #[derive(Default)]
 pub(in crate::supervisor) struct Slot {
     worker: Option<Worker>,
+    forked_ahead: Option<NewWorker>,
     redirector: Redirector,
     buffer: Vec<u8>,
     /// Why this machine has no kernel guard.
@@ -37,6 +39,11 @@ pub(in crate::supervisor) struct Slot {
 }
 
 impl Slot {
+    /// Lets the fork happen while the area is made. If that fails, the job tries again and says why.
+    pub fn fork_ahead(&mut self, run: &Run) {
+        self.forked_ahead = run.keeper.get().and_then(|keeper| NewWorker::fork(keeper).ok());
+    }
+
     pub fn retire(&mut self) {
         self.worker = None;
     }
@@ -133,7 +140,9 @@ impl Slot {
         let scratch =
             [&session.area.root].into_iter().chain(&run.tooling.target_temp).cloned().collect();
         let keeper = run.keeper.get().ok_or("the fork server has not been started")?;
-        let started = Worker::start(keeper, setup, scratch, launch.area_variables);
+        let forked = self.forked_ahead.take().map_or_else(|| NewWorker::fork(keeper), Ok);
+        let started =
+            forked.and_then(|worker| worker.confine(setup, scratch, launch.area_variables));
         Ok(started
             .map_err(context("cannot start a worker of the fork server"))?
             .map(|worker| (worker, true)))

@@ -41,7 +41,7 @@ pub(super) fn start_keeper(
 pub(super) fn stop(run: &Run) {
     sys::forward_signals_to(None);
     if let Some(keeper) = run.keeper.get() {
-        keeper.stop();
+        keeper.stop(&run.folder);
         end_children();
     }
 }
