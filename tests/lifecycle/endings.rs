@@ -36,6 +36,11 @@ fn a_body_starts_as_a_plain_test_does() {
 }
 
 #[test]
+fn thread_locals_are_dropped_before_the_walk() {
+    run_case(&Lab::new(), "keeps_a_temp_folder_in_a_thread_local").passed();
+}
+
+#[test]
 fn output_comes_in_order_before_the_report_and_the_workspace_is_kept_once() {
     let lab = Lab::new();
     let ran = run_case(&lab, "prints_and_panics");

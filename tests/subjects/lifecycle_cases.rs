@@ -48,6 +48,12 @@ fn starts_like_a_plain_test(dry: Dry) {
 }
 
 #[dry_test]
+fn keeps_a_temp_folder_in_a_thread_local() {
+    thread_local!(static FOLDER: tempfile::TempDir = tempfile::tempdir().unwrap());
+    FOLDER.with(|folder| assert!(folder.path().exists()));
+}
+
+#[dry_test]
 fn prints_and_panics() {
     println!("first, on stdout");
     eprintln!("second, on stderr");
