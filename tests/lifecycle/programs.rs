@@ -48,7 +48,10 @@ pub fn lab_with_script(script: &str) -> Lab {
 )]
 #[case::asyncio("python3", ASYNCIO)]
 #[case::node("node", r#"node -e 'fs.promises.writeFile("a", "").then(() => child_process.execSync("ls a")); os.networkInterfaces()'"#)]
-#[case::cargo("cargo", "cargo --version; cargo new -q --vcs none a; cd a; cargo run -q --offline")]
+#[case::cargo(
+    "cargo",
+    "cargo --version; cargo new -q --vcs none a; cd a; cargo run -q --offline --target-dir target"
+)]
 #[case::make("make", PARALLEL_MAKE)]
 #[case::sqlite(
     "sqlite3",
