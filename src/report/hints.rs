@@ -99,10 +99,13 @@ fn toml_string(text: &str) -> String {
 /// The entry itself, or all of the top folder that holds it.
 fn glob_for(path: &str) -> Option<String> {
     let (folder, inner) = Folder::split(path).ok().filter(|(_, inner)| !inner.is_empty())?;
-    let escaped =
-        |name: &str| name.split('*').map(glob::Pattern::escape).collect::<Vec<_>>().join("*");
-    Some(match inner.split_once('/') {
-        Some((top, _)) => format!("{}{}/**", folder.prefix(), escaped(top)),
-        None => format!("{}{}", folder.prefix(), escaped(inner)),
-    })
+    let (top, below) = inner.split_once('/').map_or((inner, ""), |(top, _)| (top, "/**"));
+    // tempfile, mktemp and Python choose another name on every run.
+    let random_start =
+        [".tmp", "tmp"].into_iter().find(|start| folder == Folder::Temp && top.starts_with(start));
+    let top = match random_start {
+        Some(start) => format!("{start}*"),
+        None => top.split('*').map(glob::Pattern::escape).collect::<Vec<_>>().join("*"),
+    };
+    Some(format!("{}{top}{below}", folder.prefix()))
 }

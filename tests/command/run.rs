@@ -56,6 +56,15 @@ fn the_current_folder_is_read_but_never_changed() {
     assert_eq!(lab.read("package/ledger"), "new\n");
 }
 
+#[rstest]
+#[case("mktemp", "$TMPDIR/tmp*")]
+#[case(r#": > "$(mktemp -d -t .tmpXXXXXX)/left""#, "$TMPDIR/.tmp*/**")]
+fn the_hint_for_a_random_name_fits_the_next_run(#[case] script: &str, #[case] glob: &str) {
+    let lab = Lab::new();
+    run(&mut guarded(&lab, &[], script)).has_status(1).says(&format!("--allow-write '{glob}'"));
+    run(&mut guarded(&lab, &["--allow-write", glob], script)).has_status(0);
+}
+
 #[test]
 fn a_fixture_is_changed_in_its_copy() {
     let lab = Lab::new();
