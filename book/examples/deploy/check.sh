@@ -1,1 +1,1 @@
-dry-test run --stubs stubs.toml --decoy DEPLOY_KEY --json "$TMPDIR/report.json" -- ./deploy.sh --dry-run
+dry-test run --stubs stubs.toml --decoy DEPLOY_KEY --json "${TMPDIR:-/tmp}/report.json" -- ./deploy.sh --dry-run
