@@ -24,6 +24,7 @@ struct Facts {
     identity: [u64; 4],
     length: u64,
     modified: Option<SystemTime>,
+    changed: (i64, i64),
     /// The comparison that last saw this entry.
     seen: u64,
 }
@@ -31,18 +32,29 @@ struct Facts {
 impl Facts {
     fn of(metadata: &Metadata) -> Self {
         #[cfg(unix)]
-        let identity = {
+        let (identity, changed) = {
             use std::os::unix::fs::MetadataExt;
-            [metadata.ino(), metadata.mode().into(), metadata.uid().into(), metadata.gid().into()]
+            (
+                [
+                    metadata.ino(),
+                    metadata.mode().into(),
+                    metadata.uid().into(),
+                    metadata.gid().into(),
+                ],
+                (metadata.ctime(), metadata.ctime_nsec()),
+            )
         };
         #[cfg(not(unix))]
-        let identity =
-            [metadata.permissions().readonly().into(), metadata.is_symlink().into(), 0, 0];
+        let (identity, changed) = (
+            [metadata.permissions().readonly().into(), metadata.is_symlink().into(), 0, 0],
+            (0, 0),
+        );
         Self {
             is_folder: metadata.is_dir(),
             identity,
             length: metadata.len(),
             modified: metadata.modified().ok(),
+            changed,
             seen: 0,
         }
     }
@@ -90,6 +102,19 @@ impl Baseline {
         self.pristine[folder as usize]
     }
 
+    /// A new folder is dated back, so any entry that came since has moved its time. Setting that
+    /// back again would move its change time.
+    fn is_still_empty(&self, area: &Area, folder: Folder) -> bool {
+        let path = area.folder(folder);
+        let made = self.entries[folder as usize]
+            .get(path.as_os_str())
+            .filter(|_| cfg!(unix) && self.is_pristine(folder));
+        made.zip(path.symlink_metadata().ok()).is_some_and(|(made, now)| {
+            let now = Facts::of(&now);
+            !made.differs(&now) && made.modified == now.modified && made.changed == now.changed
+        })
+    }
+
     /// Records every change in these folders.
     pub fn compare(
         &mut self,
@@ -100,6 +125,9 @@ impl Baseline {
         witnesses.ledger.count_dropped(witnesses.touched.dropped);
         self.comparisons += 1;
         for &folder in folders {
+            if witnesses.touched.paths.is_empty() && self.is_still_empty(area, folder) {
+                continue;
+            }
             let mut comparison = Comparison {
                 folder,
                 root: area.folder(folder),

@@ -1,8 +1,7 @@
 //! Copies a fixture into a workspace, or a workspace to where it is kept.
 
-use std::fs::{self, File};
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use walkdir::WalkDir;
 
@@ -32,15 +31,32 @@ pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
             fs_extra::file::copy(source, &copy, &options)
                 .map_err(|error| io::Error::other(format!("{}: {error}", source.display())))?;
             // The older time also makes any later write show.
-            File::options()
-                .read(true)
-                .write(cfg!(windows))
-                .open(&copy)?
-                .set_modified(entry.metadata()?.modified()?)?;
+            copy_time(source, &copy)?;
         }
     }
     folders
         .into_iter()
         .rev()
         .try_for_each(|(folder, permissions)| fs::set_permissions(folder, permissions))
+}
+
+#[cfg(unix)]
+fn copy_time(source: &Path, copy: &Path) -> io::Result<()> {
+    use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, stat, utimensat};
+    let source = stat(source)?;
+    let time = Timespec { tv_sec: source.st_mtime as _, tv_nsec: source.st_mtime_nsec as _ };
+    Ok(utimensat(
+        CWD,
+        copy,
+        &Timestamps { last_access: time, last_modification: time },
+        AtFlags::empty(),
+    )?)
+}
+
+#[cfg(not(unix))]
+fn copy_time(source: &Path, copy: &Path) -> io::Result<()> {
+    let mut options = fs::File::options();
+    // The right to set attributes, which a read-only file grants too.
+    std::os::windows::fs::OpenOptionsExt::access_mode(&mut options, 0x100);
+    options.open(copy)?.set_modified(source.metadata()?.modified()?)
 }

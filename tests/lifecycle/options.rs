@@ -26,10 +26,11 @@ fn a_glob_allows_nothing_beside_it() {
 }
 
 #[test]
-fn a_fixture_keeps_its_modes_links_and_empty_folders() {
+fn a_fixture_keeps_its_modes_times_links_and_empty_folders() {
     let lab = Lab::new();
     lab.write("package/site/run.sh", "#!/bin/sh\n");
-    lab.write("package/site/pages/index", "page");
+    let page = fs::File::open(lab.write("package/site/pages/index", "page")).unwrap();
+    page.set_modified(std::time::UNIX_EPOCH).unwrap();
     fs::create_dir(lab.path("package/site/empty")).unwrap();
     symlink("nowhere", lab.path("package/site/dangling")).unwrap();
     symlink("pages/index", lab.path("package/site/link")).unwrap();

@@ -142,7 +142,9 @@ fn writes_beside_what_is_allowed() {
 
 #[dry_test(fixture = "site")]
 fn reads_its_fixture() {
-    shell("./run.sh; test -L dangling; test -d empty; test \"$(cat link)\" = page");
+    shell(
+        "./run.sh; test -L dangling; test -d empty; test pages/index -ot run.sh; test \"$(cat link)\" = page",
+    );
 }
 
 #[dry_test(fixture = "no-such-folder")]
