@@ -82,9 +82,8 @@ pub use handle::dry;
 pub use {
     dry_test_macros::{dry_test, dry_test as test},
     effect::{Action, Actor, Attempt, Change, Difference, Effect, Nearest},
-    handle::{Command, Dry, Effects, Http, HttpRule, Mail, MailRule},
+    handle::{Command, Dry, Effects, Http, HttpRule, Mail, MailRule, Switch, SwitchReport},
     policy::stubs::{Response, Times},
-    switch::{Switch, SwitchReport},
     wire::sinks::{Attachment, Invocation, Message, Request},
 };
 

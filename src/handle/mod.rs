@@ -9,6 +9,7 @@ mod http;
 pub(crate) mod link;
 mod mail;
 mod rule;
+mod switch;
 
 pub use command::Command;
 pub use current::Dry;
@@ -17,3 +18,4 @@ pub use current::dry;
 pub use effects::Effects;
 pub use http::{Http, HttpRule};
 pub use mail::{Mail, MailRule};
+pub use switch::{Switch, SwitchReport};

@@ -1,10 +1,8 @@
 //! The switch check: runs code under every value of its dry-run variable, and judges it by its effects.
 
-mod handle;
 mod output;
 mod plan;
 mod table;
 
-pub use handle::{Switch, SwitchReport};
 pub(crate) use plan::{Plan, Role};
 pub(crate) use table::{Breach, Table, Trial};

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fmt, thread};
 
-use super::{Breach, Plan, Table};
-use crate::handle::link::run_job;
+use super::link::run_job;
 use crate::policy::{Spec, Stubs, TestName};
 use crate::report::{self, Palette};
+use crate::switch::{Breach, Plan, Table};
 use crate::sys::{CodeOffset, Test, registered};
 use crate::wire::{Body, Entry};
 
