@@ -42,6 +42,17 @@ fn each_ending_gets_its_verdict(#[values(Runner::Cargo, Runner::Nextest)] runner
 }
 
 #[test]
+fn a_users_build_has_no_switch_for_the_guard() {
+    let project = running();
+    let mut tests = project.tests(Runner::Cargo, &[]);
+    Verdicts::assert_as_named(
+        &run(tests.env("DRY_TEST_SWITCH_OFF", "Records,Walk")),
+        PASSING,
+        FAILING,
+    );
+}
+
+#[test]
 fn libtest_flags_keep_their_meaning() {
     let project = running();
     let with = |flags: &str| run(project.cargo(&["test", "--"]).args(flags.split(' ')));
