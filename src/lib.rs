@@ -87,6 +87,12 @@ pub use {
     wire::sinks::{Attachment, Invocation, Message, Request},
 };
 
+/// A panic on one thread must not keep the others from recording what they see.
+#[cfg(feature = "harness")]
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
 /// Seals every plain test of this test binary, as one `#[dry_test]` in it would.
 ///
 /// It does nothing outside a test build.

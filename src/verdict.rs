@@ -62,4 +62,9 @@ impl<'a> Verdict<'a> {
     pub fn passed(&self) -> bool {
         self.failure.is_none() && self.is_clean()
     }
+
+    /// Whether a test with this verdict has nothing to tell.
+    pub fn is_silent(&self) -> bool {
+        self.passed() && self.observed.audits.is_empty() && self.observed.portable.is_none()
+    }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::mem;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Actor, Effect};
+use crate::lock;
 
 /// Distinct effects past this many are counted, not kept.
 const MOST_KEPT: usize = 10_000;
@@ -84,35 +85,31 @@ impl Ledger {
         CLOCK.fetch_add(1, Ordering::Relaxed)
     }
 
-    fn pages(&self) -> MutexGuard<'_, Pages> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn record(&self, effect: Effect) {
         self.record_at(Self::now(), effect);
     }
 
     pub fn record_at(&self, order: u64, effect: Effect) {
-        self.pages().current().add(order, effect);
+        lock(&self.0).current().add(order, effect);
     }
 
     /// Counts effects that nothing permits, and that found no room elsewhere.
     pub fn count_dropped(&self, count: u64) {
-        self.pages().current().dropped += count;
+        lock(&self.0).current().dropped += count;
     }
 
     /// Diverts effects until the matching [`Self::end_capture`].
     pub fn begin_capture(&self) {
-        self.pages().captures.push(Page::default());
+        lock(&self.0).captures.push(Page::default());
     }
 
     pub fn end_capture(&self) -> Entries {
-        self.pages().captures.pop().unwrap_or_default().into_entries()
+        lock(&self.0).captures.pop().unwrap_or_default().into_entries()
     }
 
     /// What a capture that never ended holds was handed to nobody, so it counts for the test.
     pub fn take(&self) -> Entries {
-        let Pages { mut test, captures } = mem::take(&mut *self.pages());
+        let Pages { mut test, captures } = mem::take(&mut *lock(&self.0));
         for page in captures {
             test.dropped += page.dropped;
             page.kept.into_iter().for_each(|(order, effect)| test.add(order, effect));

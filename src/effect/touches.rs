@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::mem;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use super::{Actor, Ledger};
+use crate::lock;
 
 const MOST_TOUCHES: usize = 50_000;
 const MOST_MISSES: usize = 200;
@@ -33,10 +34,6 @@ pub(crate) struct Touched {
 pub(crate) struct Touches(Mutex<Touched>);
 
 impl Touches {
-    fn lock(&self) -> MutexGuard<'_, Touched> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// `counts` says whether the change fails the test even if it is undone.
     pub fn note(
         &self,
@@ -46,7 +43,7 @@ impl Touches {
         counts: bool,
         by: impl FnOnce() -> Actor,
     ) {
-        let touched = &mut *self.lock();
+        let touched = &mut *lock(&self.0);
         // Half of the room is kept for those that count.
         let has_room = touched.paths.len() < if counts { MOST_TOUCHES } else { MOST_TOUCHES / 2 };
         match touched.paths.get_mut(path.as_os_str()) {
@@ -64,7 +61,7 @@ impl Touches {
     /// What is written under one name and then moved to a permitted one is part of that write.
     /// If it was there from the start, the walk still finds it missing.
     pub fn excuse_draft(&self, draft: &Path) {
-        let (paths, name) = (&mut self.lock().paths, draft.as_os_str());
+        let (paths, name) = (&mut lock(&self.0).paths, draft.as_os_str());
         paths
             .range_mut(name.to_owned()..)
             .take_while(|(path, _)| path.as_encoded_bytes().starts_with(name.as_encoded_bytes()))
@@ -73,13 +70,13 @@ impl Touches {
     }
 
     pub fn note_miss(&self, path: &Path) {
-        let missed = &mut self.lock().missed;
+        let missed = &mut lock(&self.0).missed;
         if missed.len() < MOST_MISSES {
             missed.push(path.to_owned());
         }
     }
 
     pub fn take(&self) -> Touched {
-        mem::take(&mut self.lock())
+        mem::take(&mut lock(&self.0))
     }
 }

@@ -38,15 +38,19 @@ impl Family {
             || Self::lineage(thread).any(|process| process.parent == self.ancestor)
     }
 
+    pub fn is_in_test_process(&self, thread: i32) -> bool {
+        self.test.is_some_and(|test| procfs::has_thread(test, thread))
+    }
+
     pub fn actor(&self, thread: i32) -> Actor {
+        if self.is_in_test_process(thread) {
+            return Actor::default();
+        }
         let mut actors = self.actors.borrow_mut();
         if actors.len() >= MOST_REMEMBERED {
             actors.clear();
         }
         let find = || {
-            if self.test.is_some_and(|test| procfs::has_thread(test, thread)) {
-                return Actor::default();
-            }
             let own = Self::lineage(thread)
                 .take_while(|process| process.id != self.ancestor && Some(process.id) != self.test);
             let mut names: Vec<_> = own

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::sync::LazyLock;
 use std::{env, panic};
 
-use super::link::run_job;
+use super::link;
 use crate::policy::{Spec, TestName};
 use crate::report::{self, Audience, Palette};
-use crate::sys::{CodeOffset, Test};
+use crate::sys::{Test, TestOffset};
 use crate::verdict::Verdict;
-use crate::wire::{Body, Entry, Job, Pipe, Relay};
+use crate::wire::{Pipe, Relay, Request};
 
 static RELAY: LazyLock<Relay> = LazyLock::new(|| {
     let is_asked = env::args_os().any(|word| word == "--nocapture" || word == "--no-capture");
@@ -22,14 +22,11 @@ static RELAY: LazyLock<Relay> = LazyLock::new(|| {
 
 /// Returns if the test passed.
 pub fn run(test: &'static Test) {
+    let ran = link::run(&Request::RunTest(TestOffset::of(test), *RELAY), &mut print);
+    let Some(observed) = ran.transpose() else { return };
     let name = TestName::new(test.module, test.name);
-    let entry = Entry::Function(Body {
-        code: CodeOffset::of_test(test.body),
-        thread_name: name.path.clone(),
-    });
     let spec = Spec::of_test(name.clone(), test.options);
-    let job = Job { spec: spec.clone(), entry, relay: *RELAY, source: Some(test.file.to_owned()) };
-    let observed = run_job(job, &mut print)
+    let observed = observed
         .unwrap_or_else(|error| fail(&format!("{} could not be checked: {error}\n", name.path)));
     observed.portable.as_deref().inspect(|reason| say_guard_is_portable(reason));
     let verdict = Verdict::of(&spec, &observed, false);

@@ -1,11 +1,12 @@
 //! Runs the test's matchers and replies when a sink asks for them.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::sync::{Arc, Mutex, Once};
 use std::thread;
 
 use super::link::ask;
 use super::rule::{Arrived, caller};
+use crate::lock;
 use crate::policy::stubs::{Check, Condition, Part};
 use crate::wire::sinks::{Answer, Arrival, SinkCall, SinkReply};
 
@@ -25,7 +26,7 @@ pub(super) fn register<T: Arrived>(
     static LISTENING: Once = Once::new();
     LISTENING.call_once(|| drop(thread::spawn(listen)));
     let run = Box::new(move |about| Some(closure(&T::of(about)?)));
-    let mut closures = CLOSURES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut closures = lock(&CLOSURES);
     closures.push(Arc::new(Closure { run, declared_at: caller() }));
     closures.len() - 1
 }
@@ -40,7 +41,7 @@ pub(super) fn condition<T: Arrived>(
 
 fn listen() {
     while let SinkReply::Question { ticket, closure, about } = ask(SinkCall::NextQuestion) {
-        let closure = CLOSURES.lock().unwrap_or_else(PoisonError::into_inner)[closure].clone();
+        let closure = lock(&CLOSURES)[closure].clone();
         // A closure may wait for another request, which may need a closure in turn.
         thread::spawn(move || ask(SinkCall::Answer { ticket, answer: closure.answer(about) }));
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Command, Effects, Http, Mail, link};
-use crate::launch::WORKSPACE;
+use crate::launch::GIVEN;
 use crate::wire::Request;
 
 /// A guarded test's way to its workspace, its stubs and its effects.
@@ -31,11 +31,9 @@ impl Dry {
     /// Outside a `#[dry_test]`, where nothing would be guarded.
     #[track_caller]
     pub fn current() -> Self {
-        Self {
-            workspace: WORKSPACE
-                .get()
-                .expect("`Dry` works only inside a #[dry_test]; this code is not guarded"),
-        }
+        let given =
+            GIVEN.get().expect("`Dry` works only inside a #[dry_test]; this code is not guarded");
+        Self { workspace: &given.workspace }
     }
 
     /// The scratch working directory.

@@ -1,11 +1,12 @@
 //! A process's connections to its supervisor.
 
 use std::io;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use serde::de::DeserializeOwned;
 
 use crate::effect::Observed;
+use crate::lock;
 use crate::wire::sinks::{SinkCall, SinkReply};
 use crate::wire::{self, Channel, Job, Pipe, Progress, Request};
 
@@ -14,14 +15,13 @@ fn with_connection<T>(
     talk: impl FnOnce(&mut Channel) -> io::Result<Result<T, String>>,
 ) -> Result<T, String> {
     static IDLE: Mutex<Vec<Channel>> = Mutex::new(Vec::new());
-    let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
-    let reused = idle().pop();
+    let reused = lock(&IDLE).pop();
     let mut channel = reused
         .map_or_else(wire::connect, Ok)
         .map_err(|error| format!("the guard cannot start: {error}"))?;
     let answer = talk(&mut channel)
         .map_err(|error| format!("the supervisor has died or cannot be reached: {error}"))?;
-    idle().push(channel);
+    lock(&IDLE).push(channel);
     answer
 }
 
@@ -36,12 +36,21 @@ pub(crate) fn ask(call: SinkCall) -> SinkReply {
 
 /// Has the supervisor run a job under the guard.
 pub(crate) fn run_job(job: Job, output: &mut dyn FnMut(Pipe, Vec<u8>)) -> Result<Observed, String> {
+    run(&Request::Run(Box::new(job)), output)?.ok_or("the supervisor gave no account".into())
+}
+
+/// Gives `None` for a test that has passed and leaves nothing to report.
+pub(super) fn run(
+    request: &Request,
+    output: &mut dyn FnMut(Pipe, Vec<u8>),
+) -> Result<Option<Observed>, String> {
     with_connection(|channel| {
-        channel.send(&Request::Run(Box::new(job)))?;
+        channel.send(request)?;
         loop {
             match channel.receive()? {
                 Progress::Output(pipe, bytes) => output(pipe, bytes),
-                Progress::Done(observed) => return Ok(observed),
+                Progress::Done(observed) => return Ok(observed.map(Some)),
+                Progress::Passed => return Ok(Ok(None)),
             }
         }
     })

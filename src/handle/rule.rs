@@ -3,12 +3,14 @@
 //! Each step is sent at once. A builder has no final call, and may stay bound to a variable.
 
 use std::panic::Location;
+use std::process;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::link::ask;
 use crate::policy::stubs::{Condition, Rule, Times};
 use crate::wire::sinks::{
-    Arrival, Invocation, Message, Request, RuleCall, Selection, SinkCall, SinkReply,
+    Arrival, Invocation, Message, Request, RuleCall, RuleId, Selection, SinkCall, SinkReply,
 };
 
 /// The sink whose replies are of type `R`.
@@ -18,40 +20,54 @@ pub(super) type Sink<R> = fn(RuleCall<R>) -> SinkCall;
 #[derive(Debug)]
 pub(super) struct Declared<R> {
     sink: Sink<R>,
-    number: usize,
+    id: RuleId,
 }
 
 impl<R> Declared<R> {
     #[track_caller]
     pub fn new(sink: Sink<R>, rule: Rule<R>) -> Self {
-        match ask(sink(RuleCall::Declare(rule))) {
-            SinkReply::Declared(number) => Self { sink, number },
-            other => refused(other),
-        }
+        static DECLARED: AtomicU64 = AtomicU64::new(0);
+        // A fork of the test counts on from the same number.
+        let id = u64::from(process::id()) << 32 | DECLARED.fetch_add(1, Ordering::Relaxed);
+        let declared = Self { sink, id };
+        declared.send(RuleCall::Declare(id, rule));
+        declared
     }
 
     #[track_caller]
     pub fn narrow(&self, condition: Condition) {
-        tell((self.sink)(RuleCall::Narrow(self.number, condition)));
+        self.send(RuleCall::Narrow(self.id, condition));
     }
 
     #[track_caller]
     pub fn add_reply(&self, reply: R) {
-        tell((self.sink)(RuleCall::AddReply(self.number, reply)));
+        self.send(RuleCall::AddReply(self.id, reply));
     }
 
     #[track_caller]
     pub fn set_reply(&self, reply: R) {
-        tell((self.sink)(RuleCall::SetReply(self.number, reply)));
+        self.send(RuleCall::SetReply(self.id, reply));
     }
 
     #[track_caller]
     pub fn set_times(&self, times: Times) {
-        tell((self.sink)(RuleCall::SetTimes(self.number, valid(times.checked()))));
+        self.send(RuleCall::SetTimes(self.id, valid(times.checked())));
     }
 
     pub fn selection(&self) -> Selection {
-        Selection::TakenBy(self.number)
+        Selection::TakenBy(self.id)
+    }
+
+    #[track_caller]
+    fn send(&self, change: RuleCall<R>) {
+        let call = (self.sink)(change);
+        #[cfg(target_os = "linux")]
+        if let Some(pipe) = crate::launch::GIVEN.get().and_then(|given| given.notes)
+            && crate::wire::leave_note(pipe, &call)
+        {
+            return;
+        }
+        tell(call);
     }
 }
 

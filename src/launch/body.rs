@@ -1,30 +1,42 @@
 //! Runs a test's body in its own process, as libtest would have.
 
 use std::any::Any;
+use std::io::PipeWriter;
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, OnceLock};
 use std::{panic, thread};
 
 use crate::effect::Outcome;
-use crate::sys::{CodeOffset, LaterConstructors};
+use crate::sys::{self, CodeOffset, LaterConstructors};
 use crate::wire::{Body, Channel, Finished, Stream, frame};
 
 /// Set in a test's own process only.
-pub(crate) static WORKSPACE: OnceLock<PathBuf> = OnceLock::new();
+pub(crate) static GIVEN: OnceLock<Given> = OnceLock::new();
+
+/// What a test knows without asking its supervisor.
+#[derive(Default)]
+pub(crate) struct Given {
+    pub workspace: PathBuf,
+    /// The HTTP sink's own, on 127.0.0.1.
+    pub http_port: Option<u16>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub notes: Option<&'static PipeWriter>,
+}
 
 /// All that can be done before the test's process exists.
 pub(crate) struct PreparedBody {
     code: CodeOffset,
     thread: thread::Builder,
-    workspace: PathBuf,
+    given: Given,
     constructors: LaterConstructors,
     /// The message for a body that simply returns.
     usual_end: &'static [u8],
 }
 
 impl PreparedBody {
-    pub fn new(body: Body, workspace: PathBuf) -> Self {
+    pub fn new(body: Body, given: Given) -> Self {
         static USUAL_END: LazyLock<Vec<u8>> = LazyLock::new(|| {
             frame(&Finished { outcome: Ok(Outcome::Returned), waits: false }).unwrap_or_default()
         });
@@ -32,18 +44,31 @@ impl PreparedBody {
         Self {
             code: body.code,
             thread,
-            workspace,
+            given,
             constructors: LaterConstructors::find(),
             usual_end: &USUAL_END,
         }
     }
 
-    pub fn run(self, supervisor: &mut dyn Stream) -> ! {
-        let Self { code, thread, workspace, constructors, usual_end } = self;
-        let _ = WORKSPACE.set(workspace);
+    /// A process that has been kept on one `core` starts the body there, and then has them all.
+    pub fn run(self, supervisor: &mut dyn Stream, core: Option<usize>) -> ! {
+        static IS_FREE: AtomicBool = AtomicBool::new(false);
+        let keep_on = move |place| {
+            if core.is_some() {
+                sys::keep_on(place)
+            }
+        };
+        let Self { code, thread, given, constructors, usual_end } = self;
+        let _ = GIVEN.set(given);
+        keep_on(None);
         constructors.run();
+        keep_on(core);
         let own = process::id();
         let running = thread.spawn(move || {
+            keep_on(None);
+            while !IS_FREE.load(Ordering::Acquire) {
+                thread::yield_now();
+            }
             let ended = panic::catch_unwind(|| code.call());
             // A fork that returns through the body does not speak for the test.
             if process::id() != own {
@@ -51,6 +76,8 @@ impl PreparedBody {
             }
             (ended, has_other_threads())
         });
+        keep_on(None);
+        IS_FREE.store(true, Ordering::Release);
         let finished = match running.map(|running| running.join()) {
             Ok(Ok((Ok(ExitCode::SUCCESS), false))) => {
                 let _ = supervisor.write_all(usual_end);
@@ -86,7 +113,7 @@ fn panicked(payload: &dyn Any) -> Outcome {
 /// Beside the main thread and the body's.
 fn has_other_threads() -> bool {
     #[cfg(target_os = "linux")]
-    return crate::sys::thread_count() > 2;
+    return sys::thread_count() > 2;
     #[cfg(not(target_os = "linux"))]
     false
 }

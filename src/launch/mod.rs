@@ -10,7 +10,7 @@ mod run_folder;
 mod walk;
 
 pub(crate) use area::Area;
-pub(crate) use body::{PreparedBody, WORKSPACE};
+pub(crate) use body::{GIVEN, Given, PreparedBody};
 pub(crate) use changes::{Baseline, Witnesses};
 pub(crate) use fixture::copy_tree;
 pub(crate) use run_folder::RunFolder;

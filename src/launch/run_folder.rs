@@ -1,12 +1,13 @@
 //! The private temp folder that holds everything one supervisor makes.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::{env, fs, io};
 
 use super::area::link;
 use super::remove_tree;
+use crate::lock;
 use crate::policy::PROPTEST_FOLDER;
 
 /// It has no `Drop`, since forks hold copies of it.
@@ -54,7 +55,7 @@ impl RunFolder {
         else {
             return;
         };
-        let mut linked = self.linked.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut linked = lock(&self.linked);
         for name in [top, PROPTEST_FOLDER] {
             if !linked.iter().any(|known| known == name) {
                 linked.push(name.to_owned());

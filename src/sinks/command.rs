@@ -47,7 +47,7 @@ impl Sinks {
         let is_declared = table.declared.contains(&name);
         let sendmail = (name == SENDMAIL && !is_declared).then(|| Sendmail::parse(&args)).flatten();
         let any_rule = |test: fn(&Rule<Output>) -> bool| {
-            self.commands.any(&|rule| is_for(rule, &name) && test(rule))
+            self.rules().commands.any(&|rule| is_for(rule, &name) && test(rule))
         };
         let input = match &sendmail {
             Some(sendmail) => sendmail.input(),
@@ -96,8 +96,9 @@ impl Sinks {
         if let Some(sendmail) = sendmail {
             return sendmail.send(self, invocation.stdin, &by).await;
         }
-        let ruling = self.commands.judge(self, &invocation).await;
-        let takes_any_call = is_declared && !self.commands.any(&|r| is_for(r, &invocation.name));
+        let ruling = self.rules().commands.judge(self, &invocation).await;
+        let takes_any_call =
+            is_declared && !self.rules().commands.any(&|r| is_for(r, &invocation.name));
         let parts = invocation.args.iter().map(String::as_bytes).chain([&invocation.stdin[..]]);
         let decoys = self.decoys.found_in_any(parts);
         self.record(
@@ -106,7 +107,7 @@ impl Sinks {
             ruling.rule.is_some() || takes_any_call,
             decoys,
         );
-        self.commands.history.add(Arrival::Invocation(invocation), ruling.rule);
+        self.rules().commands.history.add(Arrival::Invocation(invocation), ruling.rule);
         ruling.reply.unwrap_or_default()
     }
 

@@ -11,8 +11,8 @@ use std::time::Duration;
 use super::socket::{Socket, Transport};
 use super::{Sinks, dns, http, lock, mail};
 use crate::effect::{Action, Actor};
+use crate::policy::DNS_PORT;
 
-const DNS_PORT: u16 = 53;
 const IMPLICIT_TLS_MAIL_PORT: u16 = 465;
 const TLS_HANDSHAKE: u8 = 0x16;
 

@@ -4,7 +4,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::lock;
-use crate::wire::sinks::{Arrival, Selection, SinkReply};
+use crate::wire::sinks::{Arrival, RuleId, Selection, SinkReply};
 
 /// Past either limit, arrivals are still judged and recorded, but not kept.
 const MOST_BYTES: usize = 256 << 20;
@@ -19,14 +19,15 @@ pub(super) struct History {
 #[derive(Default)]
 struct Kept {
     /// Each with the rule that took it.
-    arrivals: Vec<(Arrival, Option<usize>)>,
+    arrivals: Vec<(Arrival, Option<RuleId>)>,
     size: usize,
     has_overflowed: bool,
     is_closed: bool,
+    is_watched: bool,
 }
 
 impl History {
-    pub fn add(&self, arrival: Arrival, rule: Option<usize>) {
+    pub fn add(&self, arrival: Arrival, rule: Option<RuleId>) {
         let mut kept = lock(&self.kept);
         kept.size = kept.size.saturating_add(size_of_arrival(&arrival));
         kept.has_overflowed |= kept.size > MOST_BYTES || kept.arrivals.len() >= MOST_ARRIVALS;
@@ -36,13 +37,14 @@ impl History {
             // No list will be given any more.
             kept.arrivals = Vec::new();
         }
-        self.grown.notify_all();
+        self.wake(&kept);
     }
 
     /// Lists the selected arrivals, once there are `count` of them or `limit` has passed.
     pub fn list(&self, among: &Selection, count: usize, limit: Duration) -> SinkReply {
         let (mut listed, mut looked_at) = (Vec::new(), 0);
         let waited = self.grown.wait_timeout_while(lock(&self.kept), limit, |kept| {
+            kept.is_watched = true;
             let new = kept.arrivals.iter().skip(looked_at);
             listed.extend(new.filter(|(a, rule)| selects(among, a, *rule)).map(|(a, _)| a.clone()));
             looked_at = kept.arrivals.len();
@@ -58,12 +60,20 @@ impl History {
     }
 
     pub fn close(&self) {
-        *lock(&self.kept) = Kept { is_closed: true, ..Kept::default() };
-        self.grown.notify_all();
+        let mut kept = lock(&self.kept);
+        (kept.arrivals, kept.is_closed) = (Vec::new(), true);
+        self.wake(&kept);
+    }
+
+    /// Signalling costs a system call even if nobody waits.
+    fn wake(&self, kept: &Kept) {
+        if kept.is_watched {
+            self.grown.notify_all();
+        }
     }
 }
 
-fn selects(selection: &Selection, arrival: &Arrival, rule: Option<usize>) -> bool {
+fn selects(selection: &Selection, arrival: &Arrival, rule: Option<RuleId>) -> bool {
     let is_refused = matches!(arrival, Arrival::Message(message) if message.refused.is_some());
     match selection {
         Selection::Accepted => !is_refused,

@@ -14,6 +14,7 @@ mod listener;
 mod mail;
 mod matching;
 mod rulebook;
+mod rules;
 mod socket;
 mod spare;
 mod tasks;
@@ -25,16 +26,18 @@ mod tls;
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use self::closures::Closures;
 use self::connection::Endpoint;
 use self::listener::Listener;
 use self::rulebook::Rulebook;
+use self::rules::LazyRules;
 use self::tasks::{Tasks, Workers};
 use crate::effect::{Action, Actor, Effect, Ledger, Unmet};
-use crate::policy::stubs::{HttpReply, Output, SmtpCode, Stubs};
+use crate::lock;
+use crate::policy::stubs::Stubs;
 use crate::secret::{Decoys, Redactor};
 use crate::wire::sinks::{RuleCall, SinkCall, SinkReply};
 
@@ -85,9 +88,7 @@ pub(crate) struct State {
     names: dns::Names,
     spares: spare::Spares,
     programs: command::Programs,
-    http: Rulebook<HttpReply>,
-    mail: Rulebook<SmtpCode>,
-    commands: Rulebook<Output>,
+    rules: LazyRules,
     http_listener: Listener,
     mail_listener: Listener,
 }
@@ -117,12 +118,16 @@ impl Sinks {
             names: dns::Names::default(),
             spares: spare::Spares::default(),
             programs: command::Programs::default(),
-            http: Rulebook::default(),
-            mail: Rulebook::default(),
-            commands: Rulebook::default(),
+            rules: LazyRules::default(),
             http_listener: Listener::default(),
             mail_listener: Listener::default(),
         }))
+    }
+
+    /// Has the sinks' thread, should the test need one, run on this core.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn prefer_core(&self, core: Option<usize>) {
+        self.tasks.prefer_core(core);
     }
 
     /// Takes over a connection whose client dialled `destination`, and returns at once.
@@ -169,6 +174,12 @@ impl Sinks {
         self.http_listener.address(self)
     }
 
+    /// Makes `address` the HTTP sink's own, unless it has one. The guard must lead clients there.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn offer_http_addr(&self, address: SocketAddr) -> SocketAddr {
+        self.http_listener.offer(address)
+    }
+
     /// The mail sink's own address.
     pub fn mail_addr(&self) -> io::Result<SocketAddr> {
         self.mail_listener.address(self)
@@ -181,9 +192,9 @@ impl Sinks {
             Err(error) => SinkReply::Failed(format!("the sink cannot listen: {error}")),
         };
         match call {
-            SinkCall::Http(call) => self.rule_call(&self.http, call),
-            SinkCall::Mail(call) => self.rule_call(&self.mail, call),
-            SinkCall::Command(call) => self.rule_call(&self.commands, call),
+            SinkCall::Http(call) => self.rule_call(&self.rules().http, call),
+            SinkCall::Mail(call) => self.rule_call(&self.rules().mail, call),
+            SinkCall::Command(call) => self.rule_call(&self.rules().commands, call),
             SinkCall::HttpAddress => address(self.http_addr()),
             SinkCall::MailAddress => address(self.mail_addr()),
             SinkCall::DeclareProgram(program) => {
@@ -215,15 +226,16 @@ impl Sinks {
 
     /// Declares the rules of a stubs file.
     pub fn load(&self, stubs: &Stubs) {
-        for rule in &stubs.http {
-            self.http.declare(rule.clone());
+        let rules = self.rules();
+        for (id, rule) in (0..).zip(&stubs.http) {
+            rules.http.declare(id, rule.clone());
         }
-        for rule in &stubs.mail {
-            self.mail.declare(rule.clone());
+        for (id, rule) in (0..).zip(&stubs.mail) {
+            rules.mail.declare(id, rule.clone());
         }
-        for (program, rule) in &stubs.commands {
+        for (id, (program, rule)) in (0..).zip(&stubs.commands) {
             self.programs.declare(program);
-            self.commands.declare(rule.clone());
+            rules.commands.declare(id, rule.clone());
         }
     }
 
@@ -254,7 +266,7 @@ impl Sinks {
         self.tasks.finish();
         self.record_unexplained_spares();
         let mut unmet = self.closures.panics();
-        unmet.extend([self.http.close(), self.mail.close(), self.commands.close()].concat());
+        unmet.extend(self.close_rules());
         for unmet in &mut unmet {
             unmet.rule = self.redactor.text(&unmet.rule);
             unmet.wanted = self.redactor.text(&unmet.wanted);
@@ -281,9 +293,4 @@ impl Sinks {
         let start = self.redactor.text(&text[..text.floor_char_boundary(8 * LONGEST)]);
         format!("{}... ({} bytes)", &start[..start.floor_char_boundary(LONGEST)], text.len())
     }
-}
-
-/// A panic while serving one connection must not keep the others from being recorded.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

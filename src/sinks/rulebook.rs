@@ -10,7 +10,7 @@ use super::matching::{Subject, difference, holds};
 use super::{Sinks, lock};
 use crate::effect::{Difference, Nearest, Unmet};
 use crate::policy::stubs::{Check, Condition, Part, Rule};
-use crate::wire::sinks::{Answer, RuleCall, SinkReply};
+use crate::wire::sinks::{Answer, RuleCall, RuleId, SinkReply};
 
 /// Rules whose replies are of type `R`, and all that was held against them.
 pub(super) struct Rulebook<R> {
@@ -26,6 +26,7 @@ struct Shelf<R> {
 }
 
 struct Entry<R> {
+    id: RuleId,
     rule: Rule<R>,
     weight: usize,
     taken: usize,
@@ -44,7 +45,7 @@ impl<R> Entry<R> {
 /// What the rules make of one request, mail or command.
 pub(super) struct Ruling<R> {
     /// The rule that permits it.
-    pub rule: Option<usize>,
+    pub rule: Option<RuleId>,
     pub reply: Option<R>,
     pub nearest: Option<Nearest>,
 }
@@ -62,7 +63,7 @@ impl<R> Default for Rulebook<R> {
 }
 
 impl<R: Clone> Rulebook<R> {
-    pub fn declare(&self, rule: Rule<R>) -> usize {
+    pub fn declare(&self, id: RuleId, rule: Rule<R>) {
         let mut shelf = lock(&self.shelf);
         let number = shelf.entries.len();
         match rule.conditions.first() {
@@ -74,28 +75,29 @@ impl<R: Clone> Rulebook<R> {
             _ => shelf.others.push(number),
         }
         let weight = rule.conditions.iter().map(Condition::weight).sum();
-        shelf.entries.push(Entry { rule, weight, taken: 0 });
-        number
+        shelf.entries.push(Entry { id, rule, weight, taken: 0 });
     }
 
     pub fn call(&self, call: RuleCall<R>) -> SinkReply {
         match call {
-            RuleCall::Declare(rule) => SinkReply::Declared(self.declare(rule)),
-            RuleCall::Narrow(number, condition) => self.edit(number, |entry| {
+            RuleCall::Declare(id, rule) => {
+                self.declare(id, rule);
+                SinkReply::Done
+            }
+            RuleCall::Narrow(id, condition) => self.edit(id, |entry| {
                 entry.weight += condition.weight();
                 entry.rule.narrow(condition);
             }),
-            RuleCall::AddReply(number, reply) => self.edit(number, |e| e.rule.replies.push(reply)),
-            RuleCall::SetReply(number, reply) => {
-                self.edit(number, |e| e.rule.replies = vec![reply])
-            }
-            RuleCall::SetTimes(number, times) => self.edit(number, |e| e.rule.times = Some(times)),
+            RuleCall::AddReply(id, reply) => self.edit(id, |e| e.rule.replies.push(reply)),
+            RuleCall::SetReply(id, reply) => self.edit(id, |e| e.rule.replies = vec![reply]),
+            RuleCall::SetTimes(id, times) => self.edit(id, |e| e.rule.times = Some(times)),
             RuleCall::Seen { among, count, limit } => self.history.list(&among, count, limit),
         }
     }
 
-    fn edit(&self, number: usize, change: impl FnOnce(&mut Entry<R>)) -> SinkReply {
-        match lock(&self.shelf).entries.get_mut(number).map(change) {
+    fn edit(&self, id: RuleId, change: impl FnOnce(&mut Entry<R>)) -> SinkReply {
+        // It is nearly always the latest.
+        match lock(&self.shelf).entries.iter_mut().rfind(|entry| entry.id == id).map(change) {
             Some(()) => SinkReply::Done,
             None => SinkReply::Closed,
         }
@@ -125,7 +127,7 @@ impl<R: Clone> Rulebook<R> {
             if refusal.is_none() && !entry.is_used_up() {
                 let reply = entry.next_reply().cloned();
                 entry.taken += 1;
-                return Ruling { rule: Some(number), reply, nearest: None };
+                return Ruling { rule: Some(entry.id), reply, nearest: None };
             }
             let wanted = entry.rule.wanted();
             let forbids = refusal.is_none() && wanted.most() == 0;
@@ -156,20 +158,24 @@ impl<R: Clone> Rulebook<R> {
         &self,
         subject: &dyn Subject,
         agrees: &dyn Fn(&Rule<R>, &R) -> bool,
-    ) -> Option<(usize, R)> {
+    ) -> Option<(RuleId, R)> {
         let mut shelf = lock(&self.shelf);
         let mut matching = shelf.matching(subject).into_iter().map(|(number, _)| number);
         let number = matching.find(|&number| !shelf.entries[number].is_used_up())?;
         let entry = &mut shelf.entries[number];
         let reply = entry.next_reply().filter(|reply| agrees(&entry.rule, reply))?.clone();
         entry.taken += 1;
-        Some((number, reply))
+        Some((entry.id, reply))
     }
 
     /// Forgets everything, and gives the expectations that were met too seldom.
     pub fn close(&self) -> Vec<Unmet> {
         self.history.close();
-        let entries = mem::take(&mut *lock(&self.shelf)).entries.into_iter();
+        let mut shelf = lock(&self.shelf);
+        if shelf.entries.is_empty() {
+            return Vec::new();
+        }
+        let entries = mem::take(&mut *shelf).entries.into_iter();
         let unmet = entries.filter(|entry| entry.taken < entry.rule.wanted().least);
         unmet
             .map(|Entry { rule, taken, .. }| Unmet {
@@ -193,7 +199,7 @@ impl<R> Shelf<R> {
             }
         }
         numbers.sort_by_key(|&number| {
-            let Entry { rule, weight, taken } = &self.entries[number];
+            let Entry { rule, weight, taken, .. } = &self.entries[number];
             let wanted = rule.wanted();
             (Reverse(*weight), wanted.most() > 0, *taken >= wanted.least, number)
         });

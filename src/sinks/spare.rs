@@ -41,10 +41,10 @@ impl Sinks {
             return true;
         }
         if self.is_mail_port(port) {
-            return self.mail.any(&|rule| rule.wanted().most() > 0);
+            return self.rules().mail.any(&|rule| rule.wanted().most() > 0);
         }
         let hosts = if endpoint.is_local() { &LOCAL_HOSTS[..] } else { &[] };
-        self.http.any(&|rule| {
+        self.rules().http.any(&|rule| {
             rule.wanted().most() > 0
                 && match origin(rule) {
                     // A bare path matches any host, but explains no connection to a mere port.
@@ -59,7 +59,7 @@ impl Sinks {
 
     pub(super) fn names_local_port(&self, port: u16) -> bool {
         let port = port.to_string();
-        self.http.any(&|rule| {
+        self.rules().http.any(&|rule| {
             origin(rule).is_some_and(|(host, named)| {
                 named == port
                     && (Endpoint::named(host, 0).is_local()

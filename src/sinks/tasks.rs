@@ -6,7 +6,7 @@ use std::future::{Future, poll_fn};
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -33,6 +33,7 @@ pub(super) struct Workers(Arc<Mutex<Vec<Worker>>>);
 /// A thread with a runtime. It ends when this is dropped.
 struct Worker {
     handle: Handle,
+    core: Option<usize>,
     _keep_running: oneshot::Sender<()>,
 }
 
@@ -43,7 +44,23 @@ impl Worker {
         let handle = runtime.handle().clone();
         let thread = thread::Builder::new().name(THREAD_NAME.into()).stack_size(8 << 20);
         thread.spawn(move || runtime.block_on(dropped))?;
-        Ok(Self { handle, _keep_running })
+        Ok(Self { handle, core: None, _keep_running })
+    }
+
+    fn keep_on(mut self, core: Option<usize>) -> Self {
+        self.handle.spawn(async move { crate::sys::keep_on(core) });
+        self.core = core;
+        self
+    }
+}
+
+impl Workers {
+    fn borrow(&self, core: Option<usize>) -> io::Result<Worker> {
+        let mut idle = lock(&self.0);
+        match idle.iter().rposition(|worker| worker.core == core) {
+            Some(place) => Ok(idle.swap_remove(place)),
+            None => Ok(Worker::start()?.keep_on(core)),
+        }
     }
 }
 
@@ -60,6 +77,7 @@ pub(super) struct Tasks {
 #[derive(Default)]
 struct Running {
     worker: Option<Worker>,
+    core: Option<usize>,
     set: Option<JoinSet<()>>,
     live: usize,
     is_finished: bool,
@@ -87,9 +105,38 @@ struct Counted {
 impl Future for Counted {
     type Output = ();
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut std::task::Context<'_>) -> Poll<()> {
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         self.live.0.polls.fetch_add(1, Ordering::Relaxed);
         self.task.as_mut().poll(context)
+    }
+}
+
+/// If it is dropped before its end, it goes on as a task of its own.
+pub(super) struct Uncancellable<T: 'static> {
+    rest: Option<Task<T>>,
+    tasks: Arc<Tasks>,
+}
+
+impl<T> Future for Uncancellable<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        // Taken out, so that it is not run again after a panic.
+        let Some(mut rest) = self.rest.take() else { return Poll::Pending };
+        let polled = rest.as_mut().poll(context);
+        if polled.is_pending() {
+            self.rest = Some(rest);
+        }
+        polled
+    }
+}
+
+impl<T> Drop for Uncancellable<T> {
+    fn drop(&mut self) {
+        if let Some(rest) = self.rest.take() {
+            // It fails only once the test is over, and then the connection records itself.
+            let _ = self.tasks.spawn(Box::pin(async move { drop(rest.await) }));
+        }
     }
 }
 
@@ -105,21 +152,29 @@ impl Tasks {
         }
     }
 
+    pub fn prefer_core(&self, core: Option<usize>) {
+        lock(&self.running).core = core;
+    }
+
     pub fn spawn(self: &Arc<Self>, task: Task) -> io::Result<()> {
         let mut running = lock(&self.running);
         if running.is_finished {
             return Err(io::Error::other("the test is over"));
         }
-        let Running { worker, set, live, .. } = &mut *running;
+        let Running { worker, core, set, live, .. } = &mut *running;
         let worker = match worker {
             Some(worker) => worker,
-            None => worker.insert(lock(&self.idle_workers.0).pop().map_or_else(Worker::start, Ok)?),
+            None => worker.insert(self.idle_workers.borrow(*core)?),
         };
         let set = set.get_or_insert_default();
         while set.try_join_next().is_some() {}
         *live += 1;
         set.spawn_on(Counted { task, live: Live(self.clone()) }, &worker.handle);
         Ok(())
+    }
+
+    pub fn uncancellable<T>(self: Arc<Self>, task: Task<T>) -> Uncancellable<T> {
+        Uncancellable { rest: Some(task), tasks: self }
     }
 
     /// Runs `task` on the test's thread, and blocks until it is done.

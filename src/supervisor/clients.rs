@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::job::Runner;
 use super::run::Run;
 use super::session::Session;
-use crate::effect::Actor;
-use crate::wire::{Channel, Progress, Request};
+use crate::effect::{Actor, Observed};
+use crate::verdict::Verdict;
+use crate::wire::{Channel, Job, Progress, Request};
 
 /// Who is at the other end.
 #[derive(Clone)]
@@ -45,12 +46,13 @@ fn answer<S: Read + Write>(
     runner: &mut Runner,
 ) -> io::Result<()> {
     match (request, client) {
-        (Request::Run(job), _) => {
-            let observed = runner
-                .run(&job, &mut |pipe, bytes| drop(channel.send(&Progress::Output(pipe, bytes))));
-            channel.send(&Progress::Done(observed))?;
-            runner.tidy();
-            Ok(())
+        (Request::Run(job), _) => run(channel, runner, &job, Progress::Done),
+        (Request::RunTest(test, relay), _) => {
+            let job = Job::of_test(test.test(), relay);
+            run(channel, runner, &job, |observed| match &observed {
+                Ok(seen) if Verdict::of(&job.spec, seen, false).is_silent() => Progress::Passed,
+                _ => Progress::Done(observed),
+            })
         }
         (_, Client::Sealed(_)) => {
             channel.send(&Err::<(), _>("this works only inside a #[dry_test]"))
@@ -67,4 +69,17 @@ fn answer<S: Read + Write>(
         (Request::Stage(name), Client::Guarded(session, _)) => channel.send(&session.stage(&name)),
         (Request::TakeBody, Client::Guarded(session, _)) => session.portable.hand_over(channel),
     }
+}
+
+fn run<S: Write>(
+    channel: &mut Channel<S>,
+    runner: &mut Runner,
+    job: &Job,
+    last_word: impl FnOnce(Result<Observed, String>) -> Progress,
+) -> io::Result<()> {
+    let observed =
+        runner.run(job, &mut |pipe, bytes| drop(channel.send(&Progress::Output(pipe, bytes))));
+    channel.send(&last_word(observed))?;
+    runner.tidy();
+    Ok(())
 }

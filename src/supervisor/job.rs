@@ -148,10 +148,10 @@ impl Runner {
         let (outcome, portable) = executed?;
         session.compare(&Folder::ALL)?;
 
-        let effects = session.redacted(session.ledger.take());
+        let is_attribute = !is_program && spec.switch.is_none();
         let mut observed = Observed {
             outcome,
-            effects,
+            effects: session.ledger.take(),
             unmet,
             audits: audit.finish(run)?,
             missed: Vec::new(),
@@ -161,8 +161,12 @@ impl Runner {
         let passed = Verdict::of(spec, &observed, is_program).passed();
         if !passed {
             observed.missed = session.missed_in_package();
+        } else if is_attribute {
+            // Nobody is shown what it was permitted to do.
+            observed.effects.kept.clear();
         }
-        if let (Some(test), false) = (&spec.test, is_program || spec.switch.is_some()) {
+        observed.effects = session.redacted(observed.effects);
+        if let (Some(test), true) = (&spec.test, is_attribute) {
             observed.kept = keep_if_failed(&session, test, &observed, passed);
         }
         Ok(observed)

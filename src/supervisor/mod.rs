@@ -27,16 +27,12 @@ pub(crate) use {
     test_binary::act_as_stub_if_asked,
 };
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use crate::lock;
 
 /// Bad usage or configuration, no guard, or an audit that could not read.
 pub(crate) const STATUS_TROUBLE: i32 = 2;
 /// Effects or changes were found.
 pub(crate) const STATUS_EFFECTS: i32 = 1;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Puts what was being done in front of an error.
 fn context<E: std::fmt::Display>(doing: &str) -> impl FnOnce(E) -> String {

@@ -8,7 +8,7 @@ use super::plain_tests::TestBinary;
 use super::run::Run;
 use super::seal::{Sealing, exit, seal};
 use crate::handle;
-use crate::launch::PreparedBody;
+use crate::launch::{Given, PreparedBody};
 use crate::secret::Redactor;
 use crate::sys::Test;
 use crate::wire::{self, Body, PortableDoor, Request};
@@ -52,6 +52,7 @@ fn run_portable_body() {
     if let Ok(Ok(Some(body))) = body {
         #[cfg(target_os = "linux")]
         crate::sys::ignore_broken_pipes();
-        PreparedBody::new(body, env::current_dir().unwrap_or_default()).run(&mut supervisor.0);
+        let given = Given { workspace: env::current_dir().unwrap_or_default(), ..Given::default() };
+        PreparedBody::new(body, given).run(&mut supervisor.0, None);
     }
 }

@@ -1,8 +1,10 @@
-//! Names a function so that another process of the same executable can call it.
+//! Names a function or a test so that another process of the same executable can find it.
 
 use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
+
+use super::Test;
 
 /// A function's distance from a fixed one, which address randomisation does not change.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -14,6 +16,22 @@ pub(crate) enum CodeOffset {
 fn origin() -> usize {
     static ORIGIN: u8 = 0;
     &raw const ORIGIN as usize
+}
+
+/// The same for a test's static description.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct TestOffset(usize);
+
+impl TestOffset {
+    pub fn of(test: &'static Test) -> Self {
+        Self(std::ptr::from_ref(test).expose_provenance().wrapping_sub(origin()))
+    }
+
+    pub fn test(self) -> &'static Test {
+        // SAFETY: the attribute passes a static, and a supervisor takes offsets only from processes
+        // of its own executable.
+        unsafe { &*(origin().wrapping_add(self.0) as *const Test) }
+    }
 }
 
 impl CodeOffset {

@@ -6,8 +6,11 @@ mod constructor;
 #[cfg(target_os = "linux")]
 mod linux;
 
-pub(crate) use code::CodeOffset;
+pub(crate) use code::{CodeOffset, TestOffset};
 pub use constructor::Test;
 pub(crate) use constructor::{LaterConstructors, registered};
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn keep_on(_core: Option<usize>) {}

@@ -19,11 +19,13 @@ pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(frame)
 }
 
-impl<S: Read + Write> Channel<S> {
+impl<S: Write> Channel<S> {
     pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         self.0.write_all(&frame(message)?)
     }
+}
 
+impl<S: Read> Channel<S> {
     pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         let mut length = [0; 4];
         self.0.read_exact(&mut length)?;

@@ -7,14 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::sinks::SinkCall;
 use crate::effect::{Observed, Outcome};
-use crate::policy::Spec;
-use crate::sys::CodeOffset;
+use crate::policy::{Spec, TestName};
+use crate::sys::{CodeOffset, Test, TestOffset};
 
 /// Each is answered with a `Result<_, String>` of the type named here.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     /// Answered with [`Progress`] messages instead.
     Run(Box<Job>),
+    /// The same for [`Job::of_test`], in far fewer bytes.
+    RunTest(TestOffset, Relay),
     /// `SinkReply`
     Sink(SinkCall),
     /// `()`
@@ -35,6 +37,15 @@ pub(crate) struct Job {
     pub relay: Relay,
     /// The test's source file, relative to the cargo workspace.
     pub source: Option<String>,
+}
+
+impl Job {
+    pub fn of_test(test: &Test, relay: Relay) -> Self {
+        let name = TestName::new(test.module, test.name);
+        let body = Body { code: CodeOffset::of_test(test.body), thread_name: name.path.clone() };
+        let (spec, source) = (Spec::of_test(name, test.options), Some(test.file.to_owned()));
+        Self { spec, entry: Entry::Function(body), relay, source }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -82,6 +93,8 @@ pub(crate) enum Progress {
     Output(Pipe, #[serde(with = "serde_bytes")] Vec<u8>),
     /// An error says why the job could not run, or could not be checked.
     Done(Result<Observed, String>),
+    /// Ends a [`Request::RunTest`] that leaves nothing to report.
+    Passed,
 }
 
 /// From a test's process. Without this message the body has not run to its end.

@@ -3,8 +3,12 @@
 mod channel;
 mod door;
 mod messages;
+#[cfg(target_os = "linux")]
+mod notes;
 pub(crate) mod sinks;
 
 pub(crate) use channel::{Channel, Stream, frame};
 pub(crate) use door::*;
 pub(crate) use messages::*;
+#[cfg(target_os = "linux")]
+pub(crate) use notes::{leave_note, take_notes};

@@ -49,14 +49,17 @@ impl SinkCall {
     }
 }
 
-/// A call about one sink's rules, whose replies are of type `R`. Rules go by number.
+/// Chosen by whoever declares the rule, who so needs no answer.
+pub(crate) type RuleId = u64;
+
+/// A call about one sink's rules, whose replies are of type `R`.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum RuleCall<R> {
-    Declare(Rule<R>),
-    Narrow(usize, Condition),
-    AddReply(usize, R),
-    SetReply(usize, R),
-    SetTimes(usize, Times),
+    Declare(RuleId, Rule<R>),
+    Narrow(RuleId, Condition),
+    AddReply(RuleId, R),
+    SetReply(RuleId, R),
+    SetTimes(RuleId, Times),
     /// Gives what has arrived, once there are `count` or `limit` has passed.
     Seen {
         among: Selection,
@@ -70,14 +73,13 @@ pub(crate) enum Selection {
     /// All that was not refused.
     Accepted,
     Refused,
-    TakenBy(usize),
+    TakenBy(RuleId),
     Program(String),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum SinkReply {
     Done,
-    Declared(usize),
     Address(SocketAddr),
     Seen(Vec<Arrival>),
     Read {

@@ -181,19 +181,19 @@ fn remove_if_present(path: &Path) -> io::Result<()> {
 mod parked {
     use std::fs::{File, Metadata};
     use std::os::unix::fs::MetadataExt;
-    use std::sync::{Mutex, PoisonError};
+    use std::sync::Mutex;
 
     static FILES: Mutex<Vec<File>> = Mutex::new(Vec::new());
 
     pub fn take(wanted: &Metadata) -> Option<File> {
-        let mut files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut files = crate::lock(&FILES);
         let is_wanted = |own: Metadata| (own.dev(), own.ino()) == (wanted.dev(), wanted.ino());
         let index = files.iter().position(|file| file.metadata().is_ok_and(is_wanted))?;
         Some(files.swap_remove(index))
     }
 
     pub fn put(file: File) {
-        let mut files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut files = crate::lock(&FILES);
         files.push(file);
         files.retain(|file| file.metadata().is_ok_and(|metadata| metadata.nlink() > 0));
     }

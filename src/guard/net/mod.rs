@@ -126,10 +126,14 @@ impl Guard<'_> {
                 return Ok(self.refuse(call.thread, Attempt::Use, what, libc::EPERM));
             }
         };
+        let is_sealed = self.rules.is_sealed();
+        // With two threads and no capabilities, a guarded test's process cannot leave the network.
+        let mut shares_network = || {
+            (!is_sealed && self.family.is_in_test_process(call.thread))
+                || self.network.redirector.shares_network_with(call.thread)
+        };
         // The seal redirects nothing but name lookups.
-        if (self.rules.is_sealed() && transport == Transport::Tcp)
-            || !self.network.redirector.shares_network_with(call.thread)
-        {
+        if (is_sealed && transport == Transport::Tcp) || !shares_network() {
             return Ok(Reply::Continue);
         }
         let flags = SocketFlags::from_bits_retain((kind & libc::SOCK_NONBLOCK) as u32)

@@ -18,8 +18,8 @@ use crate::sys::Reply;
 /// The loopback listeners that redirected connections arrive at. One serves many tests in turn.
 #[derive(Default)]
 pub(crate) struct Redirector {
-    v4: Option<TcpListener>,
-    v6: Option<TcpListener>,
+    v4: Option<(TcpListener, SocketAddr)>,
+    v6: Option<(TcpListener, SocketAddr)>,
     own_network: Option<u64>,
 }
 
@@ -32,11 +32,14 @@ impl Redirector {
         *self.own_network.get_or_insert_with(|| network("self")) == network(&thread.to_string())
     }
 
-    /// Connects `client`, and returns the other end.
-    fn connect(&mut self, client: &OwnedFd) -> io::Result<TcpStream> {
-        let (ip, dialled) = loopback_for(client)?;
+    /// A local address that no other program can take.
+    pub fn address(&mut self) -> io::Result<SocketAddr> {
+        self.listener(Ipv4Addr::LOCALHOST.into()).map(|&(_, address)| address)
+    }
+
+    fn listener(&mut self, ip: IpAddr) -> io::Result<&(TcpListener, SocketAddr)> {
         let slot = if ip.is_ipv4() { &mut self.v4 } else { &mut self.v6 };
-        let listener = match slot {
+        Ok(match slot {
             Some(listener) => listener,
             None => {
                 let listener = TcpListener::bind((ip, 0))?;
@@ -45,10 +48,17 @@ impl Redirector {
                     sockopt::Timeout::Recv,
                     Some(Duration::from_secs(5)),
                 )?;
-                slot.insert(listener)
+                let address = listener.local_addr()?;
+                slot.insert((listener, address))
             }
-        };
-        let address = SocketAddr::new(dialled, listener.local_addr()?.port());
+        })
+    }
+
+    /// Connects `client`, and returns the other end.
+    fn connect(&mut self, client: &OwnedFd) -> io::Result<TcpStream> {
+        let (ip, dialled) = loopback_for(client)?;
+        let (listener, bound) = self.listener(ip)?;
+        let address = SocketAddr::new(dialled, bound.port());
         let connect = || match rustix::net::connect(client, &address) {
             Ok(()) | Err(Errno::INPROGRESS | Errno::ALREADY | Errno::ISCONN | Errno::INTR) => {
                 Ok(())

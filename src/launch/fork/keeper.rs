@@ -11,6 +11,7 @@ use rustix::process::{
     Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, setpgid, wait, waitpid,
 };
 
+use super::warm_up::warm_up;
 use super::{Confinement, hand_over, receive_descriptors, send_descriptors, take_over, worker};
 use crate::launch::RunFolder;
 use crate::policy::Variables;
@@ -46,11 +47,13 @@ impl SealedProcess {
 
 impl Keeper {
     /// Call it while the process has one thread. Every fork sees `environment` alone.
+    /// `tests` says about how many there will be.
     pub fn start(
         environment: &Variables,
         folder: &RunFolder,
         confinement: Confinement,
         seals: bool,
+        tests: usize,
     ) -> io::Result<Side> {
         set_child_subreaper(Some(getpid()))?;
         let (socket, supervisor) = UnixStream::pair()?;
@@ -60,7 +63,7 @@ impl Keeper {
             return Ok(Side::Supervisor(Self { pid: pid.as_raw_nonzero().get(), socket }, sealed));
         }
         drop((socket, sealed_ours));
-        match keep(supervisor, sealed_theirs, environment, confinement) {
+        match keep(supervisor, sealed_theirs, environment, confinement, tests) {
             Ok(Role::Sealed(socket)) => match enter_seal(Channel(socket), confinement) {
                 Ok(true) => Ok(Side::Sealed),
                 _ => sys::exit_at_once(2),
@@ -116,6 +119,7 @@ fn keep(
     sealed: Option<UnixStream>,
     environment: &Variables,
     confinement: Confinement,
+    tests: usize,
 ) -> io::Result<Role> {
     set_child_subreaper(Some(getpid()))?;
     sys::erase_environment()?;
@@ -135,6 +139,7 @@ fn keep(
         setpgid(None, None)?;
     }
     sys::ignore_broken_pipes();
+    warm_up(tests);
     loop {
         let mut watched =
             [PollFd::new(&supervisor, PollFlags::IN), PollFd::new(&signals, PollFlags::IN)];
@@ -150,7 +155,7 @@ fn keep(
         if !is_asked {
             continue;
         }
-        match receive_descriptors(&supervisor).map(<[_; 4]>::try_from) {
+        match receive_descriptors(&supervisor).map(<[_; 5]>::try_from) {
             // If the fork fails, the supervisor finds the worker's socket closed.
             Ok(Ok(descriptors)) => {
                 if let Ok(None) = sys::fork() {

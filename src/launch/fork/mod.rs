@@ -9,6 +9,7 @@
 //! when the supervisor dies. A worker confines itself once, and its forks inherit that.
 
 mod keeper;
+mod warm_up;
 mod worker;
 
 use std::io::{self, IoSlice, IoSliceMut};
@@ -37,7 +38,7 @@ pub(crate) struct Confinement {
     pub handover_flags: u32,
 }
 
-const MOST_DESCRIPTORS: usize = 4;
+const MOST_DESCRIPTORS: usize = 5;
 const SPACE: usize = rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS));
 
 /// Sends one byte that says how many descriptors come with it.

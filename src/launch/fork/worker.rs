@@ -5,12 +5,13 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, PipeReader};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, wait};
@@ -18,7 +19,7 @@ use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use serde::{Deserialize, Serialize};
 
 use super::{Confinement, Keeper, hand_over, take_over};
-use crate::launch::PreparedBody;
+use crate::launch::{Given, PreparedBody};
 use crate::policy::Variables;
 use crate::sys::{self, Listener};
 use crate::wire::{Channel, Entry, Relay, is_under_kernel_guard};
@@ -53,6 +54,9 @@ pub(crate) struct Start {
     pub entry: Entry,
     pub folder: PathBuf,
     pub variables: Vec<(OsString, Option<OsString>)>,
+    pub http_port: Option<u16>,
+    /// Where the supervisor's thread waits.
+    pub core: Option<usize>,
 }
 
 /// The supervisor's ends. Dropping them retires the worker.
@@ -63,6 +67,8 @@ pub(crate) struct Worker {
     pub events: UnixStream,
     /// To the test's process.
     pub test: UnixStream,
+    /// What the test's process sends without waiting.
+    pub notes: Arc<PipeReader>,
     /// Its output and, unless that takes both, its error output.
     pub output: [Option<PipeReader>; 2],
 }
@@ -71,6 +77,7 @@ pub(crate) struct Worker {
 pub(crate) struct NewWorker {
     events: UnixStream,
     test: UnixStream,
+    notes: PipeReader,
     output: [PipeReader; 2],
 }
 
@@ -80,13 +87,16 @@ impl NewWorker {
         let ((events, their_events), (test, their_test)) =
             (UnixStream::pair()?, UnixStream::pair()?);
         let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+        let (notes, their_notes) = io::pipe()?;
+        rustix::io::ioctl_fionbio(&their_notes, true)?;
         keeper.fork_worker(&[
             their_events.as_fd(),
             their_test.as_fd(),
+            their_notes.as_fd(),
             their_stdout.as_fd(),
             their_stderr.as_fd(),
         ])?;
-        Ok(Self { events, test, output: [stdout, stderr] })
+        Ok(Self { events, test, notes, output: [stdout, stderr] })
     }
 
     /// The inner error says why this machine has no kernel guard.
@@ -108,6 +118,7 @@ impl NewWorker {
             listener,
             events: events.0,
             test,
+            notes: Arc::new(self.notes),
             output,
         }))
     }
@@ -115,11 +126,18 @@ impl NewWorker {
 
 /// On any error it exits, which the supervisor notices.
 pub(super) fn work(
-    [events, test, stdout, stderr]: [OwnedFd; 4],
+    [events, test, notes, stdout, stderr]: [OwnedFd; 5],
     job_group: Option<Pid>,
     confinement: Confinement,
 ) -> ! {
-    let (mut events, test) = (Channel(UnixStream::from(events)), UnixStream::from(test));
+    let mut events = Channel(UnixStream::from(events));
+    let mut heritage = Heritage {
+        events: events.0.as_raw_fd(),
+        test: test.into(),
+        notes: Box::leak(Box::new(notes.into())),
+        job_group,
+        core: None,
+    };
     let _ = (|| -> io::Result<()> {
         let (Setup { opened, relay, keeps_input }, scratch, variables): (
             _,
@@ -133,7 +151,8 @@ pub(super) fn work(
         }
         drop((stdout, stderr));
         // No rule covers what is open already, so nothing else may be.
-        sys::close_other_descriptors(&mut [events.0.as_raw_fd(), test.as_raw_fd()])?;
+        let Heritage { test, notes, .. } = &heritage;
+        sys::close_other_descriptors(&mut [heritage.events, test.as_raw_fd(), notes.as_raw_fd()])?;
         set_child_subreaper(Some(getpid()))?;
         variables.iter().for_each(|(name, value)| sys::set_variable(name, Some(value)));
         events.send(&getpid().as_raw_nonzero().get())?;
@@ -151,7 +170,7 @@ pub(super) fn work(
         }
         events.send(&WorkerEvent::Ready)?;
         loop {
-            let started = start(events.receive()?, &events.0, &test, job_group);
+            let started = start(events.receive()?, &mut heritage);
             events.send(&WorkerEvent::Started(started.clone()))?;
             if let Ok(pid) = started {
                 reap(pid, &mut events)?;
@@ -161,26 +180,36 @@ pub(super) fn work(
     sys::exit_at_once(0)
 }
 
+/// What each fork gets from the worker.
+struct Heritage {
+    events: RawFd,
+    test: UnixStream,
+    notes: &'static PipeWriter,
+    job_group: Option<Pid>,
+    core: Option<usize>,
+}
+
 /// The new process is back with the terminal and its signals, as a plain test is.
 fn start(
-    Start { entry, folder, variables }: Start,
-    events: &UnixStream,
-    test: &UnixStream,
-    job_group: Option<Pid>,
+    Start { entry, folder, variables, http_port, core }: Start,
+    &mut Heritage { events, ref test, notes, job_group, core: ref mut kept_on }: &mut Heritage,
 ) -> Result<i32, String> {
+    if std::mem::replace(kept_on, core) != core {
+        sys::keep_on(core);
+    }
     std::env::set_current_dir(&folder)
         .map_err(|error| format!("cannot enter {}: {error}", folder.display()))?;
     match entry {
         Entry::Function(body) => {
-            let (body, events, has_variables) =
-                (PreparedBody::new(body, folder), events.as_raw_fd(), !variables.is_empty());
+            let given = Given { workspace: folder, http_port, notes: Some(notes) };
+            let (body, has_variables) = (PreparedBody::new(body, given), !variables.is_empty());
             let forked = sys::fork_into(job_group, events, || {
                 if has_variables {
                     variables
                         .iter()
                         .for_each(|(name, value)| sys::set_variable(name, value.as_deref()));
                 }
-                body.run(&mut { test })
+                body.run(&mut { test }, core)
             });
             forked.map_err(|error| format!("cannot fork: {error}"))
         }

@@ -15,13 +15,12 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, StatusCode};
 use hyper_util::rt::TokioIo;
-use tokio::sync::oneshot;
 
 use self::request::Received;
 use super::connection::{self, Connection, Endpoint};
 use super::matching::Subject;
 use super::socket::Socket;
-use super::tasks::Task;
+use super::tasks::Uncancellable;
 use crate::effect::Action;
 use crate::policy::stubs::{HttpReply, Response};
 use crate::wire::sinks::{Answer, Arrival};
@@ -61,20 +60,14 @@ pub(super) async fn serve(mut socket: Socket, connection: &Arc<Connection>) {
     }
 }
 
-/// Answers in a task of its own, because hyper drops this future when the client cancels.
+/// hyper drops this future when the client cancels, and the request must be recorded all the same.
 fn handle(
     connection: Arc<Connection>,
     request: hyper::Request<Incoming>,
-) -> Task<io::Result<Reply>> {
-    let (replied, reply) = oneshot::channel();
-    let tasks = connection.sinks.tasks.clone();
-    let spawned = tasks.spawn(Box::pin(async move {
-        let _ = replied.send(answer(&connection, request).await);
-    }));
-    Box::pin(async move {
-        spawned?;
-        reply.await.ok().flatten().ok_or_else(|| io::ErrorKind::ConnectionAborted.into())
-    })
+) -> Uncancellable<io::Result<Reply>> {
+    connection.sinks.tasks.clone().uncancellable(Box::pin(async move {
+        answer(&connection, request).await.ok_or_else(|| io::ErrorKind::ConnectionAborted.into())
+    }))
 }
 
 /// Records a request. With no reply, the connection is dropped.
@@ -97,12 +90,13 @@ async fn answer(connection: &Arc<Connection>, request: hyper::Request<Incoming>)
         return Some(bare(problem.status()));
     }
 
-    let ruling = sinks.http.judge(sinks, &received).await;
+    let rules = &sinks.rules().http;
+    let ruling = rules.judge(sinks, &received).await;
     let decoys = [connection.decoys(), sinks.decoys.found_in_any(received.parts())].concat();
     let action = Action::Request { method, url, credentials, nearest: ruling.nearest };
     sinks.record(action, connection.by.clone(), ruling.rule.is_some(), decoys);
     let asked = matches!(ruling.reply, Some(HttpReply::Computed(_))).then(|| received.arrival());
-    sinks.http.history.add(Arrival::Request(received.request), ruling.rule);
+    rules.history.add(Arrival::Request(received.request), ruling.rule);
     connection.served();
 
     let response = match ruling.reply {

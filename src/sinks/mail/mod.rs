@@ -13,7 +13,7 @@ use super::Sinks;
 use super::matching::Subject;
 use crate::effect::{Action, Actor, Nearest};
 use crate::policy::stubs::{Check, Part, Rule, SmtpCode};
-use crate::wire::sinks::{Arrival, Message, header_values};
+use crate::wire::sinks::{Arrival, Message, RuleId, header_values};
 
 /// The most recipients that one mail may have.
 const MOST_RECIPIENTS: usize = 10_000;
@@ -28,7 +28,7 @@ struct Origin<'a> {
 impl Sinks {
     /// Records a whole mail, and gives the code that refuses it, if a rule does.
     async fn deliver(&self, mut message: Message, origin: Origin<'_>) -> Option<u16> {
-        let ruling = self.mail.judge(self, &message).await;
+        let ruling = self.rules().mail.judge(self, &message).await;
         let refused = ruling.reply.and_then(SmtpCode::refusal);
         message.refused = refused;
         self.record_mail(message, origin, ruling.rule, ruling.nearest);
@@ -37,7 +37,7 @@ impl Sinks {
 
     /// Refuses and records an envelope of one recipient, if a rule needs no more to refuse it.
     fn refuse_recipient(&self, mut envelope: Message, origin: Origin<'_>) -> Option<u16> {
-        let (rule, code) = self.mail.take_if(&envelope, &|rule, code| {
+        let (rule, code) = self.rules().mail.take_if(&envelope, &|rule, code| {
             code.refusal().is_some() && is_about_one_recipient(rule)
         })?;
         envelope.refused = code.refusal();
@@ -49,7 +49,7 @@ impl Sinks {
         &self,
         message: Message,
         origin: Origin,
-        rule: Option<usize>,
+        rule: Option<RuleId>,
         nearest: Option<Nearest>,
     ) {
         let texts = [&message.sender, &message.text].into_iter().chain(&message.html);
@@ -65,7 +65,7 @@ impl Sinks {
             nearest,
         };
         self.record(action, origin.by.clone(), rule.is_some(), decoys);
-        self.mail.history.add(Arrival::Message(Box::new(message)), rule);
+        self.rules().mail.history.add(Arrival::Message(Box::new(message)), rule);
     }
 }
 

@@ -120,7 +120,7 @@ fn session(port: u16, input: &[u8], rng: &mut Rng) -> Vec<String> {
         Connection::new(&sinks, Endpoint::named("a.test", port), Actor::default(), false);
     connection::spawn(connection, || Ok(Box::new(tokio::io::join(reader, tokio::io::sink()))));
     sinks.settle();
-    for arrival in sinks.arrivals(&sinks.mail) {
+    for arrival in sinks.arrivals(&sinks.rules().mail) {
         let Arrival::Message(message) = arrival else { continue };
         assert!(message.links().iter().all(|link| link.starts_with("http")));
     }

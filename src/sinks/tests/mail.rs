@@ -25,7 +25,7 @@ fn codes(replies: &str) -> String {
 }
 
 pub(super) fn messages(sinks: &Sinks) -> Vec<Message> {
-    let messages = sinks.arrivals(&sinks.mail).into_iter().map(|arrival| match arrival {
+    let messages = sinks.arrivals(&sinks.rules().mail).into_iter().map(|arrival| match arrival {
         Arrival::Message(message) => *message,
         other => panic!("{other:?}"),
     });

@@ -1,6 +1,7 @@
 //! Answers one guarded job's system calls until it and all it started have ended.
 
 use std::io::{self, PipeReader, Read};
+use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -22,9 +23,11 @@ use crate::supervisor::output::Output;
 use crate::supervisor::portable::outcome_of;
 use crate::supervisor::run::Run;
 use crate::supervisor::session::Session;
-use crate::sys::{self, procfs};
-use crate::wire::{Channel, Entry, Finished, Pipe};
+use crate::sys::{self, Claim, procfs};
+use crate::wire::{Channel, Entry, Finished, Pipe, take_notes};
 
+/// A test that makes more calls may be many processes, and each is best answered on its own core.
+const FEW_CALLS: u64 = 32;
 const TICK: Duration = Duration::from_millis(1);
 
 /// A worker, kept from one job to the next.
@@ -70,6 +73,12 @@ impl Slot {
             (session.ledger.clone(), session.touches.clone()),
         );
         self.buffer.resize(1 << 16, 0);
+        let is_function = matches!(launch.job.entry, Entry::Function(_));
+        // Only through a grant can a test have a stranger call back, which takes a real listener.
+        let is_alone = session.granted.connect.is_empty() && session.granted.write.is_empty();
+        let http_address =
+            (is_function && is_alone).then(|| self.redirector.address().ok()).flatten();
+        let claim = (is_function && !is_new).then(Claim::new).flatten();
         let mut pipes = std::mem::take(&mut worker.output);
         let mut watch = Watch {
             guard: Guard::new(
@@ -86,6 +95,8 @@ impl Slot {
             launch,
             output,
             buffer: &mut self.buffer,
+            http_address,
+            claim,
             stage: Stage::Proving,
             deadline: None,
             said: None,
@@ -94,8 +105,8 @@ impl Slot {
             is_reusable: true,
         };
         let watched = watch.until_all_have_ended(is_new);
-        let Watch { said, status, timed_out, is_reusable, guard, .. } = watch;
-        drop(guard);
+        let Watch { said, status, timed_out, is_reusable, guard, claim, .. } = watch;
+        drop((guard, claim));
         match watched {
             Ok(Ok(())) => {}
             Ok(Err(reason)) => return Ok(Err(reason)),
@@ -186,6 +197,8 @@ struct Watch<'a, 'o> {
     launch: &'a Launch<'a>,
     output: &'a mut Output<'o>,
     buffer: &'a mut [u8],
+    http_address: Option<SocketAddr>,
+    claim: Option<Claim>,
     stage: Stage,
     deadline: Option<Instant>,
     said: Option<Result<Outcome, String>>,
@@ -207,6 +220,9 @@ impl Watch<'_, '_> {
             let watched = [Some(events.as_fd()), Some(test.as_fd()), stdout, stderr];
             let [has_event, has_message, has_stdout, has_stderr] =
                 self.guard.step(watched, limit)?;
+            if self.guard.answered > FEW_CALLS {
+                self.claim = None;
+            }
             if has_stdout {
                 self.relay(Pipe::Stdout);
             }
@@ -287,11 +303,16 @@ impl Watch<'_, '_> {
 
     fn start(&mut self) -> io::Result<()> {
         let Launch { job, folder, variables, .. } = self.launch;
+        let (sinks, notes) = (&self.session.sinks, self.worker.notes.clone());
         let start = Start {
             entry: job.entry.clone(),
             folder: folder.clone(),
             variables: variables.clone(),
+            http_port: self.http_address.map(|address| sinks.offer_http_addr(address).port()),
+            core: self.claim.as_ref().map(|claim| claim.0),
         };
+        sinks.prefer_core(start.core);
+        sinks.follow(Box::new(move || take_notes(&notes)));
         if is_in_foreground(self.launch) {
             sys::hold_signals();
         }

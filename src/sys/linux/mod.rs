@@ -1,6 +1,8 @@
 //! The Linux calls that neither std nor rustix offers safely.
 
+mod cores;
 mod environ;
+mod image;
 mod ipc;
 mod memory;
 mod process;
@@ -11,7 +13,9 @@ mod signals;
 
 use std::io;
 
+pub(crate) use cores::{Claim, keep_on};
 pub(crate) use environ::{erase_environment, set_variable};
+pub(crate) use image::{Code, RelocatedData};
 pub(crate) use ipc::IpcKind;
 pub(crate) use memory::Memory;
 pub(crate) use process::{
