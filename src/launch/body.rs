@@ -4,13 +4,13 @@ use std::any::Any;
 use std::io::PipeWriter;
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{LazyLock, OnceLock};
 use std::{panic, thread};
 
 use crate::effect::Outcome;
 use crate::sys::{self, CodeOffset, LaterConstructors};
-use crate::wire::{Body, Channel, Finished, Stream, frame};
+use crate::wire::{Body, Channel, Finished, Stream};
 
 /// Set in a test's own process only.
 pub(crate) static GIVEN: OnceLock<Given> = OnceLock::new();
@@ -31,34 +31,29 @@ pub(crate) struct PreparedBody {
     thread: thread::Builder,
     given: Given,
     constructors: LaterConstructors,
-    /// The message for a body that simply returns.
-    usual_end: &'static [u8],
 }
 
 impl PreparedBody {
     pub fn new(body: Body, given: Given) -> Self {
-        static USUAL_END: LazyLock<Vec<u8>> = LazyLock::new(|| {
-            frame(&Finished { outcome: Ok(Outcome::Returned), waits: false }).unwrap_or_default()
-        });
         let thread = thread::Builder::new().name(body.thread_name);
-        Self {
-            code: body.code,
-            thread,
-            given,
-            constructors: LaterConstructors::find(),
-            usual_end: &USUAL_END,
-        }
+        Self { code: body.code, thread, given, constructors: LaterConstructors::find() }
     }
 
     /// A process that has been kept on one `core` starts the body there, and then has them all.
-    pub fn run(self, supervisor: &mut dyn Stream, core: Option<usize>) -> ! {
+    /// `say_returned` may know a quicker way to tell the usual end, and says whether it did.
+    pub fn run(
+        self,
+        supervisor: &mut dyn Stream,
+        core: Option<usize>,
+        say_returned: impl Fn() -> bool,
+    ) -> ! {
         static IS_FREE: AtomicBool = AtomicBool::new(false);
         let keep_on = move |place| {
             if core.is_some() {
                 sys::keep_on(place)
             }
         };
-        let Self { code, thread, given, constructors, usual_end } = self;
+        let Self { code, thread, given, constructors } = self;
         let _ = GIVEN.set(given);
         keep_on(None);
         constructors.run();
@@ -79,10 +74,7 @@ impl PreparedBody {
         keep_on(None);
         IS_FREE.store(true, Ordering::Release);
         let finished = match running.map(|running| running.join()) {
-            Ok(Ok((Ok(ExitCode::SUCCESS), false))) => {
-                let _ = supervisor.write_all(usual_end);
-                process::exit(0)
-            }
+            Ok(Ok((Ok(ExitCode::SUCCESS), false))) if say_returned() => process::exit(0),
             Ok(Ok((Ok(ExitCode::SUCCESS), waits))) => {
                 Finished { outcome: Ok(Outcome::Returned), waits }
             }

@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::{io, mem, thread};
 
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::{Notify, oneshot};
-use tokio::task::{JoinSet, yield_now};
+use tokio::task::{JoinHandle, yield_now};
 
 use super::lock;
 
@@ -78,7 +78,7 @@ pub(super) struct Tasks {
 struct Running {
     worker: Option<Worker>,
     core: Option<usize>,
-    set: Option<JoinSet<()>>,
+    handles: Vec<JoinHandle<()>>,
     live: usize,
     is_finished: bool,
 }
@@ -161,15 +161,16 @@ impl Tasks {
         if running.is_finished {
             return Err(io::Error::other("the test is over"));
         }
-        let Running { worker, core, set, live, .. } = &mut *running;
+        let Running { worker, core, handles, live, .. } = &mut *running;
         let worker = match worker {
             Some(worker) => worker,
             None => worker.insert(self.idle_workers.borrow(*core)?),
         };
-        let set = set.get_or_insert_default();
-        while set.try_join_next().is_some() {}
+        if handles.len() > 2 * *live {
+            handles.retain(|handle| !handle.is_finished());
+        }
         *live += 1;
-        set.spawn_on(Counted { task, live: Live(self.clone()) }, &worker.handle);
+        handles.push(worker.handle.spawn(Counted { task, live: Live(self.clone()) }));
         Ok(())
     }
 
@@ -227,6 +228,12 @@ impl Tasks {
     /// Lets every task read what is left, then ends the rest and gives the thread back.
     pub fn finish(self: &Arc<Self>) {
         self.is_closing.store(true, Ordering::SeqCst);
+        let mut running = lock(&self.running);
+        running.is_finished = running.worker.is_none();
+        if running.is_finished {
+            return;
+        }
+        drop(running);
         self.closing.notify_waiters();
         let started = Instant::now();
         while !self.wait_for_all(CLOSE_LIMIT) && started.elapsed() < DRAIN_LIMIT {
@@ -239,10 +246,10 @@ impl Tasks {
         }
         let mut running = lock(&self.running);
         running.is_finished = true;
-        let (set, worker) = (running.set.take(), running.worker.take());
+        let (handles, worker) = (mem::take(&mut running.handles), running.worker.take());
         drop(running);
-        // This aborts the tasks, which record their connections as they are dropped.
-        drop(set);
+        // The tasks record their connections as they are dropped.
+        handles.iter().for_each(JoinHandle::abort);
         if let Some(worker) = worker
             && self.wait_for_all(DRAIN_LIMIT)
         {

@@ -198,14 +198,11 @@ fn keep_if_failed(
     observed: &Observed,
     passed: bool,
 ) -> Option<PathBuf> {
-    let copy = session
-        .run
-        .places
-        .project
-        .state_folder()
-        .join("failed")
-        .join(&test.binary)
-        .join(test.path.replace("::", "."));
+    let copies = || session.run.places.project.state_folder().join("failed").join(&test.binary);
+    if passed && !session.run.has_old_copies.get_or_init(|| copies().exists()) {
+        return None;
+    }
+    let copy = copies().join(test.path.replace("::", "."));
     let workspace = session.area.folder(Folder::Workspace);
     remove_tree(&copy).ok()?;
     if passed || fs::read_dir(workspace).ok()?.next().is_none() {

@@ -38,6 +38,8 @@ pub(crate) struct Run {
     pub(super) door: OnceLock<io::Result<Door>>,
     /// The grants of the sealed process, which hold for as long as it runs.
     pub(super) sealed_grants: OnceLock<Granted>,
+    /// Whether earlier runs have left workspaces of failed tests.
+    pub(super) has_old_copies: OnceLock<bool>,
     redactor: OnceLock<Arc<Redactor>>,
     #[cfg(feature = "tls")]
     trust: OnceLock<io::Result<()>>,
@@ -126,6 +128,7 @@ impl Run {
             variables,
             door: OnceLock::new(),
             sealed_grants: OnceLock::new(),
+            has_old_copies: OnceLock::new(),
             redactor: OnceLock::new(),
             #[cfg(feature = "tls")]
             trust: OnceLock::new(),

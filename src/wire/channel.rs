@@ -12,7 +12,7 @@ impl<S: Read + Write + Send> Stream for S {}
 pub(crate) struct Channel<S = Box<dyn Stream>>(pub S);
 
 /// A message as [`Channel::send`] writes it.
-pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
+pub(super) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
     let length = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
     frame[..4].copy_from_slice(&length.to_le_bytes());

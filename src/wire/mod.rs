@@ -7,7 +7,7 @@ mod messages;
 mod notes;
 pub(crate) mod sinks;
 
-pub(crate) use channel::{Channel, Stream, frame};
+pub(crate) use channel::{Channel, Stream};
 pub(crate) use door::*;
 pub(crate) use messages::*;
 #[cfg(target_os = "linux")]

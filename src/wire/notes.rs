@@ -3,8 +3,8 @@
 
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 
+use super::channel::{Channel, frame};
 use super::sinks::SinkCall;
-use super::{Channel, frame};
 
 /// Does not block. False if the call has to go another way, being long or finding the pipe full.
 pub(crate) fn leave_note(mut pipe: &PipeWriter, call: &SinkCall) -> bool {

@@ -12,7 +12,9 @@ use rustix::process::{
 };
 
 use super::warm_up::warm_up;
-use super::{Confinement, hand_over, receive_descriptors, send_descriptors, take_over, worker};
+use super::{
+    Confinement, Packed, hand_over, receive_descriptors, send_descriptors, take_over, worker,
+};
 use crate::launch::RunFolder;
 use crate::policy::Variables;
 use crate::sys::{self, ChildSignals, Listener, procfs};
@@ -41,7 +43,7 @@ impl SealedProcess {
     }
 
     pub fn release(mut self, variables: &Variables) -> io::Result<()> {
-        self.0.send(variables)
+        self.0.send(&Packed::of(variables))
     }
 }
 
@@ -178,10 +180,7 @@ fn enter_seal(mut supervisor: Channel<UnixStream>, confinement: Confinement) -> 
     if !hand_over(&mut supervisor, (confinement.sealed)(), confinement.handover_flags)? {
         return Ok(false);
     }
-    supervisor
-        .receive::<Variables>()?
-        .iter()
-        .for_each(|(name, value)| sys::set_variable(name, Some(value)));
+    supervisor.receive::<Packed>()?.set();
     Ok(true)
 }
 

@@ -12,9 +12,11 @@ mod keeper;
 mod warm_up;
 mod worker;
 
+use std::ffi::OsStr;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
@@ -23,9 +25,12 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
 };
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 pub(crate) use worker::{NewWorker, Setup, Start, Worker, WorkerEvent};
 
-use crate::sys::Listener;
+use crate::policy::Variables;
+use crate::sys::{self, Listener};
 use crate::wire::Channel;
 
 /// How a fork puts itself under the guard.
@@ -36,6 +41,23 @@ pub(crate) struct Confinement {
     pub guarded: fn(&[PathBuf]) -> Result<OwnedFd, String>,
     /// The `sendmsg` flags that the filter lets through.
     pub handover_flags: u32,
+}
+
+/// Variables on their way to a fork. serde would take an `OsString` byte by byte.
+#[derive(Serialize, Deserialize)]
+struct Packed(Vec<[ByteBuf; 2]>);
+
+impl Packed {
+    fn of(variables: &Variables) -> Self {
+        let bytes = |text: &OsStr| ByteBuf::from(text.as_bytes());
+        Self(variables.iter().map(|(name, value)| [bytes(name), bytes(value)]).collect())
+    }
+
+    fn set(&self) {
+        for [name, value] in &self.0 {
+            sys::set_variable(OsStr::from_bytes(name), Some(OsStr::from_bytes(value)));
+        }
+    }
 }
 
 const MOST_DESCRIPTORS: usize = 5;

@@ -2,16 +2,19 @@
 
 use std::hint::black_box;
 use std::thread;
+use std::time::Duration;
 
-use crate::sys::{Code, RelocatedData};
+use crate::sys::Segment;
 
 const FEWEST_TESTS: usize = 32;
-/// Copying code takes as long as one test gains on this much of it.
-const CODE_FOR_EACH_TEST: usize = 128 << 10;
-/// The copy takes memory of its own.
-const MOST_CODE: usize = 64 << 20;
-/// Less is copied faster than it is faulted in. A suite's lists of tests make it grow.
+/// Copying this much takes about as long as one test gains.
+const BYTES_FOR_EACH_TEST: usize = 128 << 10;
+/// A copy takes memory of its own.
+const LARGEST_COPY: usize = 64 << 20;
+/// Less costs a fork next to nothing. A suite's lists of tests make it grow.
 const LEAST_RELOCATED: usize = 1 << 20;
+/// About what huge pages save an empty test.
+const GAIN: Duration = Duration::from_micros(50);
 /// std's own. Leaving it to std would fix the size before a test has set `RUST_MIN_STACK`.
 const USUAL_STACK: usize = 2 << 20;
 
@@ -20,12 +23,11 @@ pub(super) fn warm_up(tests: usize) {
     if tests < FEWEST_TESTS {
         return;
     }
-    let most_code = MOST_CODE.min(tests * CODE_FOR_EACH_TEST);
-    if let Some(code) = Code::find().filter(|code| code.size() <= most_code) {
-        let _ = code.move_into_huge_pages();
-    }
-    if let Some(data) = RelocatedData::find().filter(|data| data.size() >= LEAST_RELOCATED) {
-        let _ = data.move_into_file();
+    let largest = LARGEST_COPY.min(tests * BYTES_FOR_EACH_TEST);
+    let relocated = Segment::relocated_data().filter(|data| data.size() >= LEAST_RELOCATED);
+    let segments = [Segment::code(), relocated].into_iter().flatten();
+    for segment in segments.filter(|segment| segment.size() <= largest) {
+        let _ = segment.move_into_huge_pages(GAIN * tests as u32);
     }
     // The first leaves a stack and a heap for each body's thread, and the second binds the symbols
     // that reusing them takes.

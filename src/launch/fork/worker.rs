@@ -13,12 +13,13 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
-use rustix::io::{Errno, retry_on_intr};
+use rustix::event::{EventfdFlags, eventfd};
+use rustix::io::{Errno, read, retry_on_intr, write};
 use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, wait};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use serde::{Deserialize, Serialize};
 
-use super::{Confinement, Keeper, hand_over, take_over};
+use super::{Confinement, Keeper, Packed, hand_over, take_over};
 use crate::launch::{Given, PreparedBody};
 use crate::policy::Variables;
 use crate::sys::{self, Listener};
@@ -43,6 +44,8 @@ pub(crate) enum WorkerEvent {
     /// The test's process has ended, with this wait status.
     Exited {
         status: i32,
+        /// Its body returned and left no thread, so it has sent no message.
+        has_returned: bool,
         has_survivors: bool,
     },
     /// The survivors have ended too.
@@ -107,7 +110,7 @@ impl NewWorker {
         variables: &Variables,
     ) -> io::Result<Result<Worker, String>> {
         let (mut events, test) = (Channel(self.events), self.test);
-        events.send(&(&setup, scratch, variables))?;
+        events.send(&(&setup, scratch, Packed::of(variables)))?;
         self.output.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
         let [stdout, stderr] = self.output;
         let output = [Some(stdout), (setup.relay == Relay::Live).then_some(stderr)];
@@ -131,19 +134,9 @@ pub(super) fn work(
     confinement: Confinement,
 ) -> ! {
     let mut events = Channel(UnixStream::from(events));
-    let mut heritage = Heritage {
-        events: events.0.as_raw_fd(),
-        test: test.into(),
-        notes: Box::leak(Box::new(notes.into())),
-        job_group,
-        core: None,
-    };
     let _ = (|| -> io::Result<()> {
-        let (Setup { opened, relay, keeps_input }, scratch, variables): (
-            _,
-            Vec<PathBuf>,
-            Variables,
-        ) = events.receive()?;
+        let (Setup { opened, relay, keeps_input }, scratch, variables): (_, Vec<PathBuf>, Packed) =
+            events.receive()?;
         dup2_stdout(&stdout)?;
         dup2_stderr(if relay == Relay::Held { &stdout } else { &stderr })?;
         if !keeps_input {
@@ -151,10 +144,21 @@ pub(super) fn work(
         }
         drop((stdout, stderr));
         // No rule covers what is open already, so nothing else may be.
-        let Heritage { test, notes, .. } = &heritage;
-        sys::close_other_descriptors(&mut [heritage.events, test.as_raw_fd(), notes.as_raw_fd()])?;
+        sys::close_other_descriptors(&mut [
+            events.0.as_raw_fd(),
+            test.as_raw_fd(),
+            notes.as_raw_fd(),
+        ])?;
+        let mut heritage = Heritage {
+            events: events.0.as_raw_fd(),
+            test: test.into(),
+            notes: Box::leak(Box::new(notes.into())),
+            returned: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            job_group,
+            core: None,
+        };
         set_child_subreaper(Some(getpid()))?;
-        variables.iter().for_each(|(name, value)| sys::set_variable(name, Some(value)));
+        variables.set();
         events.send(&getpid().as_raw_nonzero().get())?;
         if !hand_over(
             &mut events,
@@ -173,7 +177,7 @@ pub(super) fn work(
             let started = start(events.receive()?, &mut heritage);
             events.send(&WorkerEvent::Started(started.clone()))?;
             if let Ok(pid) = started {
-                reap(pid, &mut events)?;
+                reap(pid, &heritage.returned, &mut events)?;
             }
         }
     })();
@@ -185,6 +189,8 @@ struct Heritage {
     events: RawFd,
     test: UnixStream,
     notes: &'static PipeWriter,
+    /// Counts up when a body ends in the usual way. Unlike a message, that wakes nobody.
+    returned: OwnedFd,
     job_group: Option<Pid>,
     core: Option<usize>,
 }
@@ -192,7 +198,7 @@ struct Heritage {
 /// The new process is back with the terminal and its signals, as a plain test is.
 fn start(
     Start { entry, folder, variables, http_port, core }: Start,
-    &mut Heritage { events, ref test, notes, job_group, core: ref mut kept_on }: &mut Heritage,
+    &mut Heritage { events, ref test, notes, ref returned, job_group, core: ref mut kept_on }: &mut Heritage,
 ) -> Result<i32, String> {
     if std::mem::replace(kept_on, core) != core {
         sys::keep_on(core);
@@ -209,7 +215,7 @@ fn start(
                         .iter()
                         .for_each(|(name, value)| sys::set_variable(name, value.as_deref()));
                 }
-                body.run(&mut { test }, core)
+                body.run(&mut { test }, core, || write(returned, &1u64.to_ne_bytes()).is_ok())
             });
             forked.map_err(|error| format!("cannot fork: {error}"))
         }
@@ -233,7 +239,7 @@ fn start(
     }
 }
 
-fn reap(test: i32, events: &mut Channel<UnixStream>) -> io::Result<()> {
+fn reap(test: i32, returned: &OwnedFd, events: &mut Channel<UnixStream>) -> io::Result<()> {
     let status = loop {
         if let Some((_, status)) = retry_on_intr(|| wait(WaitOptions::empty()))?
             .filter(|(pid, _)| pid.as_raw_nonzero().get() == test)
@@ -242,7 +248,8 @@ fn reap(test: i32, events: &mut Channel<UnixStream>) -> io::Result<()> {
         }
     };
     let has_survivors = !matches!(wait(WaitOptions::NOHANG), Err(Errno::CHILD));
-    events.send(&WorkerEvent::Exited { status, has_survivors })?;
+    let has_returned = read(returned, &mut [0; 8]).is_ok();
+    events.send(&WorkerEvent::Exited { status, has_returned, has_survivors })?;
     if has_survivors {
         while retry_on_intr(|| wait(WaitOptions::empty())).is_ok() {}
         events.send(&WorkerEvent::Empty)?;

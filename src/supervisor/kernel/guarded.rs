@@ -274,7 +274,10 @@ impl Watch<'_, '_> {
                 }
                 self.enter(Stage::Running { pid }, self.launch.job.spec.timeout);
             }
-            WorkerEvent::Exited { status, has_survivors } => {
+            WorkerEvent::Exited { status, has_returned, has_survivors } => {
+                if has_returned {
+                    self.said = Some(Ok(Outcome::Returned));
+                }
                 // Its last message may have come between two looks.
                 if self.said.is_none()
                     && (has_message || rustix::io::ioctl_fionread(&self.worker.test)? > 0)

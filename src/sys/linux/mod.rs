@@ -15,7 +15,7 @@ use std::io;
 
 pub(crate) use cores::{Claim, keep_on};
 pub(crate) use environ::{erase_environment, set_variable};
-pub(crate) use image::{Code, RelocatedData};
+pub(crate) use image::Segment;
 pub(crate) use ipc::IpcKind;
 pub(crate) use memory::Memory;
 pub(crate) use process::{
