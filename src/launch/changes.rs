@@ -271,3 +271,22 @@ impl Comparison<'_, '_> {
         );
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_whose_time_was_put_back_is_not_taken_for_empty() {
+        let root = tempfile::tempdir().unwrap();
+        let area = Area::create(root.path().join("area"), "unused".as_ref()).unwrap();
+        let (baseline, home) = (Baseline::of_new(&area).unwrap(), area.folder(Folder::Home));
+        assert!(baseline.is_still_empty(&area, Folder::Home));
+        let modified = home.metadata().unwrap().modified().unwrap();
+        // Past a tick of the file system's clock.
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        fs::write(home.join("a"), "").unwrap();
+        fs::File::open(home).unwrap().set_modified(modified).unwrap();
+        assert!(!baseline.is_still_empty(&area, Folder::Home));
+    }
+}

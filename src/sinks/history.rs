@@ -103,3 +103,22 @@ fn size_of_arrival(arrival: &Arrival) -> usize {
         Arrival::Invocation(run) => strings(&run.args) + run.stdin.len(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::sinks::Invocation;
+
+    #[test]
+    fn past_its_limit_it_refuses_to_list_and_keeps_nothing() {
+        let history = History::default();
+        let run = Invocation { name: "git".into(), args: Vec::new(), stdin: Default::default() };
+        let add = || history.add(Arrival::Invocation(run.clone()), None);
+        let list = || history.list(&Selection::Accepted, 0, Duration::ZERO);
+        (0..MOST_ARRIVALS).for_each(|_| add());
+        assert!(matches!(list(), SinkReply::Seen(all) if all.len() == MOST_ARRIVALS));
+        add();
+        assert!(matches!(list(), SinkReply::Failed(why) if why.contains("too much to list")));
+        assert!(lock(&history.kept).arrivals.is_empty());
+    }
+}

@@ -4,6 +4,7 @@
 
 mod endings;
 mod faults;
+mod in_a_row;
 mod load;
 mod options;
 mod portable;

@@ -115,3 +115,20 @@ fn open_inodes(ancestor: i32) -> HashMap<u64, (i32, i32)> {
     let all = procfs::descendants(ancestor).into_iter().flat_map(descriptors);
     all.filter_map(|holder| Some((inode(holder.0, holder.1).ok()?, holder))).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::{Ipv4Addr, Ipv6Addr, UdpSocket};
+
+    use super::*;
+
+    #[test]
+    fn a_socket_on_every_ipv4_address_receives_nothing_sent_by_ipv6() {
+        let (socket, mut held) = (UdpSocket::bind("0.0.0.0:0").unwrap(), Held::default());
+        let port = socket.local_addr().unwrap().port();
+        held.keep(socket.into(), Transport::Udp, (0, 0), 0).unwrap();
+        assert!(held.receives((Ipv4Addr::LOCALHOST, port).into()));
+        assert!(!held.receives((Ipv6Addr::LOCALHOST, port).into()));
+        assert!(!held.receives((Ipv4Addr::LOCALHOST, port ^ 1).into()));
+    }
+}

@@ -1,4 +1,5 @@
 use super::*;
+use crate::policy::stubs::Output;
 use crate::wire::sinks::Input;
 
 fn start(sinks: &Sinks, line: &str) -> (u64, Input) {

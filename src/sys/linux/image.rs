@@ -88,3 +88,34 @@ impl Segment {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_in_file(address: usize) -> bool {
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        let holds = |line: &&str| {
+            let mut bounds = line.split(['-', ' ']).map(|hex| usize::from_str_radix(hex, 16));
+            (bounds.next().unwrap().unwrap()..bounds.next().unwrap().unwrap()).contains(&address)
+        };
+        maps.lines().find(holds).unwrap().contains('/')
+    }
+
+    #[test]
+    fn a_segment_moves_whole_or_not_at_all() {
+        for find in [Segment::code, Segment::relocated_data] {
+            let pages = find().unwrap().pages;
+            // SAFETY: the pages are readable and never change.
+            let bytes =
+                || unsafe { std::slice::from_raw_parts(pages.start as *const u8, pages.len()) };
+            let before = bytes().to_vec();
+            assert!(find().unwrap().move_into_huge_pages(Duration::ZERO).is_err());
+            assert!(is_in_file(pages.start));
+            // Whether it can move is the kernel's choice.
+            let moved = find().unwrap().move_into_huge_pages(Duration::from_secs(60));
+            assert_eq!([pages.start, pages.end - 1].map(is_in_file), [moved.is_err(); 2]);
+            assert!(bytes() == before);
+        }
+    }
+}
