@@ -39,7 +39,7 @@ use crate::wire::{Body, Entry};
 pub struct Switch {
     plan: Plan,
     spec: Spec,
-    stubs: Option<PathBuf>,
+    stubs: Option<(PathBuf, StubsReader)>,
 }
 
 impl Switch {
@@ -83,7 +83,9 @@ impl Switch {
     ///
     /// A function can also declare its own, through [`Dry::current`](crate::Dry::current).
     pub fn stubs(mut self, file: impl AsRef<Path>) -> Self {
-        self.stubs = Some(file.as_ref().to_owned());
+        self.stubs = Some((file.as_ref().to_owned(), |file| {
+            Stubs::read(file).map_err(|error| error.to_string())
+        }));
         self
     }
 
@@ -153,15 +155,18 @@ impl Switch {
         // The supervisor names the folder, which has moved if the tests were built elsewhere.
         let package =
             PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or(manifest_dir.into()));
-        let stubs = self.stubs.as_ref().map(|file| Stubs::read(package.join(file)));
+        let stubs = self.stubs.as_ref().map(|(file, read)| read(package.join(file)));
         Ok(Spec {
             // The calling test's grants reach its runs.
             test: Some(TestName { path: test_path(), ..TestName::new(module, "") }),
-            stubs: stubs.transpose().map_err(|error| error.to_string())?,
+            stubs: stubs.transpose()?,
             ..self.spec.clone()
         })
     }
 }
+
+/// Chosen by [`Switch::stubs`], so that only its callers compile the reader.
+type StubsReader = fn(PathBuf) -> Result<Stubs, String>;
 
 /// libtest names each thread after its test.
 fn test_path() -> String {

@@ -95,6 +95,7 @@ struct CommandEntry {
     times: Option<Spanned<Value>>,
 }
 
+// Both are generic, so that their tenth of this crate's code is compiled only where it is used.
 impl Stubs {
     pub fn read(path: impl AsRef<Path>) -> Result<Self, StubsError> {
         let path = path.as_ref();
@@ -103,8 +104,8 @@ impl Stubs {
         Self::parse(path, &text)
     }
 
-    pub fn parse(path: &Path, text: &str) -> Result<Self, StubsError> {
-        let text = text.trim_start_matches('\u{feff}');
+    pub fn parse(path: impl AsRef<Path>, text: &str) -> Result<Self, StubsError> {
+        let (path, text) = (path.as_ref(), text.trim_start_matches('\u{feff}'));
         let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
         let source = Source { path, line_ends };
         let file: File = toml::from_str(text).map_err(|error| {
