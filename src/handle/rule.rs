@@ -1,6 +1,6 @@
 //! What the builders of stubs and expectations share.
 //!
-//! Each step is sent at once. A builder has no final call, and may stay bound to a variable.
+//! Each step is in force at once. A builder has no final call, and may stay bound to a variable.
 
 use std::panic::Location;
 use std::process;

@@ -22,6 +22,7 @@ mod tasks;
 mod tests;
 #[cfg(feature = "tls")]
 mod tls;
+mod workers;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpStream};
@@ -34,7 +35,8 @@ use self::connection::Endpoint;
 use self::listener::Listener;
 use self::rulebook::Rulebook;
 use self::rules::LazyRules;
-use self::tasks::{Tasks, Workers};
+use self::tasks::Tasks;
+use self::workers::Workers;
 use crate::effect::{Action, Actor, Effect, Ledger, Unmet};
 use crate::lock;
 use crate::policy::stubs::Stubs;

@@ -10,7 +10,7 @@ use crate::policy::stubs::{HttpReply, Output, SmtpCode};
 use crate::wire::sinks::SinkCall;
 
 /// Gives the changes that the test has sent since it was last asked.
-pub(crate) type Changes = Box<dyn Fn() -> io::Result<Vec<SinkCall>> + Send>;
+type Changes = Box<dyn Fn() -> io::Result<Vec<SinkCall>> + Send>;
 
 #[derive(Default)]
 pub(super) struct Rules {

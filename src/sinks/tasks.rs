@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
-use std::{io, mem, thread};
+use std::{io, mem};
 
-use tokio::runtime::{Builder, Handle};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::Notify;
 use tokio::task::{JoinHandle, yield_now};
 
 use super::lock;
+use super::workers::{Worker, Workers};
 
 /// The longest wait for clients that never stop sending.
 pub(super) const SETTLE_LIMIT: Duration = Duration::from_secs(10);
@@ -22,47 +22,7 @@ pub(super) const SETTLE_LIMIT: Duration = Duration::from_secs(10);
 const CLOSE_LIMIT: Duration = Duration::from_millis(100);
 const DRAIN_LIMIT: Duration = Duration::from_secs(60);
 
-pub(super) const THREAD_NAME: &str = "dry-test sinks";
-
 pub(super) type Task<T = ()> = Pin<Box<dyn Future<Output = T> + Send>>;
-
-/// Threads that no test is using.
-#[derive(Clone, Default)]
-pub(super) struct Workers(Arc<Mutex<Vec<Worker>>>);
-
-/// A thread with a runtime. It ends when this is dropped.
-struct Worker {
-    handle: Handle,
-    core: Option<usize>,
-    _keep_running: oneshot::Sender<()>,
-}
-
-impl Worker {
-    fn start() -> io::Result<Self> {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
-        let (_keep_running, dropped) = oneshot::channel();
-        let handle = runtime.handle().clone();
-        let thread = thread::Builder::new().name(THREAD_NAME.into()).stack_size(8 << 20);
-        thread.spawn(move || runtime.block_on(dropped))?;
-        Ok(Self { handle, core: None, _keep_running })
-    }
-
-    fn keep_on(mut self, core: Option<usize>) -> Self {
-        self.handle.spawn(async move { crate::sys::keep_on(core) });
-        self.core = core;
-        self
-    }
-}
-
-impl Workers {
-    fn borrow(&self, core: Option<usize>) -> io::Result<Worker> {
-        let mut idle = lock(&self.0);
-        match idle.iter().rposition(|worker| worker.core == core) {
-            Some(place) => Ok(idle.swap_remove(place)),
-            None => Ok(Worker::start()?.keep_on(core)),
-        }
-    }
-}
 
 pub(super) struct Tasks {
     idle_workers: Workers,
@@ -164,7 +124,7 @@ impl Tasks {
         let Running { worker, core, handles, live, .. } = &mut *running;
         let worker = match worker {
             Some(worker) => worker,
-            None => worker.insert(self.idle_workers.borrow(*core)?),
+            None => worker.insert(self.idle_workers.take(*core)?),
         };
         if handles.len() > 2 * *live {
             handles.retain(|handle| !handle.is_finished());
@@ -253,7 +213,7 @@ impl Tasks {
         if let Some(worker) = worker
             && self.wait_for_all(DRAIN_LIMIT)
         {
-            lock(&self.idle_workers.0).push(worker);
+            self.idle_workers.give_back(worker);
         }
     }
 

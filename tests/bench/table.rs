@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 /// Rounds go on until this much time has gone into a row.
 const BUDGET: Duration = Duration::from_secs(6);
 const FEWEST_ROUNDS: usize = 3;
+/// A goal of a few percent is within the noise of a few rounds.
+const ROUNDS_FOR_A_CLOSE_GOAL: usize = 21;
 
 pub struct Table {
     words: Vec<String>,
@@ -43,7 +45,9 @@ impl Table {
         let mut round = || (ours(), theirs());
         round();
         let (start, mut rounds) = (Instant::now(), Vec::new());
-        while rounds.len() < FEWEST_ROUNDS || start.elapsed() < BUDGET {
+        let is_close = row.goal.is_some_and(|goal| 1.0 < goal && goal < 1.05);
+        let fewest = if is_close { ROUNDS_FOR_A_CLOSE_GOAL } else { FEWEST_ROUNDS };
+        while rounds.len() < fewest || start.elapsed() < BUDGET {
             rounds.push(round());
         }
         let (ours, theirs) = rounds.into_iter().unzip();

@@ -12,9 +12,8 @@ use rustix::process::{
 };
 
 use super::warm_up::warm_up;
-use super::{
-    Confinement, Packed, hand_over, receive_descriptors, send_descriptors, take_over, worker,
-};
+use super::work::work;
+use super::{Confinement, Packed, hand_over, receive_descriptors, send_descriptors, take_over};
 use crate::launch::RunFolder;
 use crate::policy::Variables;
 use crate::sys::{self, ChildSignals, Listener, procfs};
@@ -162,7 +161,7 @@ fn keep(
             Ok(Ok(descriptors)) => {
                 if let Ok(None) = sys::fork() {
                     drop(signals);
-                    worker::work(descriptors, job_group, confinement);
+                    work(descriptors, job_group, confinement);
                 }
             }
             Ok(Err(_abort)) => match sealed_pid {

@@ -10,6 +10,7 @@
 
 mod keeper;
 mod warm_up;
+mod work;
 mod worker;
 
 use std::ffi::OsStr;

@@ -4,6 +4,7 @@ mod guarded;
 mod host;
 mod nested;
 mod sealed;
+mod watch;
 
 pub(super) use guarded::Slot;
 pub(super) use nested::serve_outer_seal_if_asked;
