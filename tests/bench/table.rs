@@ -42,13 +42,14 @@ impl Table {
             return;
         }
         // The first round builds, and fills caches.
-        let mut round = || (ours(), theirs());
-        round();
+        let _ = (ours(), theirs());
         let (start, mut rounds) = (Instant::now(), Vec::new());
         let is_close = row.goal.is_some_and(|goal| 1.0 < goal && goal < 1.05);
         let fewest = if is_close { ROUNDS_FOR_A_CLOSE_GOAL } else { FEWEST_ROUNDS };
         while rounds.len() < fewest || start.elapsed() < BUDGET {
-            rounds.push(round());
+            // Each side goes first in turn.
+            let early = (rounds.len() % 2 == 1).then(&mut theirs);
+            rounds.push((ours(), early.unwrap_or_else(&mut theirs)));
         }
         let (ours, theirs) = rounds.into_iter().unzip();
         let (ours, theirs) = (median(ours), median(theirs));
