@@ -252,3 +252,21 @@ fn a_dead_test_neither_hangs_the_sink_nor_permits_the_request() {
     assert_eq!(sinks.outcome(), ["GET http://api.test/a [closure: true / false]"]);
     assert!(matches!(sinks.call(SinkCall::NextQuestion, &Actor::default()), SinkReply::Closed));
 }
+
+#[test]
+fn a_request_that_is_cancelled_while_it_is_judged_is_still_recorded() {
+    let (sinks, by) = (sinks_with("[[http]]\nexpect = 'POST /h2'"), Actor::default());
+    let closure = Condition::new(Part::Whole, Check::Closure(0));
+    sinks.call(SinkCall::Http(RuleCall::Narrow(0, closure)), &by);
+    let mut client = sinks.dial(80);
+    client.write_all(&[http2_start(), http2_frame(0, 1, 1, b"")].concat()).unwrap();
+    let SinkReply::Question { ticket, .. } = sinks.call(SinkCall::NextQuestion, &by) else {
+        panic!("no question")
+    };
+    let cancel = http2_frame(3, 0, 1, &8u32.to_be_bytes());
+    client.write_all(&cancel).unwrap();
+    assert!(!sinks.is_settled());
+    sinks.call(SinkCall::Answer { ticket, answer: Answer::Matches(true) }, &by);
+    sinks.settle();
+    assert_eq!(sinks.recorded(), ["ok POST http://api.test/h2"]);
+}
