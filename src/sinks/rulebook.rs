@@ -1,7 +1,7 @@
 //! One sink's stubs and expectations, and the choice among them.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::mem;
 use std::sync::Mutex;
 
@@ -20,6 +20,7 @@ pub(super) struct Rulebook<R> {
 
 struct Shelf<R> {
     entries: Vec<Entry<R>>,
+    by_id: BTreeMap<RuleId, usize>,
     /// The rules that name one path, so that a thousand of them cost no more than one.
     by_path: HashMap<String, Vec<usize>>,
     others: Vec<usize>,
@@ -52,7 +53,12 @@ pub(super) struct Ruling<R> {
 
 impl<R> Default for Shelf<R> {
     fn default() -> Self {
-        Self { entries: Vec::new(), by_path: HashMap::new(), others: Vec::new() }
+        Self {
+            entries: Vec::new(),
+            by_id: BTreeMap::new(),
+            by_path: HashMap::new(),
+            others: Vec::new(),
+        }
     }
 }
 
@@ -75,6 +81,7 @@ impl<R: Clone> Rulebook<R> {
             _ => shelf.others.push(number),
         }
         let weight = rule.conditions.iter().map(Condition::weight).sum();
+        shelf.by_id.insert(id, number);
         shelf.entries.push(Entry { id, rule, weight, taken: 0 });
     }
 
@@ -96,8 +103,8 @@ impl<R: Clone> Rulebook<R> {
     }
 
     fn edit(&self, id: RuleId, change: impl FnOnce(&mut Entry<R>)) -> SinkReply {
-        // It is nearly always the latest.
-        match lock(&self.shelf).entries.iter_mut().rfind(|entry| entry.id == id).map(change) {
+        let Shelf { entries, by_id, .. } = &mut *lock(&self.shelf);
+        match by_id.get(&id).map(|&number| change(&mut entries[number])) {
             Some(()) => SinkReply::Done,
             None => SinkReply::Closed,
         }

@@ -270,3 +270,11 @@ fn a_request_that_is_cancelled_while_it_is_judged_is_still_recorded() {
     sinks.settle();
     assert_eq!(sinks.recorded(), ["ok POST http://api.test/h2"]);
 }
+
+#[test]
+fn a_change_to_the_rules_that_cannot_be_read_fails_the_test() {
+    let sinks = sinks_with("");
+    sinks.follow(Box::new(|| Err(io::ErrorKind::UnexpectedEof.into())));
+    let lost = "the supervisor a stub or expectation was lost: unexpected end of file";
+    assert_eq!(sinks.outcome(), [lost]);
+}
