@@ -66,10 +66,6 @@ fn watch(
     }
     sys::forward_signals_to(Pid::from_raw(pid));
     sealed.release(variables)?;
-    if sys::registered().next().is_some() {
-        // While libtest starts, and not when the first test waits for it.
-        run.redactor();
-    }
     while guard.step([Some(keeper.as_fd())], None)? == [false] {}
     sys::forward_signals_to(None);
     guard.drain_datagrams();
