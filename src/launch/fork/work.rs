@@ -1,7 +1,7 @@
 //! A confined process that forks one test after another, and reaps all that each leaves.
 //!
-//! A fork has none of the program's code mapped, and unoptimised code is spread thinly: each
-//! function that a fork calls costs about one page fault. So the worker does all it can beforehand.
+//! Unless the code is in huge pages, each function that a fork calls costs it about one page fault.
+//! So the worker does all it can beforehand.
 
 use std::fs::File;
 use std::io::{self, PipeWriter};
