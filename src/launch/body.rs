@@ -69,11 +69,14 @@ impl PreparedBody {
             if process::id() != own {
                 process::exit(0);
             }
-            (ended, has_other_threads())
+            (ended, sys::thread_id())
         });
         keep_on(None);
         IS_FREE.store(true, Ordering::Release);
-        let finished = match running.map(|running| running.join()) {
+        let join = |running: thread::JoinHandle<_>| {
+            running.join().map(|(ended, thread)| (ended, sys::has_other_threads(thread)))
+        };
+        let finished = match running.map(join) {
             Ok(Ok((Ok(ExitCode::SUCCESS), false))) if say_returned() => process::exit(0),
             Ok(Ok((Ok(ExitCode::SUCCESS), waits))) => {
                 Finished { outcome: Ok(Outcome::Returned), waits }
@@ -100,12 +103,4 @@ fn panicked(payload: &dyn Any) -> Outcome {
         .map(String::as_str)
         .or_else(|| payload.downcast_ref::<&str>().copied());
     Outcome::Panicked(text.unwrap_or_default().to_owned())
-}
-
-/// Beside the main thread and the body's.
-fn has_other_threads() -> bool {
-    #[cfg(target_os = "linux")]
-    return sys::thread_count() > 2;
-    #[cfg(not(target_os = "linux"))]
-    false
 }

@@ -39,6 +39,9 @@ impl Stream {
     /// Gives what was still held back.
     pub fn finish(&mut self, redactor: &Redactor) -> Vec<u8> {
         let Self { recent, shown } = std::mem::take(self);
+        if shown == recent.len() {
+            return Vec::new();
+        }
         hide(&recent, &redactor.find(&recent).secrets, shown..recent.len())
     }
 }

@@ -178,20 +178,17 @@ impl<R: Clone> Rulebook<R> {
     /// Forgets everything, and gives the expectations that were met too seldom.
     pub fn close(&self) -> Vec<Unmet> {
         self.history.close();
-        let mut shelf = lock(&self.shelf);
+        let (mut shelf, mut unmet) = (lock(&self.shelf), Vec::new());
         if shelf.entries.is_empty() {
-            return Vec::new();
+            return unmet;
         }
-        let entries = mem::take(&mut *shelf).entries.into_iter();
-        let unmet = entries.filter(|entry| entry.taken < entry.rule.wanted().least);
+        for Entry { rule, taken, .. } in mem::take(&mut *shelf).entries {
+            if taken < rule.wanted().least {
+                let (wanted, seen) = (rule.wanted().to_string(), taken as u64);
+                unmet.push(Unmet { wanted, seen, rule: rule.title, declared_at: rule.declared_at });
+            }
+        }
         unmet
-            .map(|Entry { rule, taken, .. }| Unmet {
-                wanted: rule.wanted().to_string(),
-                seen: taken as u64,
-                rule: rule.title,
-                declared_at: rule.declared_at,
-            })
-            .collect()
     }
 }
 

@@ -27,7 +27,10 @@ impl Spares {
     pub fn note_served(&self, dialled: &Endpoint, named: &Endpoint) {
         let served = &mut lock(&self.0).served;
         if served.len() < MOST_REMEMBERED {
-            served.extend([dialled.clone(), named.clone()]);
+            served.insert(dialled.clone());
+            if named != dialled {
+                served.insert(named.clone());
+            }
         }
     }
 }

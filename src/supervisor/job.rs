@@ -42,6 +42,8 @@ struct Bench {
     /// The last job added stub programs.
     has_stubs: bool,
     is_tidy: bool,
+    /// The last job's. Dropping it can wait until that job has its answer.
+    session: Option<Arc<Session>>,
 }
 
 impl Bench {
@@ -59,6 +61,7 @@ impl Bench {
             variables,
             has_stubs: false,
             is_tidy: true,
+            session: None,
         })
     }
 }
@@ -86,6 +89,7 @@ impl Runner {
     /// Prepares the area for the next job. Call it early to take that off the next job's time.
     pub fn tidy(&mut self) {
         let Some(bench) = self.bench.as_mut().filter(|bench| !bench.is_tidy) else { return };
+        bench.session = None;
         let stubs =
             if bench.has_stubs { bench.area.reset_stubs(&self.run.executable) } else { Ok(()) };
         bench.is_tidy = stubs.and_then(|()| bench.area.reset(&mut lock(&bench.baseline))).is_ok();
@@ -169,6 +173,7 @@ impl Runner {
         if let (Some(test), true) = (&spec.test, is_attribute) {
             observed.kept = keep_if_failed(&session, test, &observed, passed);
         }
+        bench.session = Some(session);
         Ok(observed)
     }
 }

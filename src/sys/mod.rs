@@ -14,3 +14,14 @@ pub(crate) use linux::*;
 
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn keep_on(_core: Option<usize>) {}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn thread_id() -> i32 {
+    0
+}
+
+/// Only the kernel guard waits for them.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn has_other_threads(_joined: i32) -> bool {
+    false
+}

@@ -6,9 +6,9 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
-use crate::sys::procfs;
+use crate::sys::{is_same_file, procfs};
 
 const FIRST_SWEEP: usize = 64;
 
@@ -34,10 +34,11 @@ impl Copy {
 #[derive(Default)]
 pub(super) struct Held {
     copies: HashMap<u64, Copy>,
+    newest: u64,
     after_last_sweep: usize,
 }
 
-pub(super) fn inode(thread: i32, fd: i32) -> io::Result<u64> {
+fn inode(thread: i32, fd: i32) -> io::Result<u64> {
     match rustix::fs::stat(format!("/proc/{thread}/fd/{fd}")) {
         Err(rustix::io::Errno::NOENT) => Err(rustix::io::Errno::BADF.into()),
         status => Ok(status?.st_ino),
@@ -52,12 +53,22 @@ impl Held {
         holder: (i32, i32),
         ancestor: i32,
     ) -> io::Result<()> {
-        self.copies.insert(rustix::fs::fstat(&socket)?.st_ino, Copy { socket, transport, holder });
+        self.newest = rustix::fs::fstat(&socket)?.st_ino;
+        self.copies.insert(self.newest, Copy { socket, transport, holder });
         if self.copies.len() >= FIRST_SWEEP.max(self.after_last_sweep * 2) {
             self.release_closed(None, ancestor);
             self.after_last_sweep = self.copies.len();
         }
         Ok(())
+    }
+
+    /// Of whatever the thread has open under this number.
+    pub fn inode(&self, thread: i32, fd: i32) -> io::Result<u64> {
+        // It nearly always is the newest, and a process's first entries in `/proc` are dear.
+        match self.get(self.newest) {
+            Some(copy) if is_same_file(copy.as_fd(), (thread, fd)) => Ok(self.newest),
+            _ => inode(thread, fd),
+        }
     }
 
     pub fn transport(&self, inode: u64) -> Option<Transport> {

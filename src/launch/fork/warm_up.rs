@@ -4,17 +4,16 @@ use std::hint::black_box;
 use std::thread;
 use std::time::Duration;
 
-use crate::sys::Segment;
+use crate::sys::{Segment, move_into_huge_pages};
 
 const FEWEST_TESTS: usize = 32;
 /// Copying this much takes about as long as one test gains.
 const BYTES_FOR_EACH_TEST: usize = 128 << 10;
 /// A copy takes memory of its own.
 const LARGEST_COPY: usize = 64 << 20;
-/// Less costs a fork next to nothing. A suite's lists of tests make it grow.
-const LEAST_RELOCATED: usize = 1 << 20;
-/// About what huge pages save an empty test.
-const GAIN: Duration = Duration::from_micros(50);
+/// About what huge pages save a suite for each short test. An empty one gains half as much, and one
+/// that uses an HTTP client twice.
+const GAIN: Duration = Duration::from_micros(120);
 /// std's own. Leaving it to std would fix the size before a test has set `RUST_MIN_STACK`.
 const USUAL_STACK: usize = 2 << 20;
 
@@ -24,15 +23,13 @@ pub(super) fn warm_up(tests: usize) {
         return;
     }
     let largest = LARGEST_COPY.min(tests * BYTES_FOR_EACH_TEST);
-    let relocated = Segment::relocated_data().filter(|data| data.size() >= LEAST_RELOCATED);
-    let segments = [Segment::code(), relocated].into_iter().flatten();
-    for segment in segments.filter(|segment| segment.size() <= largest) {
-        let _ = segment.move_into_huge_pages(GAIN * tests as u32);
-    }
+    let segments = [Segment::code(), Segment::relocated_data()].into_iter().flatten();
+    let segments: Vec<_> = segments.filter(|segment| segment.size() <= largest).collect();
+    let thread = || thread::Builder::new().stack_size(USUAL_STACK);
+    let _ = move_into_huge_pages(&segments, thread(), GAIN * tests as u32);
     // The first leaves a stack and a heap for each body's thread, and the second binds the symbols
     // that reusing them takes.
     for _ in 0..2 {
-        let thread = thread::Builder::new().stack_size(USUAL_STACK);
-        let _ = thread.spawn(|| drop(black_box(Box::new(0)))).map(|running| running.join());
+        let _ = thread().spawn(|| drop(black_box(Box::new(0)))).map(|running| running.join());
     }
 }

@@ -59,7 +59,9 @@ impl Slot {
             host.rules(session.granted.clone(), scope),
             (session.ledger.clone(), session.touches.clone()),
         );
-        self.buffer.resize(1 << 16, 0);
+        if self.buffer.is_empty() {
+            self.buffer = vec![0; 1 << 16];
+        }
         let is_function = matches!(launch.job.entry, Entry::Function(_));
         // Only through a grant can a test have a stranger call back, which takes a real listener.
         let is_alone = session.granted.connect.is_empty() && session.granted.write.is_empty();
