@@ -74,7 +74,10 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
             };
             grant(key, target.trim_start_matches("UDP to "))?
         }
-        Action::Connection { destination, .. } => grant("connect", destination)?,
+        // Without a port it is a part of dry-test itself.
+        Action::Connection { destination, .. } if destination.contains(':') => {
+            grant("connect", destination)?
+        }
         _ => return None,
     })
 }

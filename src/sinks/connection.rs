@@ -97,6 +97,10 @@ impl Connection {
         })
     }
 
+    pub fn dialled(&self) -> &Endpoint {
+        &self.dialled
+    }
+
     pub fn endpoint(&self) -> &Endpoint {
         self.secured.get().unwrap_or(&self.dialled)
     }
@@ -168,8 +172,10 @@ impl Connection {
 
     /// Records what was wrong. Only a message's first problem is, since the rest follow from it.
     pub fn report(&self, problem: &str) {
-        let (destination, problem) = (self.endpoint().to_string(), self.sinks.clip(problem));
-        self.report_as(Action::Connection { destination, problem });
+        let endpoint = self.endpoint();
+        let own = self.sinks.own_sink_at(endpoint);
+        let destination = own.map_or_else(|| endpoint.to_string(), str::to_owned);
+        self.report_as(Action::Connection { destination, problem: self.sinks.clip(problem) });
     }
 
     pub fn report_as(&self, action: Action) {

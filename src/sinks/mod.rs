@@ -276,6 +276,16 @@ impl Sinks {
         unmet
     }
 
+    /// What reports call the sink whose own address this is, since that is another on each run.
+    fn own_sink_at(&self, endpoint: &Endpoint) -> Option<&'static str> {
+        let name = match Some(endpoint.port) {
+            port if port == self.http_listener.port() => "the HTTP sink",
+            port if port == self.mail_listener.port() => "the mail sink",
+            _ => return None,
+        };
+        endpoint.is_local().then_some(name)
+    }
+
     fn is_mail_port(&self, port: u16) -> bool {
         MAIL_PORTS.contains(&port) || self.mail_listener.port() == Some(port)
     }

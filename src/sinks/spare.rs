@@ -39,8 +39,7 @@ impl Sinks {
     /// Whether a rule or a sink's own address accounts for connecting there.
     pub(super) fn expects_connection(&self, endpoint: &Endpoint) -> bool {
         let port = endpoint.port;
-        let own_ports = [self.http_listener.port(), self.mail_listener.port()];
-        if own_ports.contains(&Some(port)) && endpoint.is_local() {
+        if self.own_sink_at(endpoint).is_some() {
             return true;
         }
         if self.is_mail_port(port) {

@@ -23,6 +23,7 @@ fn hints(ran: &Ran) -> impl Iterator<Item = &str> {
 #[case::a_secret_in_the_path(
     "curl -s -H 'Authorization: Bearer made-up-1412' -d x http://api.acme.test/made-up-1412/a"
 )]
+#[case::to_the_sinks_own_address("curl -s -d x $SINK/a; curl -s -H 'Host: api.acme.test' $SINK/b")]
 #[case::mails("for n in a b; do echo \"Subject: $n\" | sendmail \"o'hara@acme.test\"; done")]
 fn stubs(#[case] script: &str) {
     in_private_network(&[], || {
@@ -30,11 +31,12 @@ fn stubs(#[case] script: &str) {
             return;
         }
         let lab = Lab::new();
-        let ran = run(&mut guarded(&lab, &[], script));
+        let ran = run(&mut guarded(&lab, &["--env=SINK={http}"], script));
         let advice = ran.has_status(1).text.split_once("add to the --stubs file").unwrap().1;
         let pasted: Vec<_> = advice.lines().filter(|line| line.starts_with("    ")).collect();
         lab.write("package/stubs.toml", &pasted.join("\n"));
-        run(&mut guarded(&lab, &["--stubs", "stubs.toml"], script)).has_status(0);
+        run(&mut guarded(&lab, &["--env=SINK={http}", "--stubs", "stubs.toml"], script))
+            .has_status(0);
     });
 }
 

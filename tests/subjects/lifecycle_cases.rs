@@ -179,7 +179,7 @@ fn captures(dry: Dry) {
     });
     let blocked = format!("blocked create {}", package("real").display());
     assert_eq!(effects.lines()[..3], ["created made", "created gone, then deleted it", &blocked]);
-    assert!(effects.lines()[3].ends_with("/a?api_key=<redacted>"), "{effects}");
+    assert_eq!(effects.lines()[3], "stubbed POST http://api.test/a?api_key=<redacted>");
     assert_eq!(
         serde_json::from_str::<dry_test::Effects>(&serde_json::to_string(&effects).unwrap())
             .unwrap(),

@@ -130,8 +130,27 @@ fn open_inodes(ancestor: i32) -> HashMap<u64, (i32, i32)> {
 #[cfg(test)]
 mod tests {
     use std::net::{Ipv4Addr, Ipv6Addr, UdpSocket};
+    use std::os::fd::AsRawFd;
 
     use super::*;
+
+    #[test]
+    fn a_number_means_what_is_open_under_it_now() {
+        let (process, mut held) = (std::process::id() as i32, Held::default());
+        let [older, mut newer] = [(); 2].map(|()| {
+            let socket = OwnedFd::from(UdpSocket::bind("127.0.0.1:0").unwrap());
+            let holder = (process, socket.as_raw_fd());
+            held.keep(socket.try_clone().unwrap(), Transport::Udp, holder, 0).unwrap();
+            socket
+        });
+        let is_found = |socket: &OwnedFd| {
+            let real = rustix::fs::fstat(socket).unwrap().st_ino;
+            held.inode(process, socket.as_raw_fd()).unwrap() == real
+        };
+        assert!(is_found(&older) && is_found(&newer));
+        rustix::io::dup2(&older, &mut newer).unwrap();
+        assert!(is_found(&newer));
+    }
 
     #[test]
     fn a_socket_on_every_ipv4_address_receives_nothing_sent_by_ipv6() {

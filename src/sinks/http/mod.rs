@@ -82,7 +82,7 @@ async fn answer(connection: &Arc<Connection>, request: hyper::Request<Incoming>)
     connection.understood();
     let _replying = connection.replying();
     let credentials = received.teach(&sinks.redactor);
-    let (method, url) = (received.request.method.clone(), sinks.clip(&received.request.url));
+    let (method, url) = (received.request.method.clone(), sinks.clip(received.stable_url()));
     if let Some(problem) = problem {
         received.parts().for_each(|part| connection.trace(part));
         connection.report(&format!("{method} {url}: {problem}"));

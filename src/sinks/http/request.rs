@@ -28,6 +28,8 @@ pub(super) struct Received {
     port: String,
     /// Percent-decoded.
     path: String,
+    /// How much of the URL is the sink's own address.
+    unstable: usize,
     json: OnceLock<Option<Value>>,
 }
 
@@ -38,23 +40,28 @@ impl Received {
             connection.secured.get().is_some() || head.uri.scheme_str() == Some("https");
         let (scheme, usual_port) = if is_secure { ("https", 443) } else { ("http", 80) };
         let in_header = || Authority::try_from(head.headers.get(HOST)?.as_bytes()).ok();
-        let Endpoint { host, port } = match (head.uri.authority(), connection.endpoint()) {
+        let is_at_own = connection.sinks.own_sink_at(connection.dialled()).is_some();
+        let named = match (head.uri.authority(), connection.endpoint()) {
             (Some(named), _) => {
                 Endpoint::named(named.host(), named.port_u16().unwrap_or(usual_port))
             }
             (None, dialled) => match in_header() {
                 Some(named) => {
-                    Endpoint::named(named.host(), named.port_u16().unwrap_or(dialled.port))
+                    // The sink's own port says nothing about the server that the client means.
+                    let unsaid = if is_at_own { usual_port } else { dialled.port };
+                    Endpoint::named(named.host(), named.port_u16().unwrap_or(unsaid))
                 }
                 None => dialled.clone(),
             },
         };
         let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
         let slash = if target.starts_with('/') { "" } else { "/" };
-        let url = match port == usual_port {
-            true => format!("{scheme}://{host}{slash}{target}"),
-            false => format!("{scheme}://{host}:{port}{slash}{target}"),
+        let origin = match named.port == usual_port {
+            true => format!("{scheme}://{}", named.host),
+            false => format!("{scheme}://{named}"),
         };
+        let unstable = connection.sinks.own_sink_at(&named).map_or(0, |_| origin.len());
+        let (url, Endpoint { host, port }) = (origin + slash + target, named);
         let headers = head.headers.iter().map(|(name, value)| {
             (name.as_str().to_owned(), String::from_utf8_lossy(value.as_bytes()).into_owned())
         });
@@ -66,7 +73,20 @@ impl Received {
             body: Bytes::new(),
         };
         let path = percent_decode_str(head.uri.path()).decode_utf8_lossy().into_owned();
-        Self { request, scheme, host, port: port.to_string(), path, json: OnceLock::new() }
+        Self {
+            request,
+            scheme,
+            host,
+            port: port.to_string(),
+            path,
+            unstable,
+            json: OnceLock::new(),
+        }
+    }
+
+    /// For reports: without the sink's own address, which is another on each run.
+    pub fn stable_url(&self) -> &str {
+        &self.request.url[self.unstable..]
     }
 
     /// Everything in which a decoy could travel.

@@ -185,7 +185,9 @@ mod tests {
             })
         };
         let ends_in_file = || {
-            segments.each_ref().map(|Segment { pages, .. }| [pages.start, pages.end - 1].map(is_in_file))
+            segments
+                .each_ref()
+                .map(|Segment { pages, .. }| [pages.start, pages.end - 1].map(is_in_file))
         };
         let before = bytes();
         let move_within = |limit| move_into_huge_pages(&segments, thread::Builder::new(), limit);

@@ -19,7 +19,8 @@ pub(crate) use image::{Segment, move_into_huge_pages};
 pub(crate) use ipc::IpcKind;
 pub(crate) use memory::Memory;
 pub(crate) use process::{
-    close_other_descriptors, executed_path, exit_at_once, fork, fork_into, group_of, has_other_threads, is_same_file, thread_id,
+    close_other_descriptors, executed_path, exit_at_once, fork, fork_into, group_of,
+    has_other_threads, is_same_file, thread_id,
 };
 pub(crate) use restart::restart_with_path;
 pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};

@@ -121,6 +121,33 @@ fn a_client_may_be_told_where_to_go(dry: Dry) {
 }
 
 #[dry_test]
+fn effects_leave_out_the_port_that_changes_with_each_run(dry: Dry) {
+    let (url, mail) = (dry.http().url(), dry.mail().addr());
+    let effects = dry.capture(|| {
+        shell(&format!("curl -sSf -d x '{url}/a?token=made-up-token'"));
+        shell(&format!("curl -sSf -H 'Host: api.acme.test' {url}/b"));
+        for (address, bytes) in
+            [(&url["http://".len()..], "\0"), (&mail.to_string(), "MAIL FROM:<")]
+        {
+            let mut sink = TcpStream::connect(address).unwrap();
+            sink.write_all(bytes.as_bytes()).unwrap();
+            sink.shutdown(std::net::Shutdown::Write).unwrap();
+            std::io::copy(&mut sink, &mut std::io::sink()).unwrap();
+        }
+    });
+    assert_eq!(
+        effects.lines(),
+        [
+            "stubbed POST /a?token=<redacted>",
+            "stubbed GET http://api.acme.test/b",
+            "blocked connect the HTTP sink",
+            "blocked connect the mail sink"
+        ]
+    );
+    assert_eq!(dry.http().requests()[0].url(), format!("{url}/a?token=made-up-token"));
+}
+
+#[dry_test]
 fn the_same_header_twice_is_kept_in_order(dry: Dry) {
     dry.http().expect("GET /a").header("X-Tag", "two");
     shell("curl -sSf -H 'x-tag: one' -H 'accept: a' -H 'X-Tag: two' api.acme.test/a");
