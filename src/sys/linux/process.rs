@@ -53,7 +53,7 @@ pub(crate) fn thread_id() -> i32 {
 /// Beside the calling thread and one that it has `joined`, which the kernel may still list.
 pub(crate) fn has_other_threads(joined: i32) -> bool {
     // SAFETY: this flag changes nothing. It is refused unless the caller is alone, and by some
-    // containers. Asking so costs a tenth of a look into `/proc`.
+    // containers. A process's first look into `/proc` costs far more.
     if unsafe { libc::unshare(libc::CLONE_THREAD) } == 0 {
         return false;
     }
