@@ -11,6 +11,8 @@ const FEWEST_TESTS: usize = 32;
 const BYTES_FOR_EACH_TEST: usize = 128 << 10;
 /// A copy takes memory of its own.
 const LARGEST_COPY: usize = 64 << 20;
+/// Less is worth taking along, but not a huge page of its own.
+const SMALLEST_COPY: usize = 1 << 20;
 /// About what huge pages save a suite for each short test. An empty one gains half as much, and one
 /// that uses an HTTP client twice.
 const GAIN: Duration = Duration::from_micros(120);
@@ -26,7 +28,9 @@ pub(super) fn warm_up(tests: usize) {
     let segments = [Segment::code(), Segment::relocated_data()].into_iter().flatten();
     let segments: Vec<_> = segments.filter(|segment| segment.size() <= largest).collect();
     let thread = || thread::Builder::new().stack_size(USUAL_STACK);
-    let _ = move_into_huge_pages(&segments, thread(), GAIN * tests as u32);
+    if segments.iter().any(|segment| segment.size() >= SMALLEST_COPY) {
+        let _ = move_into_huge_pages(&segments, thread(), GAIN * tests as u32);
+    }
     // The first leaves a stack and a heap for each body's thread, and the second binds the symbols
     // that reusing them takes.
     for _ in 0..2 {

@@ -69,8 +69,8 @@ impl Segment {
 
 /// Every byte stays as it was, and private to each fork. Each segment moves whole or not at all.
 ///
-/// `helper` shares the copying, and has ended on return. Each gives up once the rest is set
-/// to take longer than `limit`: a virtual machine that hands its free memory back to the host needs
+/// `helper` shares the copying, and has ended on return. They give up once the rest is set to take
+/// longer than `limit`: a virtual machine that hands its free memory back to the host needs
 /// milliseconds for each new huge page.
 pub(crate) fn move_into_huge_pages(
     segments: &[Segment],
