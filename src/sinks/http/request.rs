@@ -40,16 +40,18 @@ impl Received {
             connection.secured.get().is_some() || head.uri.scheme_str() == Some("https");
         let (scheme, usual_port) = if is_secure { ("https", 443) } else { ("http", 80) };
         let in_header = || Authority::try_from(head.headers.get(HOST)?.as_bytes()).ok();
-        let is_at_own = connection.sinks.own_sink_at(connection.dialled()).is_some();
+        // The sink's own port says nothing about the server that the client means.
+        let unsaid_port = || match connection.sinks.own_sink_at(connection.dialled()) {
+            Some(_) => usual_port,
+            None => connection.dialled().port,
+        };
         let named = match (head.uri.authority(), connection.endpoint()) {
             (Some(named), _) => {
                 Endpoint::named(named.host(), named.port_u16().unwrap_or(usual_port))
             }
             (None, dialled) => match in_header() {
                 Some(named) => {
-                    // The sink's own port says nothing about the server that the client means.
-                    let unsaid = if is_at_own { usual_port } else { dialled.port };
-                    Endpoint::named(named.host(), named.port_u16().unwrap_or(unsaid))
+                    Endpoint::named(named.host(), named.port_u16().unwrap_or_else(unsaid_port))
                 }
                 None => dialled.clone(),
             },

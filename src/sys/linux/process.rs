@@ -46,8 +46,7 @@ pub(crate) fn fork_into(
 }
 
 pub(crate) fn thread_id() -> i32 {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
+    rustix::thread::gettid().as_raw_nonzero().get()
 }
 
 /// Beside the calling thread and one that it has `joined`, which the kernel may still list.
