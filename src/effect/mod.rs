@@ -59,7 +59,7 @@ pub enum Action {
     Request {
         /// Such as `POST`.
         method: String,
-        /// The URL that the client asked for.
+        /// The URL that the client asked for. At the sink's own address it begins with the path.
         url: String,
         /// The names of the headers that held credentials.
         credentials: Vec<String>,
@@ -88,7 +88,7 @@ pub enum Action {
     },
     /// A sink took a connection or a packet that was no whole request, mail or query.
     Connection {
-        /// As `host:port`.
+        /// As `host:port`, or the name of a part of dry-test, such as `the HTTP sink`.
         destination: String,
         /// What was wrong with it.
         problem: String,
