@@ -5,7 +5,6 @@ use std::io::PipeWriter;
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::{panic, thread};
 
 use crate::effect::Outcome;
@@ -39,31 +38,12 @@ impl PreparedBody {
         Self { code: body.code, thread, given, constructors: LaterConstructors::find() }
     }
 
-    /// A process that has been kept on one `core` starts the body there, and then has them all.
-    /// `say_returned` may know a quicker way to tell the usual end, and says whether it did.
-    pub fn run(
-        self,
-        supervisor: &mut dyn Stream,
-        core: Option<usize>,
-        say_returned: impl Fn() -> bool,
-    ) -> ! {
-        static IS_FREE: AtomicBool = AtomicBool::new(false);
-        let keep_on = move |place| {
-            if core.is_some() {
-                sys::keep_on(place)
-            }
-        };
+    pub fn run(self, supervisor: &mut dyn Stream) -> ! {
         let Self { code, thread, given, constructors } = self;
         let _ = GIVEN.set(given);
-        keep_on(None);
         constructors.run();
-        keep_on(core);
         let own = process::id();
         let running = thread.spawn(move || {
-            keep_on(None);
-            while !IS_FREE.load(Ordering::Acquire) {
-                thread::yield_now();
-            }
             let ended = panic::catch_unwind(|| code.call());
             // A fork that returns through the body does not speak for the test.
             if process::id() != own {
@@ -71,13 +51,10 @@ impl PreparedBody {
             }
             (ended, sys::thread_id())
         });
-        keep_on(None);
-        IS_FREE.store(true, Ordering::Release);
         let join = |running: thread::JoinHandle<_>| {
             running.join().map(|(ended, thread)| (ended, sys::has_other_threads(thread)))
         };
         let finished = match running.map(join) {
-            Ok(Ok((Ok(ExitCode::SUCCESS), false))) if say_returned() => process::exit(0),
             Ok(Ok((Ok(ExitCode::SUCCESS), waits))) => {
                 Finished { outcome: Ok(Outcome::Returned), waits }
             }

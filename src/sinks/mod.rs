@@ -126,12 +126,6 @@ impl Sinks {
         }))
     }
 
-    /// Has the sinks' thread, should the test need one, run on this core.
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-    pub fn prefer_core(&self, core: Option<usize>) {
-        self.tasks.prefer_core(core);
-    }
-
     /// Takes over a connection whose client dialled `destination`, and returns at once.
     pub fn serve_tcp(&self, stream: TcpStream, destination: SocketAddr, by: Actor) {
         let address = destination.ip().to_canonical();

@@ -37,7 +37,6 @@ pub(super) struct Tasks {
 #[derive(Default)]
 struct Running {
     worker: Option<Worker>,
-    core: Option<usize>,
     handles: Vec<JoinHandle<()>>,
     live: usize,
     is_finished: bool,
@@ -112,19 +111,15 @@ impl Tasks {
         }
     }
 
-    pub fn prefer_core(&self, core: Option<usize>) {
-        lock(&self.running).core = core;
-    }
-
     pub fn spawn(self: &Arc<Self>, task: Task) -> io::Result<()> {
         let mut running = lock(&self.running);
         if running.is_finished {
             return Err(io::Error::other("the test is over"));
         }
-        let Running { worker, core, handles, live, .. } = &mut *running;
+        let Running { worker, handles, live, .. } = &mut *running;
         let worker = match worker {
             Some(worker) => worker,
-            None => worker.insert(self.idle_workers.take(*core)?),
+            None => worker.insert(self.idle_workers.take()?),
         };
         if handles.len() > 2 * *live {
             handles.retain(|handle| !handle.is_finished());

@@ -6,27 +6,26 @@ use std::{io, thread};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
-use crate::{lock, sys};
+use crate::lock;
 
 pub(super) const THREAD_NAME: &str = "dry-test sinks";
 
 /// A thread with a runtime. It ends when this is dropped.
 pub(super) struct Worker {
     pub handle: Handle,
-    core: Option<usize>,
     _keep_running: oneshot::Sender<()>,
 }
 
 impl Worker {
-    fn start(core: Option<usize>) -> io::Result<Self> {
+    fn start() -> io::Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let (_keep_running, dropped) = oneshot::channel();
         let handle = runtime.handle().clone();
-        thread::Builder::new().name(THREAD_NAME.into()).stack_size(8 << 20).spawn(move || {
-            sys::keep_on(core);
-            runtime.block_on(dropped)
-        })?;
-        Ok(Self { handle, core, _keep_running })
+        thread::Builder::new()
+            .name(THREAD_NAME.into())
+            .stack_size(8 << 20)
+            .spawn(move || runtime.block_on(dropped))?;
+        Ok(Self { handle, _keep_running })
     }
 }
 
@@ -35,13 +34,8 @@ impl Worker {
 pub(super) struct Workers(Arc<Mutex<Vec<Worker>>>);
 
 impl Workers {
-    /// One that runs on this core, or with `None` on any.
-    pub fn take(&self, core: Option<usize>) -> io::Result<Worker> {
-        let mut idle = lock(&self.0);
-        match idle.iter().rposition(|worker| worker.core == core) {
-            Some(place) => Ok(idle.swap_remove(place)),
-            None => Worker::start(core),
-        }
+    pub fn take(&self) -> io::Result<Worker> {
+        lock(&self.0).pop().map_or_else(Worker::start, Ok)
     }
 
     pub fn give_back(&self, worker: Worker) {

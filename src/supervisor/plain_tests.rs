@@ -41,16 +41,6 @@ impl TestBinary<'_> {
         self.args.iter().any(|word| word == "--list" || word == "--help" || word == "-h")
     }
 
-    /// A filter is taken to leave next to none.
-    #[cfg(target_os = "linux")]
-    pub(super) fn expected_guarded_tests(&self) -> usize {
-        if self.only_lists() || !self.selection().filters.is_empty() {
-            0
-        } else {
-            registered().count()
-        }
-    }
-
     pub(super) fn is_doctest(&self) -> bool {
         self.file.file_stem().is_some_and(|stem| stem == "rust_out")
     }

@@ -143,7 +143,7 @@ impl Run {
     #[cfg(feature = "cli")]
     pub fn open(&self) -> Result<(), String> {
         #[cfg(target_os = "linux")]
-        super::kernel::start_keeper(self, false, 0)?;
+        super::kernel::start_keeper(self, false)?;
         Ok(())
     }
 

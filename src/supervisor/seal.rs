@@ -30,9 +30,7 @@ pub(super) struct Ended {
 /// has one thread.
 pub(crate) fn seal(run: Arc<Run>, sealing: &Sealing) {
     #[cfg(target_os = "linux")]
-    let tests = sealing.tests.as_ref().map_or(0, TestBinary::expected_guarded_tests);
-    #[cfg(target_os = "linux")]
-    let started = match super::kernel::start_keeper(&run, true, tests) {
+    let started = match super::kernel::start_keeper(&run, true) {
         Ok(None) => return std::mem::forget(run),
         started => started.map(Option::flatten),
     };

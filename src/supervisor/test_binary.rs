@@ -53,6 +53,6 @@ fn run_portable_body() {
         #[cfg(target_os = "linux")]
         crate::sys::ignore_broken_pipes();
         let given = Given { workspace: env::current_dir().unwrap_or_default(), ..Given::default() };
-        PreparedBody::new(body, given).run(&mut supervisor.0, None, || false);
+        PreparedBody::new(body, given).run(&mut supervisor.0);
     }
 }

@@ -13,9 +13,6 @@ pub(crate) use constructor::{LaterConstructors, registered};
 pub(crate) use linux::*;
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn keep_on(_core: Option<usize>) {}
-
-#[cfg(not(target_os = "linux"))]
 pub(crate) fn thread_id() -> i32 {
     0
 }

@@ -97,8 +97,7 @@ pub(crate) enum Progress {
     Passed,
 }
 
-/// From a test's process. Without this message, or the worker's word for it, the body has not run to
-/// its end.
+/// From a test's process. Without this message, the body has not run to its end.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Finished {
     pub outcome: Result<Outcome, String>,

@@ -1,4 +1,4 @@
-//! What makes a suite fast neither shows in a test nor carries over to the next.
+//! Sharing a worker neither shows in a test nor carries anything over to the next.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};

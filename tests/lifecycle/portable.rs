@@ -53,14 +53,6 @@ fn by_default_the_test_fails_unrun_with_the_cause_and_the_way_out(
         .never_says("first, on");
 }
 
-/// Containers refuse both, and the guard uses them as shortcuts only.
-#[test]
-fn the_kernel_guard_needs_neither_kcmp_nor_unshare() {
-    let run = |name| run_without(&[libc::SYS_kcmp, libc::SYS_unshare], &Lab::new(), name, &[]);
-    run("captures").passed();
-    run("mails_from_a_thread_that_outlives_it").failed().says("mail to ann@customer.test");
-}
-
 #[test]
 fn plain_tests_and_listing_still_work() {
     run_without(BOTH, &Lab::new(), "plain", &[])

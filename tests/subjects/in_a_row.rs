@@ -1,4 +1,4 @@
-//! Tests that follow each other on one worker. They are many, so that the fork server warms up.
+//! Tests that follow each other on one worker.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;

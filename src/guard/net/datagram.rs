@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 
 use super::address::{Address, canonical, encode, is_local};
-use super::held::Transport;
+use super::held::{self, Transport};
 use super::stream::loopback_for;
 use crate::effect::{Actor, Attempt};
 use crate::guard::Guard;
@@ -165,7 +165,7 @@ impl Guard<'_> {
             Address::Unix(name) => return self.reach_unix(thread, name, Attempt::Send),
             Address::Unspecified(None) | Address::Other => return Ok(Reply::Continue),
         };
-        let inode = self.network.held.inode(thread, fd)?;
+        let inode = held::inode(thread, fd)?;
         let is_udp = self.network.held.transport(inode) == Some(Transport::Udp);
         if flags & libc::MSG_FASTOPEN != 0 && !is_udp {
             // TCP Fast Open: a connect and a send in one call.
@@ -248,7 +248,7 @@ impl Guard<'_> {
         if self.network.traps.is_empty() || flags & libc::MSG_ERRQUEUE != 0 {
             return Ok(Reply::Continue);
         }
-        let inode = self.network.held.inode(thread, fd)?;
+        let inode = held::inode(thread, fd)?;
         let Some(socket) = self.network.held.get(inode) else { return Ok(Reply::Continue) };
         self.drain_datagrams();
         let mut datagram = vec![0; LARGEST_DATAGRAM];

@@ -6,9 +6,9 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
-use crate::sys::{is_same_file, procfs};
+use crate::sys::procfs;
 
 const FIRST_SWEEP: usize = 64;
 
@@ -34,11 +34,11 @@ impl Copy {
 #[derive(Default)]
 pub(super) struct Held {
     copies: HashMap<u64, Copy>,
-    newest: u64,
     after_last_sweep: usize,
 }
 
-fn inode(thread: i32, fd: i32) -> io::Result<u64> {
+/// Of whatever the thread has open under this number.
+pub(super) fn inode(thread: i32, fd: i32) -> io::Result<u64> {
     match rustix::fs::stat(format!("/proc/{thread}/fd/{fd}")) {
         Err(rustix::io::Errno::NOENT) => Err(rustix::io::Errno::BADF.into()),
         status => Ok(status?.st_ino),
@@ -53,22 +53,13 @@ impl Held {
         holder: (i32, i32),
         ancestor: i32,
     ) -> io::Result<()> {
-        self.newest = rustix::fs::fstat(&socket)?.st_ino;
-        self.copies.insert(self.newest, Copy { socket, transport, holder });
+        let inode = rustix::fs::fstat(&socket)?.st_ino;
+        self.copies.insert(inode, Copy { socket, transport, holder });
         if self.copies.len() >= FIRST_SWEEP.max(self.after_last_sweep * 2) {
             self.release_closed(None, ancestor);
             self.after_last_sweep = self.copies.len();
         }
         Ok(())
-    }
-
-    /// Of whatever the thread has open under this number.
-    pub fn inode(&self, thread: i32, fd: i32) -> io::Result<u64> {
-        // It nearly always is the newest, and a process's first entries in `/proc` are dear.
-        match self.get(self.newest) {
-            Some(copy) if is_same_file(copy.as_fd(), (thread, fd)) => Ok(self.newest),
-            _ => inode(thread, fd),
-        }
     }
 
     pub fn transport(&self, inode: u64) -> Option<Transport> {
@@ -130,27 +121,8 @@ fn open_inodes(ancestor: i32) -> HashMap<u64, (i32, i32)> {
 #[cfg(test)]
 mod tests {
     use std::net::{Ipv4Addr, Ipv6Addr, UdpSocket};
-    use std::os::fd::AsRawFd;
 
     use super::*;
-
-    #[test]
-    fn a_number_means_what_is_open_under_it_now() {
-        let (process, mut held) = (std::process::id() as i32, Held::default());
-        let [older, mut newer] = [(); 2].map(|()| {
-            let socket = OwnedFd::from(UdpSocket::bind("127.0.0.1:0").unwrap());
-            let holder = (process, socket.as_raw_fd());
-            held.keep(socket.try_clone().unwrap(), Transport::Udp, holder, 0).unwrap();
-            socket
-        });
-        let is_found = |socket: &OwnedFd| {
-            let real = rustix::fs::fstat(socket).unwrap().st_ino;
-            held.inode(process, socket.as_raw_fd()).unwrap() == real
-        };
-        assert!(is_found(&older) && is_found(&newer));
-        rustix::io::dup2(&older, &mut newer).unwrap();
-        assert!(is_found(&newer));
-    }
 
     #[test]
     fn a_socket_on_every_ipv4_address_receives_nothing_sent_by_ipv6() {

@@ -70,14 +70,14 @@ impl Guard<'_> {
                 Address::Unspecified(_) | Address::Other => Ok(Reply::Continue),
             },
             NetCall::Listen { fd } => {
-                let inode = self.network.held.inode(thread, fd)?;
+                let inode = held::inode(thread, fd)?;
                 self.network.held.take(inode);
                 self.network.servers.insert(inode);
                 Ok(Reply::Continue)
             }
             NetCall::Connect { fd, address } => match Address::read(thread, address)? {
                 Address::Internet(destination) => {
-                    let inode = self.network.held.inode(thread, fd)?;
+                    let inode = held::inode(thread, fd)?;
                     match self.network.held.transport(inode) {
                         Some(Transport::Udp) => self.connect_datagram(thread, inode, destination),
                         _ => self.connect_stream(thread, inode, destination),

@@ -11,7 +11,6 @@ use rustix::process::{
     Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, setpgid, wait, waitpid,
 };
 
-use super::warm_up::warm_up;
 use super::work::work;
 use super::{Confinement, Packed, hand_over, receive_descriptors, send_descriptors, take_over};
 use crate::launch::RunFolder;
@@ -48,13 +47,11 @@ impl SealedProcess {
 
 impl Keeper {
     /// Call it while the process has one thread. Every fork sees `environment` alone.
-    /// `tests` says about how many there will be.
     pub fn start(
         environment: &Variables,
         folder: &RunFolder,
         confinement: Confinement,
         seals: bool,
-        tests: usize,
     ) -> io::Result<Side> {
         set_child_subreaper(Some(getpid()))?;
         let (socket, supervisor) = UnixStream::pair()?;
@@ -64,7 +61,7 @@ impl Keeper {
             return Ok(Side::Supervisor(Self { pid: pid.as_raw_nonzero().get(), socket }, sealed));
         }
         drop((socket, sealed_ours));
-        match keep(supervisor, sealed_theirs, environment, confinement, tests) {
+        match keep(supervisor, sealed_theirs, environment, confinement) {
             Ok(Role::Sealed(socket)) => match enter_seal(Channel(socket), confinement) {
                 Ok(true) => Ok(Side::Sealed),
                 _ => sys::exit_at_once(2),
@@ -120,7 +117,6 @@ fn keep(
     sealed: Option<UnixStream>,
     environment: &Variables,
     confinement: Confinement,
-    tests: usize,
 ) -> io::Result<Role> {
     set_child_subreaper(Some(getpid()))?;
     sys::erase_environment()?;
@@ -140,7 +136,6 @@ fn keep(
         setpgid(None, None)?;
     }
     sys::ignore_broken_pipes();
-    warm_up(tests);
     loop {
         let mut watched =
             [PollFd::new(&supervisor, PollFlags::IN), PollFd::new(&signals, PollFlags::IN)];

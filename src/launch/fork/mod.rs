@@ -9,7 +9,6 @@
 //! when the supervisor dies. A worker confines itself once, and its forks inherit that.
 
 mod keeper;
-mod warm_up;
 mod work;
 mod worker;
 

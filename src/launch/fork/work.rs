@@ -1,7 +1,4 @@
 //! A confined process that forks one test after another, and reaps all that each leaves.
-//!
-//! Unless the code is in huge pages, each function that a fork calls costs it about one page fault.
-//! So the worker does all it can beforehand.
 
 use std::fs::File;
 use std::io::{self, PipeWriter};
@@ -11,8 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use rustix::event::{EventfdFlags, eventfd};
-use rustix::io::{Errno, read, retry_on_intr, write};
+use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, wait};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
@@ -43,13 +39,11 @@ pub(super) fn work(
             test.as_raw_fd(),
             notes.as_raw_fd(),
         ])?;
-        let mut heritage = Heritage {
+        let heritage = Heritage {
             events: events.0.as_raw_fd(),
             test: test.into(),
             notes: Box::leak(Box::new(notes.into())),
-            returned: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
             job_group,
-            core: None,
         };
         set_child_subreaper(Some(getpid()))?;
         variables.set();
@@ -68,10 +62,10 @@ pub(super) fn work(
         }
         events.send(&WorkerEvent::Ready)?;
         loop {
-            let started = start(events.receive()?, &mut heritage);
+            let started = start(events.receive()?, &heritage);
             events.send(&WorkerEvent::Started(started.clone()))?;
             if let Ok(pid) = started {
-                reap(pid, &heritage.returned, &mut events)?;
+                reap(pid, &mut events)?;
             }
         }
     })();
@@ -83,34 +77,26 @@ struct Heritage {
     events: RawFd,
     test: UnixStream,
     notes: &'static PipeWriter,
-    /// Counts up when a body ends in the usual way. Unlike a message, that wakes nobody.
-    returned: OwnedFd,
     job_group: Option<Pid>,
-    core: Option<usize>,
 }
 
 /// The new process is back with the terminal and its signals, as a plain test is.
 fn start(
-    Start { entry, folder, variables, http_port, core }: Start,
-    heritage: &mut Heritage,
+    Start { entry, folder, variables, http_port }: Start,
+    heritage: &Heritage,
 ) -> Result<i32, String> {
-    if std::mem::replace(&mut heritage.core, core) != core {
-        sys::keep_on(core);
-    }
-    let Heritage { events, ref test, notes, ref returned, job_group, .. } = *heritage;
+    let Heritage { events, ref test, notes, job_group } = *heritage;
     std::env::set_current_dir(&folder)
         .map_err(|error| format!("cannot enter {}: {error}", folder.display()))?;
     match entry {
         Entry::Function(body) => {
             let given = Given { workspace: folder, http_port, notes: Some(notes) };
-            let (body, has_variables) = (PreparedBody::new(body, given), !variables.is_empty());
+            let body = PreparedBody::new(body, given);
             let forked = sys::fork_into(job_group, events, || {
-                if has_variables {
-                    variables
-                        .iter()
-                        .for_each(|(name, value)| sys::set_variable(name, value.as_deref()));
+                for (name, value) in &variables {
+                    sys::set_variable(name, value.as_deref());
                 }
-                body.run(&mut { test }, core, || write(returned, &1u64.to_ne_bytes()).is_ok())
+                body.run(&mut { test })
             });
             forked.map_err(|error| format!("cannot fork: {error}"))
         }
@@ -134,7 +120,7 @@ fn start(
     }
 }
 
-fn reap(test: i32, returned: &OwnedFd, events: &mut Channel<UnixStream>) -> io::Result<()> {
+fn reap(test: i32, events: &mut Channel<UnixStream>) -> io::Result<()> {
     let status = loop {
         if let Some((_, status)) = retry_on_intr(|| wait(WaitOptions::empty()))?
             .filter(|(pid, _)| pid.as_raw_nonzero().get() == test)
@@ -143,8 +129,7 @@ fn reap(test: i32, returned: &OwnedFd, events: &mut Channel<UnixStream>) -> io::
         }
     };
     let has_survivors = !matches!(wait(WaitOptions::NOHANG), Err(Errno::CHILD));
-    let has_returned = read(returned, &mut [0; 8]).is_ok();
-    events.send(&WorkerEvent::Exited { status, has_returned, has_survivors })?;
+    events.send(&WorkerEvent::Exited { status, has_survivors })?;
     if has_survivors {
         while retry_on_intr(|| wait(WaitOptions::empty())).is_ok() {}
         events.send(&WorkerEvent::Empty)?;

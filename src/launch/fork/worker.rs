@@ -33,8 +33,6 @@ pub(crate) enum WorkerEvent {
     /// The test's process has ended, with this wait status.
     Exited {
         status: i32,
-        /// Its body returned and left no thread, so it has sent no message.
-        has_returned: bool,
         has_survivors: bool,
     },
     /// The survivors have ended too.
@@ -47,8 +45,6 @@ pub(crate) struct Start {
     pub folder: PathBuf,
     pub variables: Vec<(OsString, Option<OsString>)>,
     pub http_port: Option<u16>,
-    /// Where the supervisor's thread waits.
-    pub core: Option<usize>,
 }
 
 /// The supervisor's ends. Dropping them retires the worker.

@@ -14,7 +14,6 @@ use crate::supervisor::output::Output;
 use crate::supervisor::portable::outcome_of;
 use crate::supervisor::run::Run;
 use crate::supervisor::session::Session;
-use crate::sys::Claim;
 use crate::wire::Entry;
 
 /// A worker, kept from one job to the next.
@@ -67,7 +66,6 @@ impl Slot {
         let is_alone = session.granted.connect.is_empty() && session.granted.write.is_empty();
         let http_address =
             (is_function && is_alone).then(|| self.redirector.address().ok()).flatten();
-        let claim = (is_function && !is_new).then(Claim::new).flatten();
         let mut pipes = std::mem::take(&mut worker.output);
         let mut watch = Watch {
             guard: Guard::new(
@@ -85,14 +83,13 @@ impl Slot {
             output,
             buffer: &mut self.buffer,
             http_address,
-            claim,
             stage: Stage::Proving,
             deadline: None,
             end: End::default(),
         };
         let watched = watch.until_all_have_ended(is_new);
-        let Watch { end: End { said, status, timed_out, is_spoilt }, guard, claim, .. } = watch;
-        drop((guard, claim));
+        let Watch { end: End { said, status, timed_out, is_spoilt }, guard, .. } = watch;
+        drop(guard);
         match watched {
             Ok(Ok(())) => {}
             Ok(Err(reason)) => return Ok(Err(reason)),

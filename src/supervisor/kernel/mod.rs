@@ -27,9 +27,8 @@ const CONFINEMENT: Confinement = Confinement {
 pub(super) fn start_keeper(
     run: &Run,
     seals: bool,
-    tests: usize,
 ) -> Result<Option<Option<SealedProcess>>, String> {
-    let side = Keeper::start(&run.variables, &run.folder, CONFINEMENT, seals, tests)
+    let side = Keeper::start(&run.variables, &run.folder, CONFINEMENT, seals)
         .map_err(context("cannot start the fork server"))?;
     let Side::Supervisor(keeper, sealed) = side else { return Ok(None) };
     run.keeper.get_or_init(|| keeper);

@@ -51,7 +51,7 @@ pub(in crate::supervisor) fn serve_outer_seal_if_asked(run: &Arc<Run>) {
     if run.environment.get(SERVE_VARIABLE).is_none() {
         return;
     }
-    let served = start_keeper(run, false, 0).and_then(|_| {
+    let served = start_keeper(run, false).and_then(|_| {
         run.sealed_grants.get_or_init(|| run.granted(None));
         let connection =
             io::stdin().as_fd().try_clone_to_owned().map_err(context("cannot read its input"))?;

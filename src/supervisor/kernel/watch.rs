@@ -17,11 +17,9 @@ use crate::launch::fork::{Start, Worker, WorkerEvent};
 use crate::supervisor::job::Launch;
 use crate::supervisor::output::Output;
 use crate::supervisor::session::Session;
-use crate::sys::{self, Claim, procfs};
+use crate::sys::{self, procfs};
 use crate::wire::{Channel, Entry, Finished, Pipe, take_notes};
 
-/// A test that makes more calls may be many processes, and each is best answered on its own core.
-const FEW_CALLS: u64 = 32;
 const TICK: Duration = Duration::from_millis(1);
 
 fn has_lost_its_reader(pipe: Pipe) -> bool {
@@ -63,7 +61,6 @@ pub(super) struct Watch<'a, 'o> {
     pub buffer: &'a mut [u8],
     /// What the HTTP sink may give as its own.
     pub http_address: Option<SocketAddr>,
-    pub claim: Option<Claim>,
     pub stage: Stage,
     pub deadline: Option<Instant>,
     pub end: End,
@@ -92,9 +89,6 @@ impl Watch<'_, '_> {
             let watched = [Some(events.as_fd()), Some(test.as_fd()), stdout, stderr];
             let [has_event, has_message, has_stdout, has_stderr] =
                 self.guard.step(watched, limit)?;
-            if self.guard.answered > FEW_CALLS {
-                self.claim = None;
-            }
             if has_stdout {
                 self.relay(Pipe::Stdout);
             }
@@ -146,15 +140,12 @@ impl Watch<'_, '_> {
                 }
                 self.enter(Stage::Running { pid }, self.launch.job.spec.timeout);
             }
-            WorkerEvent::Exited { status, has_returned, has_survivors } => {
+            WorkerEvent::Exited { status, has_survivors } => {
                 // Its last message may have come between two looks.
                 if self.end.said.is_none()
                     && (has_message || rustix::io::ioctl_fionread(&self.worker.test)? > 0)
                 {
                     self.take_message()?;
-                }
-                if has_returned {
-                    self.end.said.get_or_insert(Ok(Outcome::Returned));
                 }
                 if is_in_foreground(self.launch) {
                     sys::forward_signals_to(None);
@@ -184,9 +175,7 @@ impl Watch<'_, '_> {
             folder: folder.clone(),
             variables: variables.clone(),
             http_port: self.http_address.map(|address| sinks.offer_http_addr(address).port()),
-            core: self.claim.as_ref().map(|claim| claim.0),
         };
-        sinks.prefer_core(start.core);
         sinks.follow(Box::new(move || take_notes(&notes)));
         if is_in_foreground(self.launch) {
             sys::hold_signals();

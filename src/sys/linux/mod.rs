@@ -1,8 +1,6 @@
 //! The Linux calls that neither std nor rustix offers safely.
 
-mod cores;
 mod environ;
-mod image;
 mod ipc;
 mod memory;
 mod process;
@@ -13,14 +11,12 @@ mod signals;
 
 use std::io;
 
-pub(crate) use cores::{Claim, keep_on};
 pub(crate) use environ::{erase_environment, set_variable};
-pub(crate) use image::{Segment, move_into_huge_pages};
 pub(crate) use ipc::IpcKind;
 pub(crate) use memory::Memory;
 pub(crate) use process::{
     close_other_descriptors, executed_path, exit_at_once, fork, fork_into, group_of,
-    has_other_threads, is_same_file, thread_id,
+    has_other_threads, thread_id,
 };
 pub(crate) use restart::restart_with_path;
 pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};

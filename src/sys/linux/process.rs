@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, OsStr};
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -51,23 +51,10 @@ pub(crate) fn thread_id() -> i32 {
 
 /// Beside the calling thread and one that it has `joined`, which the kernel may still list.
 pub(crate) fn has_other_threads(joined: i32) -> bool {
-    // SAFETY: this flag changes nothing. It is refused unless the caller is alone, and by some
-    // containers. A process's first look into `/proc` costs far more.
-    if unsafe { libc::unshare(libc::CLONE_THREAD) } == 0 {
-        return false;
-    }
     // The folder has a link for each thread, and two more.
     let count = rustix::fs::stat(c"/proc/self/task").map_or(0, |tasks| tasks.st_nlink - 2);
     // In this order, a thread that goes meanwhile cannot hide another.
     count > if has_thread(std::process::id() as i32, joined) { 2 } else { 1 }
-}
-
-/// Whether `theirs` of that thread is the same open file as `ours`. False where the kernel won't say.
-pub(crate) fn is_same_file(ours: BorrowedFd, (thread, theirs): (i32, RawFd)) -> bool {
-    const KCMP_FILE: i32 = 0;
-    let (ours, theirs) = (libc::c_long::from(ours.as_raw_fd()), libc::c_long::from(theirs));
-    // SAFETY: it only compares.
-    unsafe { libc::syscall(libc::SYS_kcmp, libc::getpid(), thread, KCMP_FILE, ours, theirs) == 0 }
 }
 
 /// Exits without the handlers that belong to the process this one was forked from.
