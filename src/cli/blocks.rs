@@ -5,7 +5,8 @@ use std::{env, fs};
 
 use super::print;
 use super::workspace::Workspace;
-use crate::policy::places::{CREDENTIAL_NAMES, HARMLESS_ENV_SUFFIXES, HARMLESS_PROBES};
+use crate::policy::credentials::{CREDENTIAL_NAMES, HARMLESS_ENV_SUFFIXES};
+use crate::policy::places::HARMLESS_PROBES;
 use crate::policy::ports::DATABASE_PORTS;
 use crate::policy::{
     CONFIG_FILE, Config, Endpoint, Environment, Grant, Places, Project, Tooling,
@@ -121,7 +122,7 @@ impl Here {
             .map(|entry| entry.path())
             .filter(|path| has_credential_name(path) && path.is_file())
             .collect();
-        lines.extend(self.show_existing(nearby.iter().chain(&self.places.credentials)));
+        lines.extend(self.show_existing(nearby.iter().chain(&self.places.credentials.places)));
         lines
     }
 

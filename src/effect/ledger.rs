@@ -1,6 +1,6 @@
 //! The ordered record of one test's effects, in bounded memory.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::mem;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,6 +19,17 @@ pub(crate) struct Entries {
     pub kept: Vec<Effect>,
     /// How many more there were, none of them permitted.
     pub dropped: u64,
+    pub grants_used: BTreeSet<GrantUse>,
+}
+
+/// A grant that was used. The guard does not see what happened behind it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) enum GrantUse {
+    /// The granted path, as reports show it.
+    Write(String),
+    /// The granted `host:port`, or the granted socket's path.
+    Connect(String),
 }
 
 /// Shared by every witness of one test.
@@ -30,6 +41,7 @@ struct Pages {
     test: Page,
     /// One page for each `capture` that is open, innermost last.
     captures: Vec<Page>,
+    grants_used: BTreeSet<GrantUse>,
 }
 
 #[derive(Default)]
@@ -68,6 +80,7 @@ impl Page {
         Entries {
             kept: self.kept.into_iter().map(|(_, effect)| effect).collect(),
             dropped: self.dropped,
+            grants_used: BTreeSet::new(),
         }
     }
 }
@@ -93,6 +106,11 @@ impl Ledger {
         lock(&self.0).current().add(order, effect);
     }
 
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn note_grant_use(&self, used: GrantUse) {
+        lock(&self.0).grants_used.insert(used);
+    }
+
     /// Counts effects that nothing permits, and that found no room elsewhere.
     pub fn count_dropped(&self, count: u64) {
         lock(&self.0).current().dropped += count;
@@ -109,11 +127,11 @@ impl Ledger {
 
     /// What a capture that never ended holds was handed to nobody, so it counts for the test.
     pub fn take(&self) -> Entries {
-        let Pages { mut test, captures } = mem::take(&mut *lock(&self.0));
+        let Pages { mut test, captures, grants_used } = mem::take(&mut *lock(&self.0));
         for page in captures {
             test.dropped += page.dropped;
             page.kept.into_iter().for_each(|(order, effect)| test.add(order, effect));
         }
-        test.into_entries()
+        Entries { grants_used, ..test.into_entries() }
     }
 }

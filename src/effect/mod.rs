@@ -8,7 +8,7 @@ mod observed;
 mod touches;
 
 pub(crate) use audit::Audited;
-pub(crate) use ledger::{Entries, Ledger};
+pub(crate) use ledger::{Entries, GrantUse, Ledger};
 pub(crate) use observed::{Observed, Outcome};
 use serde::{Deserialize, Serialize};
 pub(crate) use touches::{Touch, Touched, Touches};

@@ -5,11 +5,7 @@
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
-use super::calls::{ABSENT, FIRST_UNKNOWN, GUARDED, LEGACY, NATIVE_ARCH, SEALED, When};
-
-/// `sendmsg` flags that no program uses. With them a process can hand its new listener to the
-/// supervisor, which could not yet answer a trapped call.
-pub(crate) const HANDOVER_FLAGS: u32 = (libc::MSG_FIN | libc::MSG_SYN | libc::MSG_RST) as u32;
+use super::calls::{ABSENT, FIRST_UNKNOWN, GUARDED, NATIVE_ARCH, SEALED, When};
 
 const ALLOW: sock_filter = statement(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW);
 const NOTIFY: sock_filter = statement(BPF_RET | BPF_K, libc::SECCOMP_RET_USER_NOTIF);
@@ -55,13 +51,13 @@ impl Program {
 
     const fn new(guarded: bool) -> Self {
         let mut answers = [Answer::Allow; CALLS];
-        let tables = [SEALED, LEGACY, if guarded { GUARDED } else { &[] }];
         let mut table = 0;
-        while table < tables.len() {
-            let mut row = 0;
-            while row < tables[table].len() {
-                answers[tables[table][row].number as usize] = Answer::Trap(tables[table][row].when);
-                row += 1;
+        while table < SEALED.len() + if guarded { GUARDED.len() } else { 0 } {
+            let mut traps =
+                if table < SEALED.len() { SEALED[table] } else { GUARDED[table - SEALED.len()] };
+            while let [trap, rest @ ..] = traps {
+                answers[trap.number as usize] = Answer::Trap(trap.when);
+                traps = rest;
             }
             table += 1;
         }
@@ -159,6 +155,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::guard::HANDOVER_FLAGS;
 
     fn run(program: &Program, arch: u32, number: u32, args: [u64; 6]) -> u32 {
         let mut words = vec![number, arch, 0, 0];
@@ -188,7 +185,7 @@ mod tests {
             args in prop::array::uniform6(prop::sample::select(vec![0, 1, 2, 16, 0x5412, 1 << 32, u64::from(HANDOVER_FLAGS)])),
         ) {
             for number in (0..600).chain([0x4000_0001]) {
-                let trap = [SEALED, LEGACY, GUARDED].into_iter().flatten().find(|trap| trap.number == number);
+                let trap = SEALED.iter().chain(GUARDED).copied().flatten().find(|trap| trap.number == number);
                 let is_trapped = trap.is_some_and(|trap| match trap.when {
                     When::Always => true,
                     When::Set(index) => args[usize::from(index)] != 0,

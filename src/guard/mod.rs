@@ -18,8 +18,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use calls::Call;
+pub(crate) use calls::HANDOVER_FLAGS;
 pub(crate) use confine::{confine_guarded, confine_sealed};
-pub(crate) use filter::HANDOVER_FLAGS;
 pub(crate) use net::{Destinations, Redirector};
 pub(crate) use rules::{Rules, Scope};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -43,6 +43,10 @@ pub(crate) trait Host {
         thread: i32,
         by: &dyn Fn() -> Actor,
     ) -> Option<io::Result<OwnedFd>>;
+    /// A read-only copy of this `.env` file, with decoys for its secrets.
+    fn open_twin(&self, file: &Path) -> io::Result<OwnedFd>;
+    /// A grant is about to open this private file, whose secrets must then never be printed.
+    fn learn_secrets_of(&self, file: &Path);
     /// The program that stands in for `sendmail`.
     fn sendmail(&self) -> PathBuf;
 }

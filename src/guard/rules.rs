@@ -86,7 +86,7 @@ impl Rules {
 
     /// For a path that exists. `asked_for_credential` says that a link with such a name led here.
     pub(super) fn read(&self, path: &Path, asked_for_credential: bool) -> Read {
-        let is_credential = asked_for_credential || self.places.is_credential(path);
+        let is_credential = asked_for_credential || self.places.credentials.contain(path);
         let is_private =
             is_credential || within(path, &self.snapshots) || self.places.is_in_real_home(path);
         if !is_private
@@ -106,7 +106,7 @@ impl Rules {
 
     /// A virtual environment may be called `.env`.
     fn is_innocent_folder(&self, path: &Path) -> bool {
-        !within_any(path, &self.places.credentials)
+        !within_any(path, &self.places.credentials.places)
             && !within(path, &self.snapshots)
             && !self.places.is_in_real_home(path)
     }
@@ -130,7 +130,7 @@ impl Rules {
                 }) {
                     Change::Refuse { fails: true }
                 } else if within(path, &self.snapshots)
-                    || (self.places.is_credential(path) && path.is_file())
+                    || (self.places.credentials.contain(path) && path.is_file())
                     || (self.places.is_in_real_home(path) && !self.tooling.owns(path, is_folder))
                 {
                     Change::Refuse { fails: false }

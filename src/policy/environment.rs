@@ -79,6 +79,11 @@ impl Environment {
         self.get(name).map(PathBuf::from).filter(|path| path.is_absolute())
     }
 
+    /// The absolute paths in a list such as `PATH`.
+    pub fn paths(&self, name: &str) -> impl Iterator<Item = PathBuf> + use<'_> {
+        self.get(name).into_iter().flat_map(std::env::split_paths).filter(|path| path.is_absolute())
+    }
+
     pub fn home(&self) -> Option<PathBuf> {
         self.path("HOME").or_else(std::env::home_dir)
     }

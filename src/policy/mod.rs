@@ -4,6 +4,7 @@
 
 mod allow_write;
 mod config;
+pub(crate) mod credentials;
 mod environment;
 mod grant;
 mod options;
@@ -18,11 +19,12 @@ mod tooling;
 
 pub(crate) use allow_write::{AllowWrite, Folder};
 pub(crate) use config::{Config, FILE_NAME as CONFIG_FILE, GuardChoice};
+pub(crate) use credentials::{Credentials, has_credential_name};
 pub(crate) use environment::{Environment, Variables, is_allowed, scratch_variables};
 pub(crate) use grant::{Grant, Granted, belongs_to};
 pub use options::Options;
 pub(crate) use options::{Spec, TestName, expand};
-pub(crate) use places::{Places, has_credential_name};
+pub(crate) use places::Places;
 pub(crate) use ports::{DNS_PORT, is_database_port};
 pub(crate) use project::Project;
 pub(crate) use self_test::{Part, switched_off};

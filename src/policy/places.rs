@@ -4,30 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::paths::{last_name, real, within, within_any};
-use super::{Environment, Project};
-
-#[rustfmt::skip]
-pub(crate) const CREDENTIAL_NAMES: &[&str] = &[
-    ".env", ".envrc", ".netrc", ".pgpass", ".my.cnf", ".git-credentials", ".pypirc", ".vault-token", ".dev.vars",
-    "id_rsa", "id_ecdsa", "id_ed25519",
-];
-
-/// `.env.SUFFIX` is a credential file unless it ends in one of these.
-pub(crate) const HARMLESS_ENV_SUFFIXES: &[&str] =
-    &["example", "sample", "template", "dist", "test"];
-
-#[rustfmt::skip]
-const CREDENTIAL_PATHS: &[&str] = &[
-    "/run/secrets", "/var/run/secrets", "/run/credentials", "/run/keys", "/vault/secrets", "/mnt/secrets-store",
-    "/etc/secrets", "/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/etc/mysql/debian.cnf",
-];
-
-/// Variables that hold the paths of credential files.
-#[rustfmt::skip]
-const CREDENTIAL_VARIABLES: &[&str] = &[
-    "GOOGLE_APPLICATION_CREDENTIALS", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AZURE_FEDERATED_TOKEN_FILE", "KUBECONFIG", "PGPASSFILE", "NETRC", "CREDENTIALS_DIRECTORY", "GNUPGHOME",
-];
+use super::{Credentials, Environment, Project};
 
 /// Files in the real home that tools look for unasked. They seem missing, and that fails nothing.
 #[rustfmt::skip]
@@ -46,7 +23,7 @@ pub(crate) struct Places {
     pub project: Project,
     pub homes: Vec<PathBuf>,
     pub cargo_home: Option<PathBuf>,
-    pub credentials: Vec<PathBuf>,
+    pub credentials: Credentials,
     pub agents: Vec<PathBuf>,
     /// Resolved when a path in the home first needs them, since most runs never do.
     toolchain_candidates: Vec<PathBuf>,
@@ -67,23 +44,9 @@ impl Places {
             .iter()
             .find(|(name, _)| *name == "CARGO_HOME")
             .map(|(_, folder)| real(folder));
-        let paths_in = |name: &str| {
-            environment
-                .get(name)
-                .into_iter()
-                .flat_map(std::env::split_paths)
-                .filter(|path| path.is_absolute())
-        };
+        let paths_in = |name| environment.paths(name);
 
-        let mut credentials: Vec<_> = CREDENTIAL_PATHS.iter().map(PathBuf::from).collect();
-        credentials.extend(
-            CREDENTIAL_VARIABLES.iter().flat_map(|name| paths_in(name)).map(|path| real(&path)),
-        );
-        credentials.extend(cargo_home.iter().flat_map(|home| {
-            ["credentials", "credentials.toml"].map(|name| real(&home.join(name)))
-        }));
-        credentials.retain(|path| !within(path, Path::new("/dev")));
-
+        let credentials = Credentials::new(environment, cargo_home.as_deref());
         let bus = environment.text("DBUS_SESSION_BUS_ADDRESS").and_then(|address| {
             Some(PathBuf::from(address.split_once("path=")?.1.split([',', ';']).next()?))
         });
@@ -112,10 +75,6 @@ impl Places {
             toolchains: OnceLock::new(),
             dependencies: OnceLock::new(),
         }
-    }
-
-    pub fn is_credential(&self, path: &Path) -> bool {
-        has_credential_name(path) || within_any(path, &self.credentials)
     }
 
     pub fn is_agent_socket(&self, path: &Path) -> bool {
@@ -198,17 +157,6 @@ impl Places {
 
 pub(crate) fn has_agent_name(path: &Path) -> bool {
     last_name(path).starts_with(b"agent.") || last_name(path).starts_with(b"S.gpg-agent")
-}
-
-pub(crate) fn has_credential_name(path: &Path) -> bool {
-    let name = last_name(path);
-    if !name.starts_with(b".") && !name.starts_with(b"id_") {
-        return false;
-    }
-    let name = String::from_utf8_lossy(name);
-    let is_harmless =
-        || name.rsplit('.').next().is_some_and(|suffix| HARMLESS_ENV_SUFFIXES.contains(&suffix));
-    CREDENTIAL_NAMES.contains(&&*name) || (name.starts_with(".env.") && !is_harmless())
 }
 
 /// The home that `getpwuid` gives, which `$HOME` does not change.

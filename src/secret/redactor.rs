@@ -27,6 +27,14 @@ pub(crate) struct Redactor {
     known: RwLock<Known>,
 }
 
+/// Which secrets are hidden.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Scope {
+    Known,
+    #[default]
+    KnownAndShaped,
+}
+
 #[derive(Default)]
 struct Known {
     forms: Needles<()>,
@@ -98,7 +106,11 @@ impl Redactor {
     }
 
     pub fn text(&self, text: &str) -> String {
-        let hidden = hide(text.as_bytes(), &self.find(text.as_bytes()).secrets, 0..text.len());
+        let hidden = hide(
+            text.as_bytes(),
+            &self.find(text.as_bytes(), Scope::KnownAndShaped).secrets,
+            0..text.len(),
+        );
         String::from_utf8_lossy(&hidden).into_owned()
     }
 
@@ -149,9 +161,11 @@ impl Redactor {
     }
 
     /// The secrets come sorted, and do not overlap.
-    pub(super) fn find(&self, text: &[u8]) -> Found {
+    pub(super) fn find(&self, text: &[u8], scope: Scope) -> Found {
         let mut found = Found::default();
-        shapes::find(text, &mut found);
+        if scope == Scope::KnownAndShaped {
+            shapes::find(text, &mut found);
+        }
         for redactor in std::iter::successors(Some(self), |redactor| redactor.parent.as_deref()) {
             let known = redactor.known.read().unwrap_or_else(PoisonError::into_inner);
             known.forms.find(text, &mut |at, ()| {

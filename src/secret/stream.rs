@@ -1,7 +1,9 @@
 //! Redaction of output that arrives in pieces.
 
+use std::mem;
+
 use super::Redactor;
-use super::redactor::hide;
+use super::redactor::{Scope, hide};
 use super::shapes::LONGEST_LEAD;
 
 /// Output that might still become a secret is let go at this size.
@@ -13,6 +15,7 @@ pub(crate) struct Stream {
     /// The end of what was shown, which may name the next value, and then what is held back.
     recent: Vec<u8>,
     shown: usize,
+    scope: Scope,
 }
 
 impl Stream {
@@ -20,10 +23,15 @@ impl Stream {
         Self::default()
     }
 
+    /// For a program's data, which must arrive byte for byte but for secrets known by value.
+    pub fn of_data() -> Self {
+        Self { scope: Scope::Known, ..Self::default() }
+    }
+
     /// Takes the next bytes, and gives what can be shown now.
     pub fn push(&mut self, redactor: &Redactor, bytes: &[u8]) -> Vec<u8> {
         self.recent.extend_from_slice(bytes);
-        let found = redactor.find(&self.recent);
+        let found = redactor.find(&self.recent, self.scope);
         let held = found.unfinished.filter(|start| self.recent.len() - start <= MOST_HELD);
         let mut end = held.unwrap_or(self.recent.len());
         if let Some(split) = found.secrets.iter().find(|at| at.start < end && end < at.end) {
@@ -38,11 +46,11 @@ impl Stream {
 
     /// Gives what was still held back.
     pub fn finish(&mut self, redactor: &Redactor) -> Vec<u8> {
-        let Self { recent, shown } = std::mem::take(self);
+        let (recent, shown) = (mem::take(&mut self.recent), mem::take(&mut self.shown));
         if shown == recent.len() {
             return Vec::new();
         }
-        hide(&recent, &redactor.find(&recent).secrets, shown..recent.len())
+        hide(&recent, &redactor.find(&recent, self.scope).secrets, shown..recent.len())
     }
 }
 

@@ -14,6 +14,7 @@ mod run;
 mod seal;
 mod session;
 mod test_binary;
+mod variables;
 
 pub use test_binary::start;
 #[cfg(feature = "cli")]

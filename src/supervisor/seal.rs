@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::audits::RunAudit;
 use super::plain_tests::TestBinary;
 use super::run::Run;
-use super::{STATUS_EFFECTS, STATUS_TROUBLE, context, portable};
+use super::{STATUS_EFFECTS, STATUS_TROUBLE, portable};
 use crate::effect::Entries;
-use crate::policy::{Variables, scratch_variables};
+use crate::policy::Variables;
 use crate::report;
 
 pub(crate) struct Sealing<'a> {
@@ -85,7 +85,7 @@ fn supervise(
     let granted = run.sealed_grants.get_or_init(|| {
         sealing.tests.as_ref().map_or_else(|| run.granted(None), |tests| tests.granted(run))
     });
-    let variables = [folder_variables(run)?, run.granted_variables(granted)].concat();
+    let variables = run.sealed_variables(granted)?;
     let audit = if only_lists { RunAudit::default() } else { RunAudit::begin(run)? };
 
     let ended = watch(variables);
@@ -97,23 +97,4 @@ fn supervise(
         super::refusals::tell(run, sealing, &refusals);
     }
     Ok((status, is_unchanged? && is_clean))
-}
-
-/// A scratch home, but a temp folder that other runs share. nextest starts a run for each test, and
-/// locks such as those of `#[file_serial]` must meet there.
-fn folder_variables(run: &Run) -> Result<Variables, String> {
-    let [home, private_temp] =
-        run.folder.make_sealed_folders().map_err(context("cannot make the scratch home"))?;
-    let mut shared_temp = run.folder.path.parent().unwrap_or(&private_temp).to_owned();
-    if run.places.is_in_real_home(&shared_temp) || run.places.is_agent_socket(&shared_temp) {
-        shared_temp = run.places.project.state_folder().join("tmp");
-        std::fs::create_dir_all(&shared_temp).map_err(context("cannot make a temp folder"))?;
-    }
-    let mut variables = scratch_variables(&home, &private_temp);
-    for (name, value) in &mut variables {
-        if ["TMPDIR", "TEMP", "TMP"].iter().any(|temp| name == temp) {
-            *value = shared_temp.clone().into();
-        }
-    }
-    Ok(variables)
 }

@@ -1,7 +1,7 @@
 //! Connects the guard to the sinks and to the rest of the supervisor.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
@@ -10,9 +10,8 @@ use std::sync::Arc;
 
 use super::nested;
 use crate::effect::Actor;
-use crate::guard::{Destinations, Host, Rules, Scope};
-use crate::policy::paths::real;
-use crate::policy::{Endpoint, Granted};
+use crate::guard::{Host, Rules, Scope};
+use crate::policy::Granted;
 use crate::sinks::Sinks;
 use crate::supervisor::clients::{Client, serve_in_background};
 use crate::supervisor::run::Run;
@@ -28,18 +27,7 @@ pub(super) struct Surroundings<'a> {
 
 impl Surroundings<'_> {
     pub fn rules(&self, granted: Granted, scope: Scope) -> Rules {
-        let mut destinations = Destinations::default();
-        (destinations.granted, destinations.granted_sockets) = self.look_up(&granted.connect);
-        if self.session.is_none() {
-            let audited: Vec<_> = self
-                .run
-                .config
-                .sources
-                .iter()
-                .flat_map(|source| self.run.endpoints_of(source))
-                .collect();
-            (destinations.audited, destinations.audited_sockets) = self.look_up(&audited);
-        }
+        let destinations = self.destinations(&granted);
         let Run { places, tooling, folder, .. } = &**self.run;
         Rules {
             places: places.clone(),
@@ -50,27 +38,6 @@ impl Surroundings<'_> {
             snapshots: folder.snapshots(),
             scope,
         }
-    }
-
-    /// The stub resolver then gives these names their real addresses.
-    fn look_up(&self, endpoints: &[Endpoint]) -> (Vec<SocketAddr>, Vec<PathBuf>) {
-        let (mut addresses, mut sockets) = (Vec::new(), Vec::new());
-        for endpoint in endpoints {
-            match endpoint {
-                Endpoint::Unix(path) => sockets.push(real(path)),
-                Endpoint::Tcp { host, port } => {
-                    let found: Vec<_> =
-                        (host.as_str(), *port).to_socket_addrs().into_iter().flatten().collect();
-                    if host.parse::<IpAddr>().is_err()
-                        && !found.iter().any(|address| address.ip().is_loopback())
-                    {
-                        self.sinks.pin_host(host, found.iter().map(SocketAddr::ip).collect());
-                    }
-                    addresses.extend(found);
-                }
-            }
-        }
-        (addresses, sockets)
     }
 
     fn open_door(&self, thread: i32, by: &dyn Fn() -> Actor) -> io::Result<OwnedFd> {
@@ -127,6 +94,12 @@ impl Host for Surroundings<'_> {
             None
         }
     }
+
+    fn open_twin(&self, _file: &Path) -> io::Result<OwnedFd> {
+        Err(io::Error::from_raw_os_error(libc::EACCES))
+    }
+
+    fn learn_secrets_of(&self, _file: &Path) {}
 
     fn sendmail(&self) -> PathBuf {
         self.session.map_or_else(

@@ -1,5 +1,6 @@
 //! Supervising with the kernel's help.
 
+mod destinations;
 mod guarded;
 mod host;
 mod nested;
