@@ -45,14 +45,20 @@ pub(crate) enum Scope {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Read {
     Allow,
+    /// It is private, and a grant opens it.
+    Granted,
     /// It seems to be missing, and nothing is recorded.
     Hide,
-    Refuse,
+    Refuse {
+        is_credential: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Change {
     Allow,
+    /// A `write` grant opens it.
+    Granted,
     /// Allowed and noted. It `counts` against the test even if it is undone.
     Scratch {
         counts: bool,
@@ -86,21 +92,24 @@ impl Rules {
 
     /// For a path that exists. `asked_for_credential` says that a link with such a name led here.
     pub(super) fn read(&self, path: &Path, asked_for_credential: bool) -> Read {
+        if self.is_test_ground(path) {
+            return Read::Allow;
+        }
         let is_credential = asked_for_credential || self.places.credentials.contain(path);
         let is_private =
             is_credential || within(path, &self.snapshots) || self.places.is_in_real_home(path);
         if !is_private
-            || self.is_test_ground(path)
-            || self.granted.may_read(path)
             || switched_off(Part::Reads)
             || (path.is_dir()
                 && (self.places.leads_to_project(path) || self.is_innocent_folder(path)))
         {
             Read::Allow
+        } else if self.granted.may_read(path) {
+            Read::Granted
         } else if self.places.is_harmless_probe(path) {
             Read::Hide
         } else {
-            Read::Refuse
+            Read::Refuse { is_credential }
         }
     }
 
@@ -119,7 +128,10 @@ impl Rules {
                     && !self.is_allowed_write(folder, root, path, is_folder),
             };
         }
-        if self.granted.may_write(path) || switched_off(Part::Writes) {
+        if self.granted.may_write(path) {
+            return Change::Granted;
+        }
+        if switched_off(Part::Writes) {
             return Change::Allow;
         }
         match &self.scope {
@@ -130,7 +142,7 @@ impl Rules {
                 }) {
                     Change::Refuse { fails: true }
                 } else if within(path, &self.snapshots)
-                    || (self.places.credentials.contain(path) && path.is_file())
+                    || (path.is_file() && self.places.credentials.contain(path))
                     || (self.places.is_in_real_home(path) && !self.tooling.owns(path, is_folder))
                 {
                     Change::Refuse { fails: false }
@@ -147,6 +159,15 @@ impl Rules {
             Scope::Guarded { .. } if is_bytecode_cache(path) => Change::Ignore,
             Scope::Guarded { .. } => Change::Refuse { fails: true },
         }
+    }
+
+    /// Whether nobody would miss what is at `path`: temp files, build output and tools' own files.
+    pub(super) fn is_disposable(&self, path: &Path, is_folder: bool) -> bool {
+        within(path, &self.run_folder)
+            || self.places.is_temporary(path)
+            || ["/dev", "/proc", "/sys"].iter().any(|folder| within(path, Path::new(folder)))
+            || self.tooling.owns(path, is_folder)
+            || is_bytecode_cache(path)
     }
 
     /// Whether `allow_write` covers it.

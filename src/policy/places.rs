@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use super::credentials::has_dotenv_name;
 use super::paths::{last_name, real, within, within_any};
 use super::{Credentials, Environment, Project};
 
@@ -25,6 +26,10 @@ pub(crate) struct Places {
     pub cargo_home: Option<PathBuf>,
     pub credentials: Credentials,
     pub agents: Vec<PathBuf>,
+    /// The machine's temp folder, and the one that the real environment names.
+    temp_folders: OnceLock<[PathBuf; 2]>,
+    named_temp: PathBuf,
+    build_folder: OnceLock<Option<PathBuf>>,
     /// Resolved when a path in the home first needs them, since most runs never do.
     toolchain_candidates: Vec<PathBuf>,
     toolchains: OnceLock<Vec<PathBuf>>,
@@ -33,10 +38,12 @@ pub(crate) struct Places {
 
 impl Places {
     pub fn new(
-        project: Project,
+        mut project: Project,
         environment: &Environment,
         toolchains: &[(&str, PathBuf)],
     ) -> Self {
+        // Stub programs are links to it.
+        project.named.extend(std::env::current_exe());
         let mut homes: Vec<_> =
             environment.home().into_iter().chain(account_home()).map(|home| real(&home)).collect();
         homes.dedup();
@@ -71,6 +78,9 @@ impl Places {
             cargo_home,
             credentials,
             agents,
+            temp_folders: OnceLock::new(),
+            named_temp: std::env::temp_dir(),
+            build_folder: OnceLock::new(),
             toolchain_candidates,
             toolchains: OnceLock::new(),
             dependencies: OnceLock::new(),
@@ -132,6 +142,29 @@ impl Places {
             folders.dedup();
             folders
         })
+    }
+
+    /// Whether a refused read by this name is answered with the file's twin.
+    pub fn has_twin(&self, name: &Path, is_credential: bool) -> bool {
+        has_dotenv_name(name)
+            && (self.homes.iter().any(|home| name == home.join(".env"))
+                || (is_credential && !self.is_in_real_home(name)))
+    }
+
+    /// Whether `path` lies in a temp folder or in cargo's target folder.
+    pub fn is_temporary(&self, path: &Path) -> bool {
+        let folders =
+            self.temp_folders.get_or_init(|| [real(Path::new("/tmp")), real(&self.named_temp)]);
+        // A project may lie in a temp folder. What came there with it is as real as anywhere.
+        let is_with_project = |temp: &Path| {
+            let inner = self.project.root.strip_prefix(temp);
+            inner.is_ok_and(|inner| {
+                path.starts_with(temp.join(inner.iter().next().unwrap_or_default()))
+            })
+        };
+        let target = self.build_folder.get_or_init(|| self.project.target_folder());
+        folders.iter().any(|temp| within(path, temp) && !is_with_project(temp))
+            || within_any(path, target.as_slice())
     }
 
     pub fn is_harmless_probe(&self, path: &Path) -> bool {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
+use super::CONFIG_FILE;
 use super::paths::real;
 
 #[derive(Clone, Debug)]
@@ -49,12 +50,30 @@ impl Project {
         }
     }
 
+    /// Whether cargo builds the code under test.
+    pub fn is_cargo_project(&self) -> bool {
+        self.target.is_some() || self.nearest_with("Cargo.toml").is_some()
+    }
+
+    /// Where cargo builds, or would. `None` outside a cargo project.
+    pub fn target_folder(&self) -> Option<PathBuf> {
+        let usual = || Some(workspace_root(self.nearest_with("Cargo.toml")?).join("target"));
+        self.target.clone().or_else(usual)
+    }
+
     /// Where refusals, locks and failed tests' workspaces are kept.
     pub fn state_folder(&self) -> PathBuf {
-        self.target
-            .clone()
-            .unwrap_or_else(|| workspace_root(&self.root).join("target"))
-            .join("dry-test")
+        if let Some(target) = self.target_folder() {
+            return target.join("dry-test");
+        }
+        // Runs from any folder below one configuration share their locks.
+        let top = self.nearest_with(CONFIG_FILE).unwrap_or(&self.root);
+        let name = blake3::hash(top.as_os_str().as_encoded_bytes()).to_hex();
+        user_state_folder().join(&name[..16])
+    }
+
+    fn nearest_with(&self, file: &str) -> Option<&Path> {
+        self.root.ancestors().find(|folder| folder.join(file).exists())
     }
 
     /// Whether the manifest gives the target of this crate name a `main` other than libtest's.
@@ -88,6 +107,28 @@ impl Project {
         }
         folders.split_off(2)
     }
+}
+
+/// A folder of this user alone. It ignores `TMPDIR` if it can, since two runs may differ in that.
+#[cfg(unix)]
+fn user_state_folder() -> PathBuf {
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+
+    let user = rustix::process::geteuid().as_raw();
+    let is_own = |folder: &PathBuf| {
+        let _ = fs::DirBuilder::new().mode(0o700).create(folder);
+        folder.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == user)
+    };
+    let in_temp = [PathBuf::from("/tmp"), std::env::temp_dir()]
+        .map(|temp| real(&temp).join(format!("dry-test-state-{user}")));
+    let in_home = || std::env::home_dir().unwrap_or_default().join(".cache/dry-test");
+    in_temp.into_iter().find(is_own).unwrap_or_else(in_home)
+}
+
+/// Each user has a temp folder of their own here.
+#[cfg(not(unix))]
+fn user_state_folder() -> PathBuf {
+    std::env::temp_dir().join("dry-test-state")
 }
 
 fn manifest(folder: &Path) -> Table {

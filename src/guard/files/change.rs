@@ -9,13 +9,13 @@ use rustix::fs::{AtFlags, CWD, Mode, RenameFlags};
 use super::open::process_of;
 use super::relay;
 use super::resolve::{Found, Target, resolve_argument};
-use crate::effect::Attempt;
+use crate::effect::{Attempt, GrantUse};
 use crate::guard::Guard;
 use crate::guard::calls::PathArg;
 use crate::guard::rules::{Change, is_harmless_device};
 use crate::policy::paths::{last_name, within};
 use crate::policy::places::has_agent_name;
-use crate::policy::{PROPTEST_FOLDER, Part, has_credential_name, switched_off};
+use crate::policy::{PROPTEST_FOLDER, Part, belongs_to, has_credential_name, switched_off};
 use crate::sys::Reply;
 
 /// One path that a call would change.
@@ -67,6 +67,12 @@ impl Guard<'_> {
         }
         for (edit, ruling) in edits.iter().zip(&rulings) {
             let Target { path, found, .. } = edit.target;
+            if *ruling == Change::Granted {
+                self.note_write_grant(edit.target);
+            }
+            if self.rules.is_sealed() && *found != Found::Unnamed {
+                self.watch_real_file(thread, edit.target, edit.is_folder);
+            }
             match *ruling {
                 Change::Scratch { counts }
                     if !switched_off(Part::Records)
@@ -80,7 +86,9 @@ impl Guard<'_> {
                 Change::OnBehalf if *found == Found::Missing && is_shared_memory(path) => {
                     self.made.shared_memory.insert(path.clone());
                 }
-                Change::Allow if *found == Found::Missing && has_guarded_name(path) => {
+                Change::Allow | Change::Granted
+                    if *found == Found::Missing && has_guarded_name(path) =>
+                {
                     self.made.lookalikes.insert(path.clone());
                 }
                 _ => {}
@@ -89,20 +97,34 @@ impl Guard<'_> {
         if rulings.contains(&Change::OnBehalf) { on_behalf() } else { Reply::Continue }
     }
 
+    fn note_write_grant(&self, Target { path, found, credential_link, .. }: &Target) {
+        let places = &self.rules.places;
+        if *found == Found::Existing
+            && (credential_link.is_some()
+                || places.is_in_real_home(path)
+                || places.credentials.contain(path))
+        {
+            self.host.learn_secrets_of(path);
+        }
+        if let Some(granted) =
+            self.rules.granted.write.iter().find(|granted| belongs_to(path, granted))
+        {
+            self.ledger.note_grant_use(GrantUse::Write(places.show(granted)));
+        }
+    }
+
     fn rule_on(&self, edit: &Edit) -> Change {
-        let Target { path, found, asked_for_credential, .. } = edit.target;
-        if *found == Found::Unnamed || self.made.lookalikes.contains(path) {
+        let Target { path, found, credential_link, .. } = edit.target;
+        if *found == Found::Unnamed
+            || (self.made.lookalikes.contains(path) && !self.rules.granted.may_write(path))
+        {
             return Change::Allow;
         }
         match self.rules.change(path, edit.is_folder, edit.attempt == Attempt::Rename) {
             Change::Refuse { .. } if !self.rules.is_sealed() && self.is_own(path, *found) => {
                 Change::OnBehalf
             }
-            Change::Allow
-                if *asked_for_credential
-                    && !self.rules.is_test_ground(path)
-                    && !self.rules.granted.may_write(path) =>
-            {
+            Change::Allow if credential_link.is_some() && !self.rules.is_test_ground(path) => {
                 Change::Refuse { fails: !self.rules.is_sealed() }
             }
             ruling => ruling,
@@ -182,8 +204,8 @@ impl Guard<'_> {
         }
         let source = Edit { is_certain: false, ..Edit::new(Attempt::Link, &from) };
         // A local `git clone` links objects only to save space, and copies where it cannot.
-        if matches!(self.rule_on(&source), Change::Refuse { .. })
-            && self.family.actor(thread).0.first().is_some_and(|name| name == "git")
+        if self.family.actor(thread).0.first().is_some_and(|name| name == "git")
+            && matches!(self.rule_on(&source), Change::Refuse { .. })
         {
             return Ok(Reply::Fail(libc::EXDEV));
         }

@@ -44,9 +44,7 @@ impl Guard<'_> {
             return Ok(Some(Reply::Fail(libc::EACCES)));
         }
         Ok(Some(match target.found {
-            Found::Existing => {
-                self.refuse_read(thread, &target, Attempt::Run).unwrap_or(Reply::Continue)
-            }
+            Found::Existing => self.read(thread, &target, Attempt::Run, false),
             Found::Unnamed => Reply::Continue,
             Found::Missing => {
                 self.note_miss(&target.path);

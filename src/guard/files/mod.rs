@@ -3,6 +3,7 @@
 mod change;
 mod exec;
 mod open;
+mod real_changes;
 mod resolve;
 
 use std::collections::HashSet;
@@ -21,6 +22,7 @@ pub(super) struct Made {
     shared_memory: HashSet<PathBuf>,
     /// A sealed test may make a `.env`, a mock `sendmail` or an agent's socket anywhere, and use it.
     pub lookalikes: HashSet<PathBuf>,
+    real_changes: real_changes::RealChanges,
 }
 
 impl Drop for Made {

@@ -56,7 +56,7 @@ impl Guard<'_> {
             return Ok(refusal);
         }
         if !creates && !writes {
-            return Ok(self.refuse_read(thread, &target, Attempt::Read).unwrap_or(Reply::Continue));
+            return Ok(self.read(thread, &target, Attempt::Read, close_on_exec));
         }
         let open_instead = |path: &Path| {
             let flags = OFlags::from_bits_retain(flags as u32) | OFlags::CLOEXEC | OFlags::NOCTTY;
@@ -86,22 +86,38 @@ impl Guard<'_> {
         }
     }
 
-    pub(super) fn refuse_read(
+    /// Answers a call that reads or runs a file that exists.
+    pub(super) fn read(
         &self,
         thread: i32,
         target: &Target,
         attempt: Attempt,
-    ) -> Option<Reply> {
-        match self.rules.read(&target.path, target.asked_for_credential) {
-            Read::Allow => None,
-            _ if self.made.lookalikes.contains(&target.path) => None,
-            Read::Hide => Some(Reply::Fail(libc::ENOENT)),
-            Read::Refuse => Some(self.refuse(
-                thread,
-                attempt,
-                self.rules.places.show(&target.path),
-                libc::EACCES,
-            )),
+        close_on_exec: bool,
+    ) -> Reply {
+        let (path, link) = (&target.path, target.credential_link.as_deref());
+        match self.rules.read(path, link.is_some()) {
+            Read::Allow => Reply::Continue,
+            _ if self.made.lookalikes.contains(path) => Reply::Continue,
+            Read::Granted => {
+                self.host.learn_secrets_of(path);
+                Reply::Continue
+            }
+            Read::Hide => Reply::Fail(libc::ENOENT),
+            Read::Refuse { is_credential } => {
+                let places = &self.rules.places;
+                let refusal = self.refuse(thread, attempt, places.show(path), libc::EACCES);
+                let has_twin = attempt == Attempt::Read
+                    && link
+                        .into_iter()
+                        .chain([&**path])
+                        .any(|name| places.has_twin(name, is_credential))
+                    && path.is_file();
+                if has_twin {
+                    descriptor(self.host.open_twin(path), close_on_exec)
+                } else {
+                    refusal
+                }
+            }
         }
     }
 

@@ -27,8 +27,8 @@ pub(in crate::guard) struct Target {
     /// Absolute, and free of links, `.` and `..`.
     pub path: PathBuf,
     pub found: Found,
-    /// A link with a credential file's name led here.
-    pub asked_for_credential: bool,
+    /// The first link on the way here that has a credential file's name.
+    pub credential_link: Option<PathBuf>,
     /// The caller reopens this standard descriptor, as through `/dev/stderr`.
     pub standard_stream: Option<u8>,
 }
@@ -56,7 +56,7 @@ pub(in crate::guard) fn resolve(thread: i32, at: PathArg, written: Vec<u8>) -> i
     let mut target = Target {
         path: PathBuf::new(),
         found: Found::Missing,
-        asked_for_credential: false,
+        credential_link: None,
         standard_stream: None,
     };
     if written.is_empty() && !at.may_be_empty {
@@ -194,8 +194,10 @@ fn walk(thread: i32, path: &[u8], follow: bool, target: &mut Target) -> io::Resu
         if links > MOST_LINKS {
             return Err(Errno::LOOP.into());
         }
-        target.asked_for_credential |=
-            is_last && has_credential_name(Path::new(OsStr::from_bytes(&current)));
+        let name = Path::new(OsStr::from_bytes(&current));
+        if is_last && target.credential_link.is_none() && has_credential_name(name) {
+            target.credential_link = Some(name.to_owned());
+        }
         current.truncate(if link.first() == Some(&b'/') { 0 } else { parent });
         link.extend_from_slice(&rest[end..]);
         (rest, start) = (link, 0);
