@@ -189,6 +189,12 @@ impl<'a> Guard<'a> {
         Ok(Some(reply))
     }
 
+    /// Has a trapped `execve` repeated with another path. On an error it has not been answered.
+    #[allow(dead_code)]
+    fn restart_with_path(&mut self, call: &Notification, path: &std::ffi::CStr) -> io::Result<()> {
+        crate::sys::restart_with_path(self.listener, call, path)
+    }
+
     /// Refuses a call. That fails a guarded test; for a sealed one it is only listed.
     fn refuse(&self, thread: i32, attempt: Attempt, target: String, errno: i32) -> Reply {
         self.record(thread, attempt, target, !self.rules.is_sealed());
