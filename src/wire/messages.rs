@@ -1,10 +1,10 @@
 //! What a process may ask of its supervisor.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
+use super::Pipe;
 use super::sinks::SinkCall;
 use crate::effect::{Observed, Outcome};
 use crate::policy::{Spec, TestName};
@@ -72,19 +72,10 @@ pub(crate) enum Relay {
     Held,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Pipe {
-    Stdout,
-    Stderr,
-}
-
-impl Pipe {
-    /// Writes to this process's own stream. A reader that has gone is no reason to stop guarding.
-    pub fn write(self, bytes: &[u8]) {
-        let _ = match self {
-            Self::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
-            Self::Stderr => io::stderr().write_all(bytes),
-        };
+impl Relay {
+    /// For a program whose output is this process's own.
+    pub fn for_program() -> Self {
+        Self::Live
     }
 }
 

@@ -69,5 +69,6 @@ fn watch(
     while guard.step([Some(keeper.as_fd())], None)? == [false] {}
     sys::forward_signals_to(None);
     guard.drain_datagrams();
+    guard.list_real_changes();
     Ok(Ok(Ended { status: keeper.sealed_status()?, refusals: ledger.take() }))
 }
