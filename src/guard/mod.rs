@@ -20,7 +20,7 @@ use std::time::Duration;
 use calls::Call;
 pub(crate) use calls::HANDOVER_FLAGS;
 pub(crate) use confine::{confine_guarded, confine_sealed};
-pub(crate) use net::{Destinations, Redirector};
+pub(crate) use net::{Destinations, NetworkHost, Redirector};
 pub(crate) use rules::{Rules, Scope};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;

@@ -90,15 +90,17 @@ pub(super) fn is_local(address: SocketAddr) -> bool {
 /// Endpoints from `dry-test.toml`, with their host names looked up.
 #[derive(Default)]
 pub(crate) struct Destinations {
-    pub granted: Vec<SocketAddr>,
+    /// Each with its grant, as that was written.
+    pub granted: Vec<(SocketAddr, String)>,
     pub granted_sockets: Vec<PathBuf>,
     pub audited: Vec<SocketAddr>,
     pub audited_sockets: Vec<PathBuf>,
 }
 
 impl Destinations {
-    pub(super) fn grants(&self, destination: SocketAddr) -> bool {
-        self.granted.iter().any(|&granted| canonical(granted) == destination)
+    pub(super) fn grants(&self, destination: SocketAddr) -> impl Iterator<Item = &String> {
+        let fitting = self.granted.iter().filter(move |(to, _)| canonical(*to) == destination);
+        fitting.map(|(_, written)| written)
     }
 
     /// A local server answers on more addresses than the one that the audit uses.

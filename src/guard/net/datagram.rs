@@ -62,7 +62,7 @@ impl Header {
 impl Guard<'_> {
     fn may_send_to(&mut self, destination: SocketAddr) -> bool {
         let destination = canonical(destination);
-        if self.rules.destinations.grants(destination) {
+        if self.use_grant(destination) {
             return true;
         }
         if !is_local(destination) {

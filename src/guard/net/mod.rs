@@ -13,7 +13,7 @@ mod unix;
 
 use std::collections::HashSet;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::os::fd::AsFd;
 
 use address::Address;
@@ -25,8 +25,17 @@ pub(crate) use stream::Redirector;
 
 use super::Guard;
 use super::calls::NetCall;
-use crate::effect::Attempt;
+use crate::effect::{Actor, Attempt, GrantUse};
 use crate::sys::{Notification, Reply};
+
+/// What the guard needs from the sinks.
+pub(crate) trait NetworkHost {
+    /// Whether a sink takes this local port although nothing listens there.
+    fn claims(&self, port: u16) -> bool;
+    fn host_name(&self, address: IpAddr) -> Option<String>;
+    fn answer_dns(&self, query: &[u8], by: &dyn Fn() -> Actor) -> Option<Vec<u8>>;
+    fn accept(&self, stream: TcpStream, destination: SocketAddr, by: Actor);
+}
 
 pub(super) struct Network<'a> {
     redirector: &'a mut Redirector,
@@ -159,6 +168,13 @@ impl Guard<'_> {
             }
             Err(error) => Ok(Reply::Fail(error.raw_os_error().unwrap_or(libc::EMFILE))),
         }
+    }
+
+    /// Whether a grant opens this canonical address. If so, it counts as used.
+    fn use_grant(&self, destination: SocketAddr) -> bool {
+        let note =
+            |written: &String| self.ledger.note_grant_use(GrantUse::Connect(written.clone()));
+        self.rules.destinations.grants(destination).map(note).count() > 0
     }
 
     /// As `host:port`, with the name that the stub resolver gave this address to.

@@ -171,7 +171,7 @@ impl Guard<'_> {
 
     fn route(&mut self, destination: SocketAddr) -> io::Result<Route> {
         let destinations = &self.rules.destinations;
-        if destinations.grants(destination) {
+        if self.use_grant(destination) {
             return Ok(Route::Through);
         }
         let (port, is_claimed) = (destination.port(), self.host.claims(destination.port()));

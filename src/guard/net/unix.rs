@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::address::UnixName;
-use crate::effect::Attempt;
+use crate::effect::{Attempt, GrantUse};
 use crate::guard::Guard;
 use crate::guard::calls::PathArg;
 use crate::guard::files::{missing_is_an_answer, resolve};
@@ -81,21 +81,23 @@ impl Guard<'_> {
         let (path, rules) = (&target.path, &self.rules);
         let is_one_of =
             |services: &[&str]| services.iter().any(|service| within(path, Path::new(service)));
-        let fails =
-            if rules.is_test_ground(path) || rules.destinations.granted_sockets.contains(path) {
-                return Ok(Reply::Continue);
-            } else if is_one_of(NAME_SERVICES)
-                || (!rules.is_sealed() && is_one_of(ACCOUNT_SERVICES))
-                || (!target.exists() && (rules.is_sealed() || !is_database_socket(path)))
-            {
-                return Ok(Reply::Fail(libc::ENOENT));
-            } else if !rules.is_sealed() || rules.destinations.is_audited_socket(path) {
-                true
-            } else if rules.places.is_agent_socket(path) && !self.made.lookalikes.contains(path) {
-                false
-            } else {
-                return Ok(Reply::Continue);
-            };
+        let fails = if rules.destinations.granted_sockets.contains(path) {
+            self.ledger.note_grant_use(GrantUse::Connect(rules.places.show(path)));
+            return Ok(Reply::Continue);
+        } else if rules.is_test_ground(path) {
+            return Ok(Reply::Continue);
+        } else if is_one_of(NAME_SERVICES)
+            || (!rules.is_sealed() && is_one_of(ACCOUNT_SERVICES))
+            || (!target.exists() && (rules.is_sealed() || !is_database_socket(path)))
+        {
+            return Ok(Reply::Fail(libc::ENOENT));
+        } else if !rules.is_sealed() || rules.destinations.is_audited_socket(path) {
+            true
+        } else if rules.places.is_agent_socket(path) && !self.made.lookalikes.contains(path) {
+            false
+        } else {
+            return Ok(Reply::Continue);
+        };
         self.record(thread, attempt, rules.places.show(path), fails);
         Ok(Reply::Fail(libc::EACCES))
     }

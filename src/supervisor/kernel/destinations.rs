@@ -1,10 +1,11 @@
 //! Looks up the hosts that `dry-test.toml` names.
 
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::path::PathBuf;
 
 use super::host::Surroundings;
-use crate::guard::Destinations;
+use crate::effect::Actor;
+use crate::guard::{Destinations, NetworkHost};
 use crate::policy::paths::real;
 use crate::policy::{Endpoint, Granted};
 
@@ -20,13 +21,15 @@ impl Surroundings<'_> {
                 .iter()
                 .flat_map(|source| self.run.endpoints_of(source))
                 .collect();
-            (destinations.audited, destinations.audited_sockets) = self.look_up(&audited);
+            let (addresses, sockets) = self.look_up(&audited);
+            destinations.audited = addresses.into_iter().map(|(address, _)| address).collect();
+            destinations.audited_sockets = sockets;
         }
         destinations
     }
 
     /// The stub resolver then gives these names their real addresses.
-    fn look_up(&self, endpoints: &[Endpoint]) -> (Vec<SocketAddr>, Vec<PathBuf>) {
+    fn look_up(&self, endpoints: &[Endpoint]) -> (Vec<(SocketAddr, String)>, Vec<PathBuf>) {
         let (mut addresses, mut sockets) = (Vec::new(), Vec::new());
         for endpoint in endpoints {
             match endpoint {
@@ -39,10 +42,32 @@ impl Surroundings<'_> {
                     {
                         self.sinks.pin_host(host, found.iter().map(SocketAddr::ip).collect());
                     }
-                    addresses.extend(found);
+                    let written = match host.contains(':') {
+                        true => format!("[{host}]:{port}"),
+                        false => format!("{host}:{port}"),
+                    };
+                    addresses.extend(found.into_iter().map(|address| (address, written.clone())));
                 }
             }
         }
         (addresses, sockets)
+    }
+}
+
+impl NetworkHost for Surroundings<'_> {
+    fn claims(&self, port: u16) -> bool {
+        self.sinks.claims(port)
+    }
+
+    fn host_name(&self, address: IpAddr) -> Option<String> {
+        self.sinks.host_name(address)
+    }
+
+    fn answer_dns(&self, query: &[u8], by: &dyn Fn() -> Actor) -> Option<Vec<u8>> {
+        self.sinks.answer_dns(query, by)
+    }
+
+    fn accept(&self, stream: TcpStream, destination: SocketAddr, by: Actor) {
+        self.sinks.serve_tcp(stream, destination, by);
     }
 }
