@@ -256,8 +256,8 @@ impl Comparison<'_, '_> {
             path.symlink_metadata()
                 .is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SEARCHED)
         };
-        let content = (decoys.values().next().is_some() && is_searchable())
-            .then(|| fs::read(path).unwrap_or_default());
+        let content =
+            (!decoys.is_empty() && is_searchable()).then(|| fs::read(path).unwrap_or_default());
         let decoys = content.map(|content| decoys.found_in(&content)).unwrap_or_default();
         let (order, by) = touch
             .map_or_else(|| (Ledger::now(), Default::default()), |touch| (touch.order, touch.by));

@@ -12,7 +12,7 @@ use crate::guard::Guard;
 use crate::guard::calls::PathArg;
 use crate::policy::paths::{last_name, real, within};
 use crate::policy::{Part, switched_off};
-use crate::sys::{self, Notification, Reply};
+use crate::sys::{Notification, Reply};
 
 /// An attempt on these counts even on a machine without a mail server.
 const USUAL_SENDMAILS: &[&str] = &["/usr/sbin/sendmail", "/usr/lib/sendmail"];
@@ -37,7 +37,7 @@ impl Guard<'_> {
         {
             let stand_in = CString::new(self.host.sendmail().into_os_string().into_vec())?;
             let can_redirect = !self.rules.is_sealed() && call.number == libc::SYS_execve;
-            if can_redirect && sys::restart_with_path(self.listener, call, &stand_in).is_ok() {
+            if can_redirect && self.restart_with_path(call, &stand_in).is_ok() {
                 return Ok(None);
             }
             self.record(thread, Attempt::Run, asked.display().to_string(), true);
