@@ -23,6 +23,7 @@ pub(crate) fn install_filter(program: &[libc::sock_filter]) -> io::Result<OwnedF
 }
 
 /// A system call that waits for an answer.
+#[derive(Clone)]
 pub(crate) struct Notification {
     id: u64,
     pub thread: i32,
