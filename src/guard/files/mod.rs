@@ -14,7 +14,7 @@ pub(super) use resolve::resolve;
 
 use super::Guard;
 use super::calls::FileCall;
-use crate::sys::{Memory, Reply};
+use crate::sys::{Memory, Notification, Reply};
 
 /// Files outside the scratch area that count as the test's own, because it made them.
 #[derive(Default)]
@@ -34,6 +34,20 @@ impl Drop for Made {
 }
 
 impl Guard<'_> {
+    /// `None` if the call will be answered later.
+    pub(super) fn answer_file_call(
+        &mut self,
+        notification: &Notification,
+        call: FileCall,
+    ) -> io::Result<Option<Reply>> {
+        self.file_call(notification.thread, call).map(Some)
+    }
+
+    /// Whether only tests can have put something at `path`.
+    pub(super) fn is_test_ground(&self, path: &std::path::Path) -> bool {
+        self.rules.is_test_ground(path)
+    }
+
     pub(super) fn file_call(&mut self, thread: i32, call: FileCall) -> io::Result<Reply> {
         let reply = match call {
             FileCall::Open { at, flags, mode } => self.open(thread, at, flags, mode),
