@@ -65,6 +65,11 @@ impl<'a> Verdict<'a> {
 
     /// Whether a test with this verdict has nothing to tell.
     pub fn is_silent(&self) -> bool {
-        self.passed() && self.observed.audits.is_empty() && self.observed.portable.is_none()
+        self.passed() && !self.has_remarks() && self.observed.portable.is_none()
+    }
+
+    /// Whether the report says something even of a test that passed.
+    pub fn has_remarks(&self) -> bool {
+        !self.observed.audits.is_empty() || !self.observed.effects.grants_used.is_empty()
     }
 }

@@ -5,16 +5,16 @@ use std::{env, fs};
 
 use super::print;
 use super::workspace::Workspace;
-use crate::policy::credentials::{CREDENTIAL_NAMES, HARMLESS_ENV_SUFFIXES};
+use crate::policy::cargo_config::variable_names;
+use crate::policy::credentials::{CREDENTIAL_NAMES, HARMLESS_ENV_SUFFIXES, SETTINGS_ENDINGS};
 use crate::policy::places::HARMLESS_PROBES;
 use crate::policy::ports::DATABASE_PORTS;
 use crate::policy::{
-    CONFIG_FILE, Config, Endpoint, Environment, Grant, Places, Project, Tooling,
-    has_credential_name, is_allowed, scratch_variables,
+    CONFIG_FILE, Config, Endpoint, Environment, Grant, Places, Project, Tooling, scratch_variables,
 };
 use crate::report::{Palette, escape_controls};
 use crate::sinks::MAIL_PORTS;
-use crate::supervisor::REFUSALS_FOLDER;
+use crate::supervisor::{REFUSALS_FOLDER, Sorted};
 
 const LINE_WIDTH: usize = 96;
 const NO_COMMAND: &[PathBuf] = &[];
@@ -31,8 +31,18 @@ pub(super) fn blocks() -> Result<i32, String> {
     let here = Here::find()?;
     let tooling = Tooling::DESCRIPTIONS.iter().map(|&line| line.to_owned()).collect();
     let grants_file = here.config.file.as_ref().map_or(CONFIG_FILE.to_owned(), |it| here.show(it));
+    let from_cargo = here
+        .packages
+        .iter()
+        .flat_map(|package| variable_names(package, here.places.cargo_home.clone()));
+    let sorted = Sorted::of(&here.environment, &from_cargo.collect(), &here.config);
+    let toolchains = here.environment.toolchains();
+    let unlisted = sorted.ordinary.iter().map(|(name, _)| name.to_string_lossy().into_owned());
+    let unlisted = unlisted.filter(|name| !toolchains.iter().any(|(other, _)| other == name));
     let sections = [
-        ("Variables that are withheld", wrapped(here.withheld_variables())),
+        ("Variables that are withheld", wrapped(sorted.unset().cloned().collect())),
+        ("Variables that hold a decoy in place of their secret", wrapped(sorted.decoys.clone())),
+        ("Variables that only a #[dry_test] does not see", wrapped(unlisted.collect())),
         ("Variables that point at scratch folders", wrapped(replaced_variables())),
         ("The real home, which is refused", here.homes()),
         ("Credential files, which are refused", here.credentials()),
@@ -87,16 +97,6 @@ impl Here {
         shown
     }
 
-    fn withheld_variables(&self) -> Vec<String> {
-        let mut kept = replaced_variables();
-        kept.extend(self.environment.toolchains().iter().map(|&(name, _)| name.to_owned()));
-        let names = self.environment.iter().map(|(name, _)| name.to_owned());
-        names
-            .filter(|name| !is_allowed(name) || self.config.is_audit_variable(name))
-            .filter(|name| !kept.contains(name))
-            .collect()
-    }
-
     fn homes(&self) -> Vec<String> {
         let Places { homes, project, .. } = &self.places;
         let mut open = [project.root.clone()].to_vec();
@@ -115,12 +115,18 @@ impl Here {
     fn credentials(&self) -> Vec<String> {
         let mut lines = labelled("any file named", CREDENTIAL_NAMES);
         lines.push(format!("any .env.* but for {}", HARMLESS_ENV_SUFFIXES.join(", ")));
+        let endings = SETTINGS_ENDINGS
+            .iter()
+            .map(|it| it.strip_prefix('/').map_or(format!("*{it}"), str::to_owned));
+        let others =
+            ["a service account's JSON", "the project's *.pem and *.key"].map(str::to_owned);
+        lines.extend(labelled("where they hold a secret:", endings.chain(others)));
         // Loaders climb from the package's folder.
         let folders = self.packages.iter().flat_map(|package| package.ancestors());
         let nearby: Vec<_> = folders
             .flat_map(|folder| fs::read_dir(folder).into_iter().flatten().flatten())
             .map(|entry| entry.path())
-            .filter(|path| has_credential_name(path) && path.is_file())
+            .filter(|path| path.is_file() && self.places.credentials.contain(path))
             .collect();
         lines.extend(self.show_existing(nearby.iter().chain(&self.places.credentials.places)));
         lines

@@ -48,7 +48,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<i32, String> {
         let job = Job {
             spec: Spec { allow_write, audit: arguments.audit.clone(), ..spec },
             entry: Entry::Program { command, in_foreground: true },
-            relay: Relay::Live,
+            relay: Relay::for_program(),
             source: None,
         };
         let observed = runner.run(&job, &mut |pipe, bytes| pipe.write(&bytes))?;

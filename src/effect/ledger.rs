@@ -32,6 +32,16 @@ pub(crate) enum GrantUse {
     Connect(String),
 }
 
+impl GrantUse {
+    /// The key is that of `[[grant]]`.
+    pub fn key_and_target(&self) -> (&'static str, &str) {
+        match self {
+            Self::Write(path) => ("write", path),
+            Self::Connect(endpoint) => ("connect", endpoint),
+        }
+    }
+}
+
 /// Shared by every witness of one test.
 #[derive(Default)]
 pub(crate) struct Ledger(Mutex<Pages>);
@@ -109,6 +119,30 @@ impl Ledger {
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub fn note_grant_use(&self, used: GrantUse) {
         lock(&self.0).grants_used.insert(used);
+    }
+
+    /// Takes back every record of `action` that no finished capture has handed out.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn withdraw(&self, action: &Action) {
+        let Pages { test, captures, .. } = &mut *lock(&self.0);
+        for page in captures.iter_mut().chain([test]) {
+            if page.kept.iter().any(|(_, effect)| effect.action == *action) {
+                let old = mem::take(page);
+                page.dropped = old.dropped;
+                let others = old.kept.into_iter().filter(|(_, effect)| effect.action != *action);
+                others.for_each(|(order, effect)| page.add(order, effect));
+            }
+        }
+    }
+
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn is_empty(&self) -> bool {
+        lock(&self.0).test.kept.is_empty()
+    }
+
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn is_capturing(&self) -> bool {
+        !lock(&self.0).captures.is_empty()
     }
 
     /// Counts effects that nothing permits, and that found no room elsewhere.

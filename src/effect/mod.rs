@@ -9,7 +9,7 @@ mod touches;
 
 pub(crate) use audit::Audited;
 pub(crate) use ledger::{Entries, GrantUse, Ledger};
-pub(crate) use observed::{Observed, Outcome};
+pub(crate) use observed::{Observed, Outcome, Withheld};
 use serde::{Deserialize, Serialize};
 pub(crate) use touches::{Touch, Touched, Touches};
 

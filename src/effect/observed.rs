@@ -21,6 +21,14 @@ pub(crate) enum Outcome {
     TimedOut(Duration),
 }
 
+/// A real variable that a process did not get whole.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Withheld {
+    pub name: String,
+    /// It was set, with a decoy in place of its secret.
+    pub has_decoy: bool,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Observed {
     pub outcome: Outcome,
@@ -29,6 +37,8 @@ pub(crate) struct Observed {
     pub audits: Vec<Audited>,
     /// Relative paths that were missing in the workspace, but exist in the package's folder.
     pub missed: Vec<String>,
+    /// The variables that may be why the body or the command itself failed.
+    pub withheld: Vec<Withheld>,
     /// Why the portable guard ran, if it did.
     pub portable: Option<String>,
     /// Where a failed test's workspace is kept.

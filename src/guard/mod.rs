@@ -11,7 +11,6 @@ mod processes;
 mod rules;
 
 use std::io;
-use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -30,12 +29,7 @@ use crate::policy::{Part, switched_off};
 use crate::sys::{Listener, Notification, Reply};
 
 /// What the guard needs from the rest of the supervisor.
-pub(crate) trait Host {
-    /// Whether a sink takes this local port although nothing listens there.
-    fn claims(&self, port: u16) -> bool;
-    fn host_name(&self, address: IpAddr) -> Option<String>;
-    fn answer_dns(&self, query: &[u8], by: &dyn Fn() -> Actor) -> Option<Vec<u8>>;
-    fn accept(&self, stream: TcpStream, destination: SocketAddr, by: Actor);
+pub(crate) trait Host: NetworkHost {
     /// Answers the opening of a path that is the supervisor's own business.
     fn open_special(
         &self,

@@ -141,7 +141,10 @@ impl Switch {
 
     #[track_caller]
     fn run(&self, entry: Entry) -> SwitchReport {
-        match self.spec().and_then(|spec| self.plan.run(&spec, &entry, &mut run_job)) {
+        match self
+            .spec()
+            .and_then(|spec| self.plan.run(&spec, &entry, &mut |job, output| run_job(job, output)))
+        {
             Ok(table) => SwitchReport(table),
             Err(error) => panic!("the switch {} could not be checked: {error}", self.plan.name),
         }

@@ -7,9 +7,22 @@ use walkdir::WalkDir;
 
 use super::area::link;
 
+/// What the copy gets of one file or link.
+pub(crate) enum Bring {
+    Copy,
+    /// A file with this text instead.
+    Text(String),
+    Nothing,
+}
+
 /// Copies what `from` holds into the folder `to`, with modes and files' times. Links stay links,
 /// and pipes and sockets are left out. A single file is copied under its name.
-pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+/// `choose` is told each file, and whether it is a link.
+pub(crate) fn copy_tree(
+    from: &Path,
+    to: &Path,
+    choose: &mut dyn FnMut(&Path, bool) -> io::Result<Bring>,
+) -> io::Result<()> {
     let base = if from.metadata()?.is_dir() { from } else { from.parent().unwrap_or(from) };
     let options = fs_extra::file::CopyOptions::new().overwrite(true);
     let mut folders = Vec::new();
@@ -24,14 +37,19 @@ pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
         if kind.is_dir() {
             fs::create_dir(&copy)?;
             folders.push((copy, source.metadata()?.permissions()));
-        } else if kind.is_symlink() {
-            link(&fs::read_link(source)?, &copy)?;
-        } else if kind.is_file() {
-            // Only regular files, as fs_extra follows links and resets folders' modes.
-            fs_extra::file::copy(source, &copy, &options)
-                .map_err(|error| io::Error::other(format!("{}: {error}", source.display())))?;
-            // The older time also makes any later write show.
-            copy_time(source, &copy)?;
+            continue;
+        }
+        match choose(source, kind.is_symlink())? {
+            Bring::Text(text) => fs::write(&copy, text).and_then(|()| copy_time(source, &copy))?,
+            Bring::Copy if kind.is_symlink() => link(&fs::read_link(source)?, &copy)?,
+            Bring::Copy if kind.is_file() => {
+                // Only regular files, as fs_extra follows links and resets folders' modes.
+                fs_extra::file::copy(source, &copy, &options)
+                    .map_err(|error| io::Error::other(format!("{}: {error}", source.display())))?;
+                // The older time also makes any later write show.
+                copy_time(source, &copy)?;
+            }
+            Bring::Copy | Bring::Nothing => {}
         }
     }
     folders

@@ -12,7 +12,7 @@ mod walk;
 pub(crate) use area::Area;
 pub(crate) use body::{GIVEN, Given, PreparedBody};
 pub(crate) use changes::{Baseline, Witnesses};
-pub(crate) use fixture::copy_tree;
+pub(crate) use fixture::{Bring, copy_tree};
 pub(crate) use run_folder::RunFolder;
 pub(crate) use walk::remove_tree;
 

@@ -1,12 +1,15 @@
 //! `dry-test.toml`.
 
-use std::fs::File;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use glob::Pattern;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::grant::{check_variable, name_patterns};
 use super::{Grant, Source};
 
 pub(crate) const FILE_NAME: &str = "dry-test.toml";
@@ -24,13 +27,26 @@ pub(crate) enum GuardChoice {
 pub(crate) struct Config {
     pub file: Option<PathBuf>,
     pub guard: GuardChoice,
+    pub defaults: Defaults,
     pub grants: Vec<Grant>,
     pub sources: Vec<Source>,
+}
+
+/// What holds for every guarded test and command.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Defaults {
+    /// Values may hold placeholders.
+    pub env: BTreeMap<String, String>,
+    /// Variables that count as credentials, under the seal too.
+    #[serde(deserialize_with = "name_patterns")]
+    withhold: Vec<Pattern>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Document {
+    defaults: Option<Spanned<Defaults>>,
     #[serde(default)]
     guard: GuardChoice,
     #[serde(default)]
@@ -55,6 +71,13 @@ impl Config {
                 Err(error) if error.kind() == io::ErrorKind::NotFound && !file.is_symlink() => {}
                 Err(error) => return Err(format!("cannot read {}: {error}", file.display())),
             }
+            if let Some(misnamed) = misnamed_in(folder) {
+                return Err(format!(
+                    "{} is not read, so its grants and audits do not apply; the file must be {}",
+                    misnamed.display(),
+                    file.display()
+                ));
+            }
             if Some(folder) == top {
                 break;
             }
@@ -78,6 +101,16 @@ impl Config {
             .map_err(|error| at(error.span().unwrap_or_default().start, error.message()))?;
         let base = file.parent().unwrap_or(&file);
         let mut config = Self { guard: document.guard, ..Self::default() };
+        if let Some(defaults) = document.defaults {
+            let (start, defaults) = (defaults.span().start, defaults.into_inner());
+            for (name, value) in &defaults.env {
+                check_variable(name).map_err(|why| at(start, &format!("{name:?} {why}")))?;
+                if value.contains('\0') {
+                    return Err(at(start, &format!("no variable can hold the value of {name}")));
+                }
+            }
+            config.defaults = defaults;
+        }
         for source in document.audit {
             let (start, mut source) = (source.span().start, source.into_inner());
             if config.sources.iter().any(|other| other.name() == source.name()) {
@@ -104,12 +137,38 @@ impl Config {
         self.sources.iter().any(|source| source.variable() == Some(name))
     }
 
+    /// Whether this file says that the variable is a credential, whatever it holds.
+    pub fn withholds(&self, name: &str) -> bool {
+        self.is_audit_variable(name) || self.defaults.withhold.iter().any(|it| it.matches(name))
+    }
+
     pub fn source(&self, name: &str) -> Result<&Source, String> {
         self.sources.iter().find(|source| source.name() == name).ok_or_else(|| {
             let known: Vec<_> = self.sources.iter().map(Source::name).collect();
             format!("{FILE_NAME} has no [[audit]] named {name:?}; it has {known:?}")
         })
     }
+}
+
+/// A file that was meant to be the configuration. Ignoring it would skip its audits in silence.
+fn misnamed_in(folder: &Path) -> Option<PathBuf> {
+    /// Every run looks, and a temp folder can be huge.
+    const MOST_ENTRIES: usize = 5_000;
+    let is_near = |name: &[u8]| {
+        let letters = name.iter().filter(|byte| byte.is_ascii_alphanumeric());
+        let letters: Vec<_> = letters.map(u8::to_ascii_lowercase).collect();
+        let ending =
+            letters.strip_prefix(b"drytest").map(|rest| rest.strip_prefix(b"s").unwrap_or(rest));
+        matches!(ending, Some(b"toml" | b"tml" | b"tmol" | b"tomltxt" | b"tomltoml"))
+    };
+    let names = fs::read_dir(folder).into_iter().flatten().flatten().take(MOST_ENTRIES);
+    let near = names.map(|entry| entry.file_name()).filter(|name| {
+        matches!(name.as_encoded_bytes(), [b'd' | b'D' | b'.' | b'_' | b' ', ..])
+            && is_near(name.as_encoded_bytes())
+    });
+    // Where cargo and nextest keep their own.
+    let misplaced = [".cargo", ".config"].map(|inner| folder.join(inner).join(FILE_NAME));
+    near.map(|name| folder.join(name)).chain(misplaced).find(|file| file.is_file())
 }
 
 #[cfg(test)]
@@ -125,6 +184,9 @@ mod tests {
     #[rstest]
     #[case("\ngaurd = 'kernel'", ":2:", "gaurd")]
     #[case("guard = 'none'", ":1:", "none")]
+    #[case("[defaults]\nwithold = ['A']", ":2:", "withold")]
+    #[case("[defaults]\nwithhold = ['A=1']", ":2:", "A=1")]
+    #[case("[defaults]\nenv = { 'A B' = '1' }", ":1:", "A B")]
     #[case("[[grant]]\nenv = ['A']", ":1:", "reason")]
     #[case("[[grant]]\nreason = ' '\nenv = ['A']", ":2:", "reason")]
     #[case("[[grant]]\nreason = 'r'", ":1:", "grants nothing")]

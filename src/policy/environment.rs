@@ -50,7 +50,7 @@ pub(crate) const TOOLCHAINS: &[(&str, &str)] = &[
     ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
 ];
 
-/// Whether every test may see this variable.
+/// Whether a `#[dry_test]` sees this variable without being asked to.
 pub(crate) fn is_allowed(name: &str) -> bool {
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     ALLOWED.contains(&name)
@@ -88,7 +88,11 @@ impl Environment {
         self.path("HOME").or_else(std::env::home_dir)
     }
 
-    /// Variables whose names are not text are never allowed.
+    pub fn all(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.0.iter()
+    }
+
+    /// Those whose names are text.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &OsStr)> {
         self.0.iter().filter_map(|(name, value)| Some((name.to_str()?, value.as_os_str())))
     }
@@ -105,17 +109,9 @@ impl Environment {
     }
 }
 
-/// Points every convention for a user's files at the scratch folders.
+/// Points a user's files at the scratch folders. The XDG variables stay unset, so they follow `HOME`.
 pub(crate) fn scratch_variables(home: &Path, temp: &Path) -> Variables {
-    let mut folders = vec![
-        ("HOME", home.to_owned()),
-        ("XDG_CONFIG_HOME", home.join(".config")),
-        ("XDG_CACHE_HOME", home.join(".cache")),
-        ("XDG_DATA_HOME", home.join(".local/share")),
-        ("XDG_STATE_HOME", home.join(".local/state")),
-        ("XDG_RUNTIME_DIR", temp.to_owned()),
-        ("TMPDIR", temp.to_owned()),
-    ];
+    let mut folders = vec![("HOME", home.to_owned()), ("TMPDIR", temp.to_owned())];
     if cfg!(windows) {
         folders
             .extend(["USERPROFILE", "APPDATA", "LOCALAPPDATA"].map(|name| (name, home.to_owned())));

@@ -89,6 +89,16 @@ impl<'a> FromIterator<&'a Grant> for Granted {
 }
 
 impl Granted {
+    /// Whether it opens something behind which the guard sees nothing.
+    pub fn can_change_the_world(&self) -> bool {
+        !self.write.is_empty() || !self.connect.is_empty()
+    }
+
+    /// What was writable stays readable.
+    pub fn only_to_read(self) -> Self {
+        Self { env: self.env, read: [self.read, self.write].concat(), ..Self::default() }
+    }
+
     pub fn may_read(&self, path: &Path) -> bool {
         self.read.iter().any(|granted| belongs_to(path, granted)) || self.may_write(path)
     }
@@ -142,16 +152,26 @@ fn reason<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
 }
 
 fn patterns<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Pattern>>, D::Error> {
-    each(input, |text| Pattern::new(text).map_err(|error| format!("is no pattern: {}", error.msg)))
-        .map(Some)
+    each(input, pattern).map(Some)
+}
+
+fn pattern(text: &str) -> Result<Pattern, String> {
+    Pattern::new(text).map_err(|error| format!("is no pattern: {}", error.msg))
 }
 
 fn variables<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    each(input, |name| {
-        let is_name = !name.is_empty()
-            && !name.contains(|letter: char| "=*\0".contains(letter) || letter.is_whitespace());
-        is_name.then(|| name.to_owned()).ok_or_else(|| "is not the name of one variable".to_owned())
-    })
+    each(input, |name| check_variable(name).map(|()| name.to_owned()))
+}
+
+/// Names of variables, in which `*` stands for any text.
+pub(super) fn name_patterns<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Pattern>, D::Error> {
+    each(input, |text| check_variable(&text.replace('*', "_")).and_then(|()| pattern(text)))
+}
+
+pub(super) fn check_variable(name: &str) -> Result<(), String> {
+    let is_name = !name.is_empty()
+        && !name.contains(|letter: char| "=*\0".contains(letter) || letter.is_whitespace());
+    if is_name { Ok(()) } else { Err("is not the name of one variable".to_owned()) }
 }
 
 fn paths<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<PathBuf>, D::Error> {

@@ -3,6 +3,7 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod allow_write;
+pub(crate) mod cargo_config;
 mod config;
 pub(crate) mod credentials;
 mod environment;
@@ -16,6 +17,8 @@ mod self_test;
 mod source;
 pub(crate) mod stubs;
 mod tooling;
+mod treatment;
+mod twin;
 
 pub(crate) use allow_write::{AllowWrite, Folder};
 pub(crate) use config::{Config, FILE_NAME as CONFIG_FILE, GuardChoice};
@@ -33,3 +36,5 @@ pub(crate) use source::TlsMode;
 pub(crate) use source::{Address, Endpoint, Engine, Location, ServerUrl, Source};
 pub(crate) use stubs::Stubs;
 pub(crate) use tooling::{PROPTEST_FOLDER, Tooling};
+pub(crate) use treatment::{Treatment, with_decoys};
+pub(crate) use twin::Twin;

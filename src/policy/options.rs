@@ -52,6 +52,11 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
+    /// Whether it runs in the current folder, and not in the scratch workspace.
+    pub fn runs_in_place(&self) -> bool {
+        self.test.is_none() && self.fixture.is_none()
+    }
+
     pub fn of_test(test: TestName, options: &Options) -> Self {
         let owned = |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect();
         Self {

@@ -1,9 +1,14 @@
 //! The line to paste if an effect was intended.
 
+use std::net::SocketAddr;
+
+use super::Palette;
 use super::rows::Row;
+use super::table::shown;
 use crate::effect::{Action, Attempt};
+use crate::policy::credentials::has_dotenv_name;
 use crate::policy::stubs::is_reading_method;
-use crate::policy::{CONFIG_FILE, Folder};
+use crate::policy::{CONFIG_FILE, Folder, is_database_port};
 use crate::secret::REDACTED;
 
 /// Who reads the report, and so in which words it can be answered.
@@ -12,10 +17,23 @@ pub(crate) enum Audience {
     Test,
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     Command,
+    Seal,
+}
+
+/// The hints for the rows that a table shows.
+pub(super) fn hint_lines(rows: &[Row], audience: Audience, palette: Palette) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (index, hint) in hints(&shown(rows), audience) {
+        let mut lines = hint.lines();
+        let first = lines.next().unwrap_or_default();
+        notes.push(format!("if {} is intended: {}", index + 1, palette.advice(first)));
+        notes.extend(lines.map(|line| format!("    {}", palette.advice(line))));
+    }
+    notes
 }
 
 /// Each hint once, with the index of the first row that it answers.
-pub(super) fn hints(rows: &[&Row], audience: Audience) -> Vec<(usize, String)> {
+fn hints(rows: &[&Row], audience: Audience) -> Vec<(usize, String)> {
     let kinds: Vec<_> = rows.iter().map(|row| hint(&row.action, 1, audience)).collect();
     let is_first = |&index: &usize| !kinds[..index].contains(&kinds[index]);
     let answer = |index: usize| {
@@ -56,9 +74,31 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
             format!("#[dry_test(allow_write = {:?})]", glob_for(path)?)
         }
         Action::Changed { path, .. } => {
-            let glob = glob_for(path)?.replace(char::is_control, "?").replace('\'', r"'\''");
+            let glob = glob_for(path)?;
             let joint = if glob.starts_with('-') { '=' } else { ' ' };
-            format!("--allow-write{joint}'{glob}'")
+            format!("--allow-write{joint}{}", shell_word(&glob))
+        }
+        Action::Blocked { attempt: Attempt::Read, target } if has_dotenv_name(target.as_ref()) => {
+            let name = target.rsplit('/').next()?;
+            match audience {
+                Audience::Test => format!("#[dry_test(decoy = {name:?})]"),
+                Audience::Command => format!("--decoy {}", shell_word(name)),
+                Audience::Seal => format!(
+                    "it got a twin with decoys; in {CONFIG_FILE}, a [[grant]] with env gives it a real key"
+                ),
+            }
+        }
+        Action::Blocked { attempt: Attempt::Connect, target }
+            if audience != Audience::Seal && local_web_port(target).is_some() =>
+        {
+            let port = local_web_port(target)?;
+            let pattern = format!("GET http://localhost:{port}/*");
+            let stub = match is_test {
+                true => format!("dry.http().stub({pattern:?}).reply(200);"),
+                false => in_stubs_file("http", "stub", &pattern),
+            };
+            let grant = grant("connect", &format!("localhost:{port}"))?;
+            format!("for HTTP, {stub}\nor else {grant}")
         }
         Action::Blocked { attempt, target } if !target.contains('*') => {
             let key = match attempt {
@@ -80,6 +120,16 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
         }
         _ => return None,
     })
+}
+
+/// The port of an address on this machine, unless it is known to speak no HTTP.
+fn local_web_port(target: &str) -> Option<u16> {
+    let address = target.parse::<SocketAddr>().ok().filter(|address| address.ip().is_loopback())?;
+    Some(address.port()).filter(|&port| !is_database_port(port))
+}
+
+fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace(char::is_control, "?").replace('\'', r"'\''"))
 }
 
 /// Nothing grants an abstract socket or another process's files.

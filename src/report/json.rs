@@ -41,6 +41,13 @@ struct Run<'a> {
     effects_not_listed: u64,
     unmet: Vec<Unmet<'a>>,
     audits: Vec<Audit<'a>>,
+    grants_used: Vec<GrantUse<'a>>,
+}
+
+#[derive(Serialize)]
+struct GrantUse<'a> {
+    key: &'static str,
+    target: &'a str,
 }
 
 #[derive(Serialize)]
@@ -71,6 +78,7 @@ pub(crate) fn run(program: &str, verdict: &Verdict) -> String {
         unchanged: audited.is_unchanged(),
         report: audit::lines(audited),
     });
+    let grants_used = observed.effects.grants_used.iter().map(effect::GrantUse::key_and_target);
     let word = match (verdict.is_clean(), &verdict.failure) {
         (false, _) => "effects",
         (true, Some(_)) => "failed",
@@ -84,6 +92,7 @@ pub(crate) fn run(program: &str, verdict: &Verdict) -> String {
         effects_not_listed: observed.effects.dropped,
         unmet: unmet.collect(),
         audits: audits.collect(),
+        grants_used: grants_used.map(|(key, target)| GrantUse { key, target }).collect(),
     };
     document(word, run)
 }

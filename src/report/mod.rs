@@ -21,30 +21,56 @@ pub(crate) use switch::switch;
 pub(crate) use text::escape_controls;
 pub(crate) use verdict::verdict;
 
-use crate::effect::Entries;
+use crate::effect::{Action, Entries, Withheld};
+use crate::policy::CONFIG_FILE;
 
-/// What the seal refused during one run.
+/// What the seal refused during one run, and the real files that it let change.
 pub(crate) fn refusals(name: &str, refusals: &Entries, palette: Palette) -> String {
-    let (failing, listed): (Vec<_>, Vec<_>) =
-        refusals.kept.iter().partition(|effect| !effect.permitted);
+    let name = text::escape_controls(name);
+    let (changed, refused): (Vec<_>, Vec<_>) =
+        refusals.kept.iter().partition(|effect| matches!(effect.action, Action::Changed { .. }));
+    let (listed, failing): (Vec<_>, Vec<_>) = refused.into_iter().partition(|it| it.permitted);
     let mut report = String::new();
     for (effects, consequence) in
         [(listed, "which fails nothing"), (failing, "which fails the run")]
     {
         if !effects.is_empty() {
             let count = text::counted(effects.iter().map(|effect| effect.times).sum(), "attempt");
-            let headline = format!(
-                "dry-test: the seal refused {count} by {}, {consequence}",
-                text::escape_controls(name)
-            );
-            report += &format!(
-                "{}\n\n{}\n",
-                palette.headline(&headline),
-                table::table(&rows::fold(&effects), palette)
-            );
+            let headline = format!("dry-test: the seal refused {count} by {name}, {consequence}");
+            let rows = rows::fold(&effects);
+            report +=
+                &format!("{}\n\n{}\n", palette.headline(&headline), table::table(&rows, palette));
+            let hints = hints::hint_lines(&rows, Audience::Seal, palette);
+            report.extend(hints.iter().map(|hint| format!("  {hint}\n")));
+            report += if hints.is_empty() { "" } else { "\n" };
         }
     }
+    if !changed.is_empty() {
+        let count = text::counted(changed.len() as u64, "real file");
+        let headline = format!("dry-test: {name} changed or deleted {count}, which fails nothing");
+        let table = table::table(&rows::fold(&changed), palette);
+        report += &format!("{}\n\n{table}\n", palette.headline(&headline));
+    }
     report
+}
+
+/// A note that names variables, and says how a process gets them.
+pub(crate) fn withheld(variables: &[Withheld], audience: Audience) -> Option<String> {
+    let describe = |Withheld { name, has_decoy }: &Withheld| {
+        text::escape_controls(name) + if *has_decoy { " (its secret part)" } else { "" }
+    };
+    let names: Vec<_> = variables.iter().map(describe).collect();
+    let stand_in = match audience {
+        Audience::Test => "env(..) or decoy gives a stand-in, and ",
+        Audience::Command => "--env or --decoy gives a stand-in, and ",
+        Audience::Seal => "",
+    };
+    (!names.is_empty()).then(|| {
+        format!(
+            "withheld: {}; {stand_in}a [[grant]] with env in {CONFIG_FILE} gives the real value",
+            names.join(", ")
+        )
+    })
 }
 
 pub(crate) fn portable_guard(reason: &str) -> String {

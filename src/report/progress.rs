@@ -62,6 +62,9 @@ impl Meter {
     fn show(&self, Progress { source, done, total }: &Progress) {
         let share = total
             .map_or(String::new(), |total| format!(" ({}% so far)", 100 * done / total.max(1)));
-        self.0.call_once(|| eprintln!("auditing {}{share} ...", escape_controls(source)));
+        self.0.call_once(|| {
+            crate::wire::Pipe::Stderr
+                .write_line(&format!("auditing {}{share} ...", escape_controls(source)))
+        });
     }
 }

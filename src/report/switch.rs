@@ -1,10 +1,11 @@
 //! The report on a switch check.
 
-use super::Palette;
 use super::rows::fold;
 use super::table::table;
 use super::text::{counted, escape_controls, shortened};
 use super::verdict::failed;
+use super::{Audience, Palette};
+use crate::effect::{Action, Attempt};
 use crate::switch::{Breach, Role, Table, Trial};
 use crate::verdict::Failure;
 
@@ -33,6 +34,18 @@ pub(crate) fn switch(check: &Table, palette: Palette) -> String {
     let unexplained =
         check.breaching(Breach::DryFailed).chain(check.breaching(Breach::LiveDidNothing));
     sections.extend(unexplained.map(last_output));
+    if let Some(dry) = check.breaching(Breach::DryFailed).next() {
+        sections.extend(super::withheld(&dry.withheld, Audience::Command).map(|note| note + "\n"));
+    }
+    let was_refused_a_server = |trial: &Trial| {
+        let mut actions = trial.effects.iter().map(|effect| &effect.action);
+        actions.any(|action| matches!(action, Action::Blocked { attempt: Attempt::Connect, .. }))
+    };
+    if check.breaching(Breach::WentLive).any(was_refused_a_server) {
+        sections.push(
+            "note: the check uses no write or connect grant, so that no value can do harm\n".into(),
+        );
+    }
     if !check.outputs_differ {
         sections.extend(live.filter(|live| live.breach().is_none()).map(last_output));
     }

@@ -1,8 +1,8 @@
 //! The report on one guarded run.
 
-use super::hints::{Audience, hints};
+use super::hints::{Audience, hint_lines};
 use super::rows::fold;
-use super::table::{shown, table};
+use super::table::table;
 use super::text::{counted, escape_controls};
 use super::{Palette, audit};
 use crate::effect::Observed;
@@ -14,7 +14,7 @@ pub(crate) fn verdict(
     audience: Audience,
     palette: Palette,
 ) -> String {
-    let Observed { effects, unmet, audits, missed, kept, .. } = verdict.observed;
+    let Observed { effects, unmet, audits, missed, withheld, kept, .. } = verdict.observed;
     let rows = fold(&verdict.leaks);
     let count = rows.iter().map(|row| row.times).sum::<u64>() + effects.dropped;
     let mut report = format!(
@@ -47,18 +47,18 @@ pub(crate) fn verdict(
             ))
         })
         .collect();
+    notes.extend(effects.grants_used.iter().map(|used| {
+        let (key, target) = used.key_and_target();
+        format!("granted: {key} {}, where the guard sees nothing", escape_controls(target))
+    }));
     notes.extend(audits.iter().flat_map(audit::lines));
+    notes.extend(super::withheld(withheld, audience));
     notes.extend(missed.iter().take(3).map(|path| {
         let path = escape_controls(path);
         let way = if audience == Audience::Test { "use fixture = \"..\", or a path from env!(\"CARGO_MANIFEST_DIR\")" } else { "put it in the fixture" };
         format!("note: {path} is missing in the scratch workspace, but exists in the package's folder; {way}")
     }));
-    for (index, hint) in hints(&shown(&rows), audience) {
-        let mut lines = hint.lines();
-        let first = lines.next().unwrap_or_default();
-        notes.push(format!("if {} is intended: {}", index + 1, palette.advice(first)));
-        notes.extend(lines.map(|line| format!("    {}", palette.advice(line))));
-    }
+    notes.extend(hint_lines(&rows, audience, palette));
     notes.extend(kept.iter().map(|folder| {
         format!("workspace kept in {}", escape_controls(&folder.display().to_string()))
     }));
@@ -82,11 +82,15 @@ fn summary(verdict: &Verdict, effects: u64, audience: Audience) -> String {
         findings.push("changed audited data".to_owned());
     }
     let succeeded = if audience == Audience::Test { "passed its assertions" } else { "succeeded" };
+    let nothing = match verdict.observed.effects.grants_used.len() as u64 {
+        0 => "had no side effects".to_owned(),
+        used => format!("used {}; the guard saw nothing else", counted(used, "grant")),
+    };
     match (&verdict.failure, findings.join(" and ")) {
-        (None, findings) if findings.is_empty() => format!("{succeeded} and had no side effects"),
+        (None, findings) if findings.is_empty() => format!("{succeeded} and {nothing}"),
         (None, findings) => format!("{succeeded} but {findings}"),
         (Some(failure), findings) if findings.is_empty() => {
-            format!("{}; it had no side effects", failed(failure))
+            format!("{}; it {nothing}", failed(failure))
         }
         (Some(failure), findings) => format!("{}, and {findings}", failed(failure)),
     }

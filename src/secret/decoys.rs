@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use percent_encoding::percent_decode;
 
@@ -10,31 +11,38 @@ use super::needles::{Needles, base64_forms};
 /// The decoys of one test.
 #[derive(Default)]
 pub(crate) struct Decoys {
-    /// Each name with its value.
+    /// Each name that the test asked for, with its value.
     values: Vec<(String, String)>,
-    /// Labelled with places in `values`.
-    forms: Needles<usize>,
+    /// Of these and of those that stand in for real secrets, labelled with their names.
+    forms: RwLock<Needles<String>>,
 }
 
 impl Decoys {
     pub fn new(names: &[String]) -> Self {
-        let mut decoys = Self::default();
-        for (place, name) in names.iter().enumerate() {
-            let value = value_of(name);
-            for form in base64_forms(value.as_bytes()) {
-                decoys.forms.insert(form, place);
-            }
-            decoys.forms.insert(value.clone().into(), place);
-            decoys.values.push((name.clone(), value));
-        }
+        let values = names.iter().map(|name| (name.clone(), decoy_for(name))).collect();
+        let decoys = Self { values, forms: RwLock::default() };
+        names.iter().for_each(|name| decoys.trace(name));
         decoys
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.values.is_empty()
+    /// Looks for the decoy of this name from now on.
+    pub fn trace(&self, name: &str) {
+        let value = decoy_for(name);
+        let mut forms = self.forms.write().unwrap_or_else(PoisonError::into_inner);
+        for form in base64_forms(value.as_bytes()).into_iter().chain([value.into()]) {
+            forms.insert(form, name.to_owned());
+        }
     }
 
-    /// Each decoy's name and fake value.
+    fn forms(&self) -> RwLockReadGuard<'_, Needles<String>> {
+        self.forms.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.forms().is_empty()
+    }
+
+    /// The name and fake value of each decoy that the test asked for.
     pub fn values(&self) -> impl Iterator<Item = (&str, &str)> {
         self.values.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
@@ -51,8 +59,8 @@ impl Decoys {
         }
         let mut names = BTreeSet::new();
         let mut search = |bytes: &[u8]| {
-            self.forms.find(bytes, &mut |_, &place| {
-                names.insert(&self.values[place].0);
+            self.forms().find(bytes, &mut |_, name| {
+                names.insert(name.clone());
             });
         };
         for part in parts {
@@ -63,12 +71,12 @@ impl Decoys {
                 search(&unwrapped.collect::<Vec<u8>>());
             }
         }
-        names.into_iter().cloned().collect()
+        names.into_iter().collect()
     }
 }
 
 /// The same on every run, and made of characters that no quoting changes.
-fn value_of(name: &str) -> String {
+pub(crate) fn decoy_for(name: &str) -> String {
     let mut hasher = DefaultHasher::new();
     name.hash(&mut hasher);
     format!("dry-test-decoy-{:016x}", hasher.finish())

@@ -7,11 +7,15 @@ mod needles;
 mod redactor;
 mod shapes;
 mod stream;
+mod tokens;
+mod values;
 
-pub(crate) use decoys::Decoys;
+pub(crate) use decoys::{Decoys, decoy_for};
 pub(crate) use names::{is_credential_header, looks_secret};
 pub(crate) use redactor::Redactor;
 pub(crate) use stream::Stream;
+pub(crate) use tokens::holds_private_key;
+pub(crate) use values::{Holds, bare_secret, is_reference, secrets_in_file};
 
 /// What is shown in place of a secret.
 pub(crate) const REDACTED: &str = "<redacted>";

@@ -18,7 +18,7 @@ const SECRET_ENDINGS: &[&str] = &[
     "token",
 ];
 const SECRET_WORDS: &[&str] =
-    &["auth", "bearer", "dsn", "jwt", "pass", "pat", "pwd", "secrets", "sessionid", "sig"];
+    &["auth", "bearer", "dsn", "jwt", "pass", "pat", "pw", "pwd", "secrets", "sessionid", "sig"];
 
 /// A name that ends in one of these says something about a secret, as `TOKEN_FILE` does.
 const DESCRIPTIONS: &[&str] = &[
@@ -44,6 +44,14 @@ const DESCRIPTIONS: &[&str] = &[
     "user",
     "username",
     "version",
+];
+
+/// A name that ends in one of these holds an identifier, however random that looks.
+#[rustfmt::skip]
+const IDENTIFIERS: &[&str] = &[
+    "arn", "branch", "bucket", "checksum", "commit", "database", "db", "digest", "etag", "fingerprint", "hash", "home",
+    "ids", "image", "integrity", "md", "namespace", "prefix", "project", "queue", "ref", "rev", "revision", "schema",
+    "seed", "sha", "suffix", "table", "tag", "traceparent", "uuid",
 ];
 
 /// Before `key` or `token`, these mean a handle that opens nothing.
@@ -72,6 +80,8 @@ pub(crate) fn looks_secret(name: &str) -> bool {
     let words = words(name);
     let words: Vec<&str> = words.split_ascii_whitespace().collect();
     match words[..] {
+        // Half of a pair, which is of no use without the other.
+        [.., "access", "key", "id"] => true,
         [.., last] if DESCRIPTIONS.contains(&last) => false,
         [.., kind, "key" | "token"] if HARMLESS_KINDS.contains(&kind) => false,
         [.., "key"] => true,
@@ -83,6 +93,12 @@ pub(crate) fn looks_secret(name: &str) -> bool {
                 })
         }
     }
+}
+
+pub(super) fn is_identifier_name(name: &str) -> bool {
+    let words = words(name);
+    let last = words.split_ascii_whitespace().next_back().unwrap_or_default();
+    DESCRIPTIONS.contains(&last) || IDENTIFIERS.contains(&last)
 }
 
 /// Whether an HTTP header of this name carries a credential.

@@ -28,6 +28,10 @@ impl<L> Default for Needles<L> {
 }
 
 impl<L> Needles<L> {
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty()
+    }
+
     pub fn contains(&self, needle: &[u8]) -> bool {
         self.labels.contains_key(needle)
     }

@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 use super::needles::{Needles, SHORTEST, base64_forms};
 use super::shapes::{self, Found};
-use super::{REDACTED, looks_secret};
+use super::{Holds, REDACTED, looks_secret, tokens};
 use crate::effect::{Action, Effect, Nearest};
 
 /// A value that only its name makes a secret is ignored below this length, as `true` is.
@@ -51,13 +51,27 @@ impl Redactor {
         Self { parent: Some(self.clone()), known: RwLock::default() }
     }
 
-    /// Remembers a variable's or field's value, if its name or shape says that it is a secret.
+    /// Remembers a field's value, if its name says that it is a secret or it is a URL with a password.
     pub fn withhold(&self, name: &str, value: &str) {
+        if value.len() >= SHORTEST_GUESS
+            && (shapes::password_in(value).is_some() || looks_secret(name))
+        {
+            self.learn(value);
+        }
+    }
+
+    /// Remembers whatever is secret in a variable's value.
+    pub fn learn_variable(&self, name: &str, value: &str) {
         if value.len() < SHORTEST_GUESS {
             return;
         }
-        if shapes::password_in(value).is_some() || looks_secret(name) {
-            self.learn(value);
+        match Holds::of(name, value) {
+            Holds::NoSecret => {}
+            Holds::Secrets(parts) if shapes::password_in(value).is_none() => {
+                let parts = parts.into_iter().filter(|at| at.len() >= SHORTEST_GUESS);
+                parts.for_each(|at| self.learn(&value[at]));
+            }
+            Holds::Credential | Holds::Secrets(_) => self.learn(value),
         }
     }
 
@@ -66,7 +80,7 @@ impl Redactor {
         let value = value.trim();
         self.remember(value);
         // A URL's password, or one line of a key, is often printed alone.
-        if let Some(password) = shapes::password_in(value) {
+        if let Some(password) = shapes::password_in(value).map(|at| &value[at]) {
             // Development databases have passwords such as `postgres`, which are also words.
             if value.matches(password).count() == 1 && password.len() >= SHORTEST_GUESS {
                 self.remember(password);
@@ -106,12 +120,19 @@ impl Redactor {
     }
 
     pub fn text(&self, text: &str) -> String {
-        let hidden = hide(
-            text.as_bytes(),
-            &self.find(text.as_bytes(), Scope::KnownAndShaped).secrets,
-            0..text.len(),
-        );
-        String::from_utf8_lossy(&hidden).into_owned()
+        let mut found = self.find(text.as_bytes(), Scope::KnownAndShaped);
+        found.secrets.extend(tokens::known(text.as_bytes()));
+        found.merge();
+        String::from_utf8_lossy(&hide(text.as_bytes(), &found.secrets, 0..text.len())).into_owned()
+    }
+
+    /// For a URL that may begin with its path.
+    fn url(&self, url: &str) -> String {
+        const ORIGIN: &str = "http://host";
+        match url.starts_with('/') {
+            true => self.text(&format!("{ORIGIN}{url}")).replacen(ORIGIN, "", 1),
+            false => self.text(url),
+        }
     }
 
     /// Hides the secrets in every text of `effect`.
@@ -124,7 +145,7 @@ impl Redactor {
             | Action::UntrustedCertificate { host: text }
             | Action::LeftRunning { command: text } => hide(text),
             Action::Request { url, nearest, .. } => {
-                hide(url);
+                *url = self.url(url);
                 nearest.iter_mut().for_each(|nearest| self.nearest(nearest));
             }
             Action::Mail { from, to, subject, nearest, .. } => {
@@ -155,7 +176,7 @@ impl Redactor {
             let is_secret = difference.part.split_once(' ').is_some_and(|(_, n)| looks_secret(n));
             for side in [&mut difference.expected, &mut difference.actual] {
                 *side =
-                    if is_secret && !side.is_empty() { REDACTED.into() } else { self.text(side) };
+                    if is_secret && !side.is_empty() { REDACTED.into() } else { self.url(side) };
             }
         }
     }
@@ -177,14 +198,7 @@ impl Redactor {
                 found.may_continue_from(start);
             }
         }
-        found.secrets.sort_by_key(|secret| secret.start);
-        found.secrets.dedup_by(|later, earlier| {
-            let overlaps = later.start < earlier.end;
-            if overlaps {
-                earlier.end = earlier.end.max(later.end);
-            }
-            overlaps
-        });
+        found.merge();
         found
     }
 }
@@ -229,6 +243,20 @@ mod tests {
     #[case(r#"{"password": "a\"b", "n": "c"}"#, r#"{"password": "<redacted>", "n": "c"}"#)]
     #[case(r#""{\"token\":\"abc\"}""#, r#""{\"token\":\"<redacted>\"}""#)]
     #[case("{'secret': 'abc'}", "{'secret': '<redacted>'}")]
+    #[case(r#"+ KEY="a b" c"#, r#"+ KEY="<redacted>" c"#)]
+    #[case(r#"password = "a b""#, r#"password = "<redacted>""#)]
+    #[case("[db]\npassword = abc\n", "[db]\npassword = <redacted>\n")]
+    #[case(r#"Config { api_key: "a", n: "c" }"#, r#"Config { api_key: "<redacted>", n: "c" }"#)]
+    #[case(r#"C { token: Some("a") }"#, r#"C { token: Some("<redacted>") }"#)]
+    #[case("db:\n  api_key: abc\n", "db:\n  api_key: <redacted>\n")]
+    #[case("worker --password abc --port 1", "worker --password <redacted> --port 1")]
+    #[case("https://chat.test/bot12:ab-c/send", "https://chat.test/bot<redacted>/send")]
+    #[case(
+        "https://hooks.chat.test/T1/B2/XXXXXXXXXXXX",
+        "https://hooks.chat.test/T1/B2/<redacted>"
+    )]
+    #[case("https://a.test/q8Zk2LmN4pR7sT1vW9yB3dF6/go", "https://a.test/<redacted>/go")]
+    #[case("cannot use ghp_madeup1412.", "cannot use <redacted>.")]
     fn secrets_are_known_by_their_surroundings(#[case] text: &str, #[case] shown: &str) {
         assert_eq!(Redactor::new().text(text), shown);
         assert_eq!(Redactor::new().text(shown), shown);
@@ -241,6 +269,14 @@ mod tests {
     #[case("test auth::token::expires ... ok")]
     #[case("assertion failed: token==other")]
     #[case("Password: ")]
+    #[case("let token = next();")]
+    #[case(r#"unexpected token: "}""#)]
+    #[case("login --password-stdin registry.test")]
+    #[case("https://api.test/v1/payment_intents/pi_3MtwBwLkdIwHu7ix28a3tqPa")]
+    #[case("https://api.test/commits/2fd4e1c67a2d28fced849ee1bb76e7391b93eb12")]
+    #[case(
+        "https://api.test/users/3f2504e0-4f89-41d3-9a0c-0305e82c3301/webhooks/payment_succeeded"
+    )]
     fn ordinary_text_is_untouched(#[case] text: &str) {
         assert_eq!(Redactor::new().text(text), text);
     }

@@ -7,8 +7,9 @@ use crate::audit::{Audit, Lock, Options};
 use crate::effect::Audited;
 use crate::effect::audit::OnProgress;
 use crate::policy::paths::{real, within};
-use crate::policy::{Endpoint, Granted, Source};
+use crate::policy::{Endpoint, Granted, Source, Spec};
 use crate::report;
+use crate::wire::Pipe;
 
 /// Names the `dry-test.toml` whose sources an outer process audits already.
 pub(crate) const AUDITED_VARIABLE: &str = "DRY_TEST_AUDITED";
@@ -40,7 +41,10 @@ impl Run {
     /// Prints what it finds, and says whether every source is unchanged.
     pub(crate) fn finish_audit(&self, audit: Audit) -> Result<bool, String> {
         let audits = report::with_progress(|progress| self.findings(audit, progress))?;
-        audits.iter().flat_map(report::audit::lines).for_each(|line| eprintln!("{line}"));
+        audits
+            .iter()
+            .flat_map(report::audit::lines)
+            .for_each(|line| Pipe::Stderr.write_line(&line));
         Ok(audits.iter().all(Audited::is_unchanged))
     }
 
@@ -71,12 +75,18 @@ impl Run {
             (Endpoint::Unix(open), Endpoint::Unix(own)) => *open == real(own),
             _ => false,
         };
-        (!granted.write.is_empty() && source.path().map(real).is_some_and(overlaps))
-            || (!granted.connect.is_empty()
-                && self
-                    .endpoints_of(source)
-                    .iter()
-                    .any(|own| granted.connect.iter().any(|open| is_same(open, own))))
+        let reaches_server = || match &self.endpoints_of(source)[..] {
+            // Its URL is unusable, so it may be behind any grant that is not for the web.
+            [] => !granted
+                .connect
+                .iter()
+                .all(|open| matches!(open, Endpoint::Tcp { port: 80 | 443, .. })),
+            own => own.iter().any(|own| granted.connect.iter().any(|open| is_same(open, own))),
+        };
+        match source.path() {
+            Some(path) => !granted.write.is_empty() && overlaps(real(path)),
+            None => !granted.connect.is_empty() && reaches_server(),
+        }
     }
 
     /// In order of name, in which locks must be taken.
@@ -126,7 +136,14 @@ pub(super) struct TestAudit {
 }
 
 impl TestAudit {
-    pub fn begin(run: &Run, names: &[String], granted: &Granted) -> Result<Self, String> {
+    pub fn begin(run: &Run, spec: &Spec, granted: &Granted) -> Result<Self, String> {
+        let mut names = spec.audit.clone();
+        // A test lies inside the audit of its whole run. A command has no other.
+        if spec.test.is_none() {
+            let reached = run.config.sources.iter().filter(|source| run.opens(granted, source));
+            let reached = reached.map(|source| source.name().to_owned());
+            names.extend(reached.filter(|name| !spec.audit.contains(name)));
+        }
         let audited = names
             .iter()
             .map(|name| run.config.source(name).cloned())

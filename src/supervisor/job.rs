@@ -1,20 +1,20 @@
 //! Runs one guarded job from start to finish.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::{env, fs, io};
 
 use super::audits::TestAudit;
+use super::kept::keep_if_failed;
 use super::output::{Output, Sink};
 use super::run::Run;
 use super::session::Session;
 use super::{context, lock, portable};
-use crate::effect::{Action, Observed, Outcome};
-use crate::launch::{Area, Baseline, copy_tree, remove_tree};
-use crate::policy::{CONFIG_FILE, Folder, GuardChoice, TestName, Variables, scratch_variables};
-use crate::secret::{Redactor, Stream};
+use crate::effect::{Observed, Outcome};
+use crate::launch::{Area, Baseline, remove_tree};
+use crate::policy::{CONFIG_FILE, Folder, GuardChoice, Variables, scratch_variables};
 use crate::verdict::Verdict;
 use crate::wire::{Entry, Job};
 
@@ -123,19 +123,21 @@ impl Runner {
         if let Some(source) = &job.source {
             run.folder.link_source(&run.places.project.root, source);
         }
+        let granted = run.granted(spec.test.as_ref());
         let session = Arc::new(Session::new(
             run,
             spec,
-            run.granted(spec.test.as_ref()),
+            // The switch check runs the live value too, which must do no harm.
+            if spec.switch.is_some() { granted.only_to_read() } else { granted },
             &bench.area,
             &bench.baseline,
         )?);
         let is_program = matches!(job.entry, Entry::Program { .. });
-        let folder = match spec.test.is_none() && spec.fixture.is_none() {
+        let folder = match spec.runs_in_place() {
             true => env::current_dir().map_err(context("cannot find the current folder"))?,
             false => bench.area.folder(Folder::Workspace).to_owned(),
         };
-        let audit = TestAudit::begin(run, &spec.audit, &session.granted)?;
+        let audit = TestAudit::begin(run, spec, &session.granted)?;
 
         let mut output = Output::new(job.relay, session.redactor.clone(), sink);
         let executed = session.arrange(spec).and_then(|variables| {
@@ -155,14 +157,22 @@ impl Runner {
         let is_attribute = !is_program && spec.switch.is_none();
         let mut observed = Observed {
             outcome,
-            effects: session.ledger.take(),
+            effects: session.with_declared_reads(session.ledger.take()),
             unmet,
             audits: audit.finish(run)?,
             missed: Vec::new(),
+            withheld: Vec::new(),
             portable,
             kept: None,
         };
-        let passed = Verdict::of(spec, &observed, is_program).passed();
+        let verdict = Verdict::of(spec, &observed, !is_attribute);
+        let (passed, has_failed) = (verdict.passed(), verdict.failure.is_some());
+        if has_failed {
+            observed.withheld = session.withheld(spec, &clues(run, job, &observed.outcome));
+        }
+        if let (Some(test), true) = (&spec.test, is_attribute) {
+            observed.kept = keep_if_failed(&session, test, &observed.effects.kept, passed);
+        }
         if !passed {
             observed.missed = session.missed_in_package();
         } else if is_attribute {
@@ -170,12 +180,19 @@ impl Runner {
             observed.effects.kept.clear();
         }
         observed.effects = session.redacted(observed.effects);
-        if let (Some(test), true) = (&spec.test, is_attribute) {
-            observed.kept = keep_if_failed(&session, test, &observed, passed);
-        }
         bench.session = Some(session);
         Ok(observed)
     }
+}
+
+/// Text that may mention the variables which a failed job looked for.
+fn clues(run: &Run, job: &Job, outcome: &Outcome) -> String {
+    let source = job.source.as_ref().map(|file| run.places.project.root.join(file));
+    let mut clues = source.and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
+    if let Outcome::Panicked(message) = outcome {
+        clues.extend([" ", message]);
+    }
+    clues
 }
 
 fn or_portable(
@@ -186,6 +203,10 @@ fn or_portable(
 ) -> Result<(Outcome, Option<String>), String> {
     match (by_kernel, session.run.config.guard) {
         (Ok(outcome), _) => Ok((outcome, None)),
+        (Err(reason), _) if launch.job.spec.switch.is_some() => Err(format!(
+            "the portable guard blocks nothing, so the live value would really run; \
+             the check needs the kernel guard, but {reason}"
+        )),
         (Err(reason), GuardChoice::BestAvailable) => {
             Ok((portable::execute(session, launch, output)?, Some(reason)))
         }
@@ -193,55 +214,5 @@ fn or_portable(
             "the guard cannot start: {reason}\n\
              To accept the weaker portable guard here, put this line in {CONFIG_FILE}:\n    guard = \"best-available\""
         )),
-    }
-}
-
-/// Leaves one copy of a failed test's workspace under `target/`, and none of a passing test's.
-fn keep_if_failed(
-    session: &Session,
-    test: &TestName,
-    observed: &Observed,
-    passed: bool,
-) -> Option<PathBuf> {
-    let copies = || session.run.places.project.state_folder().join("failed").join(&test.binary);
-    if passed && !session.run.has_old_copies.get_or_init(|| copies().exists()) {
-        return None;
-    }
-    let copy = copies().join(test.path.replace("::", "."));
-    let workspace = session.area.folder(Folder::Workspace);
-    remove_tree(&copy).ok()?;
-    if passed || fs::read_dir(workspace).ok()?.next().is_none() {
-        return None;
-    }
-    let written = observed.effects.kept.iter().filter_map(|effect| match &effect.action {
-        Action::Changed { path, .. } => Some(copy.join(path)),
-        _ => None,
-    });
-    let copied = fs::create_dir_all(&copy).and_then(|()| copy_tree(workspace, &copy));
-    if copied
-        .and_then(|()| { written }.try_for_each(|file| redact_file(&file, &session.redactor)))
-        .is_err()
-    {
-        let _ = remove_tree(&copy);
-        return None;
-    }
-    Some(copy)
-}
-
-fn redact_file(file: &Path, redactor: &Redactor) -> io::Result<()> {
-    const LARGEST: u64 = 16 << 20;
-    let Some(metadata) = file.symlink_metadata().ok().filter(fs::Metadata::is_file) else {
-        return Ok(());
-    };
-    if metadata.len() > LARGEST {
-        return fs::remove_file(file)
-            .and_then(|()| fs::write(file, "not kept: larger than 16 MiB\n"));
-    }
-    let (content, mut stream) = (fs::read(file)?, Stream::new());
-    let redacted = [stream.push(redactor, &content), stream.finish(redactor)].concat();
-    if redacted == content {
-        Ok(())
-    } else {
-        fs::remove_file(file).and_then(|()| fs::write(file, redacted))
     }
 }

@@ -4,6 +4,7 @@
 mod audits;
 mod clients;
 mod job;
+mod kept;
 #[cfg(target_os = "linux")]
 mod kernel;
 mod output;
@@ -12,6 +13,7 @@ mod portable;
 mod refusals;
 mod run;
 mod seal;
+mod secrets;
 mod session;
 mod test_binary;
 mod variables;
@@ -26,6 +28,7 @@ pub(crate) use {
     run::Run,
     seal::{Sealing, seal},
     test_binary::act_as_stub_if_asked,
+    variables::Sorted,
 };
 
 use crate::lock;

@@ -7,7 +7,9 @@ use std::{fs, process};
 use super::run::Run;
 use super::seal::Sealing;
 use crate::effect::Entries;
-use crate::report::{self, Palette};
+use crate::policy::Granted;
+use crate::report::{self, Audience, Palette};
+use crate::wire::Pipe;
 
 /// Under the state folder: one file for each run that was refused something.
 pub(crate) const REFUSALS_FOLDER: &str = "refused";
@@ -34,10 +36,19 @@ pub(super) fn tell(run: &Run, sealing: &Sealing, refusals: &Entries) {
     if refusals.kept.is_empty() {
         return drop(fs::remove_file(file));
     }
-    eprint!("{}", report::refusals(&name, refusals, Palette::for_stderr()));
+    Pipe::Stderr.write(report::refusals(&name, refusals, Palette::for_stderr()).as_bytes());
     let text = report::refusals(&name, refusals, Palette::PLAIN);
     if let Err(error) = fs::create_dir_all(&folder).and_then(|()| fs::write(&file, text)) {
-        eprintln!("dry-test: cannot save this list as {}: {error}", file.display());
+        let file = file.display();
+        Pipe::Stderr.write_line(&format!("dry-test: cannot save this list as {file}: {error}"));
+    }
+}
+
+/// For a sealed process that has failed.
+pub(super) fn tell_withheld(run: &Run, granted: &Granted) {
+    let withheld = run.withheld(true, &|name| granted.env.iter().any(|it| it == name), "");
+    if let Some(note) = report::withheld(&withheld, Audience::Seal) {
+        Pipe::Stderr.write_line(&format!("dry-test: {note}"));
     }
 }
 

@@ -1,21 +1,22 @@
 //! What holds for the whole life of one supervisor.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::{env, io};
 
 use super::context;
 use super::portable::Door;
+use super::variables::Sorted;
 use crate::launch::RunFolder;
-use crate::policy::{
-    Config, Environment, Granted, Places, Project, TestName, Tooling, Variables, is_allowed,
-};
+use crate::policy::cargo_config::variable_names;
+use crate::policy::{Config, Environment, Granted, Places, Project, TestName, Tooling, Variables};
 use crate::secret::{Redactor, looks_secret};
 use crate::sinks;
 
 /// Names the file that TLS clients take their roots from.
-const TRUST_VARIABLES: &[&str] = &[
+pub(super) const TRUST_VARIABLES: &[&str] = &[
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "REQUESTS_CA_BUNDLE",
@@ -34,6 +35,10 @@ pub(crate) struct Run {
     pub(super) executable: PathBuf,
     /// What every sealed and guarded process sees.
     pub(super) variables: Variables,
+    pub(super) sorted: Sorted,
+    pub(super) given_to_sealed: OnceLock<Variables>,
+    /// The granted files whose secrets the redactor knows.
+    pub(super) learnt_files: Mutex<HashSet<PathBuf>>,
     pub(super) sinks: Arc<sinks::Shared>,
     pub(super) door: OnceLock<io::Result<Door>>,
     /// The grants of the sealed process, which hold for as long as it runs.
@@ -93,6 +98,12 @@ impl Run {
             .package
             .join(environment.get("LLVM_PROFILE_FILE").unwrap_or("default_%m_%p.profraw".as_ref()));
 
+        let cargo_home = toolchains.iter().find(|(name, _)| *name == "CARGO_HOME");
+        let from_cargo = match is_test_binary {
+            true => variable_names(&project.package, cargo_home.map(|(_, folder)| folder.clone())),
+            false => HashSet::new(),
+        };
+        let sorted = Sorted::of(&environment, &from_cargo, &config);
         let mut variables: Variables = Vec::with_capacity(64);
         let mut set = |name: &str, value: OsString| variables.push((name.into(), value));
         // These two tools would otherwise write caches into the project.
@@ -102,11 +113,8 @@ impl Run {
             set("INSTA_WORKSPACE_ROOT", project.root.clone().into());
             set("CARGO_MANIFEST_DIR", project.package.clone().into());
         }
-        for (name, value) in environment
-            .iter()
-            .filter(|(name, _)| is_allowed(name) && !config.is_audit_variable(name))
-        {
-            set(name, value.to_owned());
+        for (name, value) in &sorted.listed {
+            set(&name.to_string_lossy(), value.clone());
         }
         toolchains.iter().for_each(|(name, folder)| set(name, folder.into()));
         set("LLVM_PROFILE_FILE", profile_pattern.clone().into());
@@ -126,6 +134,9 @@ impl Run {
             config,
             executable,
             variables,
+            sorted,
+            given_to_sealed: OnceLock::new(),
+            learnt_files: Mutex::default(),
             door: OnceLock::new(),
             sealed_grants: OnceLock::new(),
             has_old_copies: OnceLock::new(),
@@ -158,38 +169,31 @@ impl Run {
         self.config.grants.iter().filter(|grant| grant.reaches(test)).collect()
     }
 
-    pub(super) fn granted_variables(&self, granted: &Granted) -> Variables {
-        granted
-            .env
-            .iter()
-            .filter_map(|name| Some((name.into(), self.environment.get(name)?.to_owned())))
-            .collect()
-    }
-
     /// Knows every secret of the real environment.
     pub fn redactor(&self) -> &Arc<Redactor> {
         self.redactor.get_or_init(|| {
             let redactor = Redactor::new();
-            for (name, value) in self.environment.iter().filter(|(name, _)| !is_allowed(name)) {
+            let Sorted { decoys, credentials, .. } = &self.sorted;
+            for name in decoys.iter().chain(credentials) {
+                let value = self.environment.get(name).unwrap_or_default();
                 // The path of a key file is no secret, and a report has to name it.
-                if Path::new(value).is_absolute() && looks_secret(name) && Path::new(value).exists()
-                {
-                    continue;
+                if !(Path::new(value).is_absolute() && Path::new(value).exists()) {
+                    self.learn_variable(&redactor, name, &value.to_string_lossy());
                 }
-                let value = value.to_string_lossy();
-                if self.config.is_audit_variable(name)
-                    || self
-                        .config
-                        .grants
-                        .iter()
-                        .any(|grant| grant.env.iter().any(|granted| granted == name))
-                {
-                    redactor.learn(&value);
-                }
-                redactor.withhold(name, &value);
             }
             Arc::new(redactor)
         })
+    }
+
+    /// For a variable that holds a secret.
+    pub(super) fn learn_variable(&self, redactor: &Redactor, name: &str, value: &str) {
+        let is_granted =
+            || self.config.grants.iter().flat_map(|grant| &grant.env).any(|it| it == name);
+        // These are hidden however short they are.
+        if self.config.withholds(name) || (looks_secret(name) && is_granted()) {
+            redactor.learn(value);
+        }
+        redactor.learn_variable(name, value);
     }
 
     pub(super) fn trust_file(&self) -> PathBuf {

@@ -1,15 +1,18 @@
 //! One guarded run's state, shared by its guard, its sinks and the connections from its processes.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
-use super::run::Run;
+use super::run::{Run, TRUST_VARIABLES};
 use super::{context, lock};
-use crate::effect::{Entries, Ledger, Touches};
+use crate::effect::{Action, Attempt, Entries, Ledger, Touches, Withheld};
 use crate::launch::{Area, Baseline, Witnesses, copy_tree};
+use crate::policy::credentials::has_dotenv_name;
+use crate::policy::paths::real;
 use crate::policy::{AllowWrite, Folder, Granted, Spec, expand};
 use crate::secret::{Decoys, Redactor};
 use crate::sinks::Sinks;
@@ -27,7 +30,14 @@ pub(super) struct Session {
     pub redactor: Arc<Redactor>,
     pub sinks: Sinks,
     pub has_stubs: AtomicBool,
-    decoys: Arc<Decoys>,
+    pub decoys: Arc<Decoys>,
+    /// A `#[dry_test]` sees only the allowlist, unless a grant lets it change something real. The
+    /// variable that makes that harmless, such as `DRY_RUN`, must then reach it.
+    sees_ordinary: bool,
+    /// The names of the `.env` files that `decoy` declares.
+    declared_dotenvs: Vec<String>,
+    /// As reports show them, the real files whose twins stood in for a declared `.env`.
+    declared_reads: Mutex<HashSet<String>>,
     baseline: Arc<Mutex<Baseline>>,
     missed: Mutex<Vec<PathBuf>>,
     /// Under the portable guard: what the test's process asks for, and what it answers.
@@ -46,7 +56,15 @@ impl Session {
         if !run.config.sources.is_empty() {
             globs.push(format!("{}{STAGING_FOLDER}/**", Folder::Temp.prefix()));
         }
-        let (ledger, decoys) = (Arc::<Ledger>::default(), Arc::new(Decoys::new(&spec.decoys)));
+        let is_dotenv = |name: &String| !name.contains('/') && has_dotenv_name(name.as_ref());
+        let (declared_dotenvs, planted): (_, Vec<_>) =
+            spec.decoys.iter().cloned().partition(is_dotenv);
+        let (ledger, decoys) = (Arc::<Ledger>::default(), Arc::new(Decoys::new(&planted)));
+        let sees_ordinary = spec.test.is_none() || granted.can_change_the_world();
+        let is_seen = |name: &&String| {
+            sees_ordinary || run.sorted.listed.iter().any(|(it, _)| it == &***name)
+        };
+        run.sorted.decoys.iter().filter(is_seen).for_each(|name| decoys.trace(name));
         let redactor = Arc::new(run.redactor().child());
         Ok(Self {
             run: run.clone(),
@@ -59,6 +77,9 @@ impl Session {
             redactor,
             has_stubs: AtomicBool::new(false),
             decoys,
+            sees_ordinary,
+            declared_dotenvs,
+            declared_reads: Mutex::default(),
             baseline: baseline.clone(),
             missed: Mutex::default(),
             portable: Default::default(),
@@ -69,21 +90,20 @@ impl Session {
     pub fn arrange(&self, spec: &Spec) -> Result<Vec<(OsString, Option<OsString>)>, String> {
         if let Some(fixture) = &spec.fixture {
             let fixture = self.run.places.project.package.join(fixture);
-            self.fill(Folder::Workspace, || {
-                copy_tree(&fixture, self.area.folder(Folder::Workspace))
-            })
-            .map_err(context(&format!("cannot copy the fixture {}", fixture.display())))?;
+            self.fill(Folder::Workspace, || self.copy_fixture(&fixture))
+                .map_err(context(&format!("cannot copy the fixture {}", fixture.display())))?;
+        }
+        for name in &self.declared_dotenvs {
+            self.fill(Folder::Workspace, || self.place_twin(name))
+                .map_err(context(&format!("cannot make the twin of {name}")))?;
         }
         if let Some(stubs) = &spec.stubs {
             self.sinks.load(stubs);
             self.sinks.command_names().iter().try_for_each(|name| self.add_stub(name))?;
         }
-        let mut variables: Vec<_> = self
-            .run
-            .granted_variables(&self.granted)
-            .into_iter()
-            .map(|(name, value)| (name, Some(value)))
-            .collect();
+        let inherited =
+            self.ordinary_variables(spec).chain(self.run.granted_variables(&self.granted));
+        let mut variables: Vec<_> = inherited.map(|(name, value)| (name, Some(value))).collect();
         for (name, value) in self.decoys.values() {
             if name.starts_with(Folder::Home.prefix()) {
                 let file = self.area.folder(Folder::Home).join(Folder::split(name)?.1);
@@ -98,7 +118,10 @@ impl Session {
                 variables.push((name.into(), Some(value.into())));
             }
         }
-        for (name, template) in &spec.env {
+        let own = spec.env.iter().map(|(name, template)| (name, template));
+        let is_planted = |name: &String| spec.decoys.contains(name);
+        let defaults = self.run.config.defaults.env.iter().filter(|(name, _)| !is_planted(name));
+        for (name, template) in defaults.chain(own) {
             let value = expand(template, |placeholder| self.placeholder(placeholder))
                 .map_err(context("a sink cannot listen"))?;
             variables.push((name.into(), Some(value.into())));
@@ -107,6 +130,79 @@ impl Session {
             spec.switch.iter().map(|(name, value)| (name.into(), value.as_ref().map(Into::into))),
         );
         Ok(variables)
+    }
+
+    fn ordinary_variables(&self, spec: &Spec) -> impl Iterator<Item = (OsString, OsString)> {
+        let ordinary = if self.sees_ordinary { &self.run.sorted.ordinary[..] } else { &[] };
+        let has_moved = !spec.runs_in_place();
+        // These would lead around the sinks' certificate, or out of the workspace.
+        let is_detour = move |name: &OsString| {
+            TRUST_VARIABLES.iter().any(|it| name == it)
+                || (has_moved && (name == "PWD" || name == "OLDPWD"))
+        };
+        ordinary.iter().filter(move |(name, _)| !is_detour(name)).cloned()
+    }
+
+    /// The withheld variables that may be why the job failed. `clues` may mention them.
+    pub fn withheld(&self, spec: &Spec, clues: &str) -> Vec<Withheld> {
+        let is_set = |name: &str| {
+            let own = spec
+                .env
+                .iter()
+                .map(|(name, _)| name)
+                .chain(spec.switch.iter().map(|(name, _)| name));
+            let set = own.chain(&spec.decoys).chain(&self.granted.env);
+            set.chain(self.run.config.defaults.env.keys()).any(|it| it == name)
+        };
+        self.run.withheld(self.sees_ordinary, &is_set, clues)
+    }
+
+    fn copy_fixture(&self, fixture: &Path) -> io::Result<()> {
+        // A single file keeps its name, even if it is a link.
+        let fixture = match (fixture.is_dir(), fixture.parent().zip(fixture.file_name())) {
+            (false, Some((folder, name))) => real(folder).join(name),
+            _ => real(fixture),
+        };
+        copy_tree(&fixture, self.area.folder(Folder::Workspace), &mut |file, is_link| {
+            self.run.bring((&fixture, file), is_link, &self.granted, &self.decoys)
+        })
+    }
+
+    /// The files of this name that a loader finds as it climbs from the package, nearest first.
+    fn dotenvs_named(&self, name: &str) -> impl Iterator<Item = PathBuf> {
+        let folders = self.run.places.project.package.ancestors();
+        folders.map(move |folder| real(&folder.join(name))).filter(|file| file.is_file())
+    }
+
+    /// A fixture's own file of that name comes first.
+    fn place_twin(&self, name: &str) -> io::Result<()> {
+        let place = self.area.folder(Folder::Workspace).join(name);
+        match self.dotenvs_named(name).next().filter(|_| place.symlink_metadata().is_err()) {
+            Some(file) => fs::write(place, self.run.twin(&file, &self.granted, &self.decoys)?),
+            None => Ok(()),
+        }
+    }
+
+    /// For a real `.env` file that a process reads.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn twin(&self, file: &Path) -> io::Result<String> {
+        let declares =
+            |name: &String| file.ends_with(name) || self.dotenvs_named(name).any(|it| it == file);
+        if self.declared_dotenvs.iter().any(declares) {
+            lock(&self.declared_reads).insert(self.run.places.show(file));
+        }
+        self.run.twin(file, &self.granted, &self.decoys)
+    }
+
+    /// Permits the reads of the `.env` files that `decoy` declares.
+    pub fn with_declared_reads(&self, mut entries: Entries) -> Entries {
+        let declared = lock(&self.declared_reads);
+        for effect in &mut entries.kept {
+            if let Action::Blocked { attempt: Attempt::Read, target } = &effect.action {
+                effect.permitted |= declared.contains(target);
+            }
+        }
+        entries
     }
 
     /// What `write` leaves in the folder counts as having been there from the start.
@@ -172,7 +268,8 @@ impl Session {
             .map_err(context("cannot walk the scratch area"))
     }
 
-    pub fn redacted(&self, mut entries: Entries) -> Entries {
+    pub fn redacted(&self, entries: Entries) -> Entries {
+        let mut entries = self.with_declared_reads(entries);
         entries.kept.iter_mut().for_each(|effect| self.redactor.effect(effect));
         entries
     }

@@ -1,7 +1,7 @@
 //! What each value did, and the rules that it is held to. Pure.
 
 use super::Role;
-use crate::effect::{Action, Effect, Observed};
+use crate::effect::{Action, Effect, Observed, Withheld};
 use crate::policy::Spec;
 use crate::policy::stubs::is_reading_method;
 use crate::verdict::{Failure, Verdict};
@@ -29,6 +29,7 @@ pub(crate) struct Trial {
     /// How many more were only counted.
     pub dropped: u64,
     pub output: String,
+    pub withheld: Vec<Withheld>,
 }
 
 impl Trial {
@@ -41,9 +42,9 @@ impl Trial {
     ) -> Self {
         // A function may refuse a value by exiting, as a program does.
         let failure = Verdict::of(spec, &observed, true).failure;
-        let effects = observed.effects;
+        let Observed { effects, withheld, .. } = observed;
         let kept = effects.kept.into_iter().filter(|effect| !is_stubbed_read(effect)).collect();
-        Self { value, role, failure, effects: kept, dropped: effects.dropped, output }
+        Self { value, role, failure, effects: kept, dropped: effects.dropped, output, withheld }
     }
 
     pub fn effect_count(&self) -> u64 {

@@ -2,7 +2,7 @@
 
 mod other_runners;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, io};
 
 use toml_edit::{DocumentMut, Item, Table, TableLike, value};
@@ -10,6 +10,7 @@ use toml_edit::{DocumentMut, Item, Table, TableLike, value};
 use super::print;
 use super::workspace::Workspace;
 use crate::policy::CONFIG_FILE;
+use crate::policy::cargo_config::file_in;
 use crate::report::escape_controls;
 
 /// Relative to the workspace's root, as cargo takes it.
@@ -24,7 +25,7 @@ pub(super) fn init() -> Result<i32, String> {
     let workspace =
         Workspace::find().map_err(|error| format!("init needs a cargo workspace: {error}"))?;
     let root = &workspace.root;
-    let (script, cargo_config) = (root.join(SCRIPT_PATH), cargo_config_in(&root.join(".cargo")));
+    let (script, cargo_config) = (root.join(SCRIPT_PATH), file_in(&root.join(".cargo")));
     other_runners::refuse_any(&workspace, &cargo_config)?;
     if read(&script)?.is_some_and(|text| !text.contains(SCRIPT_MARK)) {
         return Err(format!("{} exists and is not ours; move it away first", script.display()));
@@ -61,10 +62,6 @@ pub(super) fn init() -> Result<i32, String> {
 }
 
 /// Cargo prefers the older name where both exist.
-fn cargo_config_in(folder: &Path) -> PathBuf {
-    Some(folder.join("config")).filter(|old| old.is_file()).unwrap_or(folder.join("config.toml"))
-}
-
 fn with_runner(text: &str) -> Result<String, String> {
     let mut document: DocumentMut = text.parse().map_err(|error| format!("{error}"))?;
     // Comments with nothing after them would otherwise end up below the new table.

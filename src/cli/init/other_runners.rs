@@ -1,36 +1,17 @@
 //! Finds any runner that cargo would use on this machine instead of ours, or beside it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::path::{Path, PathBuf};
 
 use cargo_platform::{Cfg, Platform};
-use serde::Deserialize;
+use toml::{Table, Value};
 
-use super::{PLATFORM, SCRIPT_PATH, cargo_config_in, read};
+use super::{PLATFORM, SCRIPT_PATH};
 use crate::cli::workspace::{Workspace, ask};
+use crate::policy::cargo_config;
 
 const WAY_OUT: &str = "init replaces no runner. Remove it, have it call `dry-test seal-test-binary -- \
                        BINARY ARGS...` for tests, or put `dry_test::seal!();` in each test binary";
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct CargoConfig {
-    include: Vec<Include>,
-    target: BTreeMap<String, Target>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Include {
-    Path(PathBuf),
-    Table { path: PathBuf },
-}
-
-#[derive(Deserialize)]
-struct Target {
-    runner: Option<toml::Value>,
-}
 
 struct Host {
     tuple: String,
@@ -59,15 +40,10 @@ pub(super) fn refuse_any(workspace: &Workspace, own_file: &Path) -> Result<(), S
     if env::var_os(host.runner_variable()).is_some() {
         return Err(format!("{} sets a runner, and {WAY_OUT}", host.runner_variable()));
     }
-    let (mut waiting, mut seen) = (config_files(workspace), BTreeSet::new());
-    while let Some(file) = waiting.pop() {
-        let Some(text) = read(&file)?.filter(|_| seen.insert(file.canonicalize().ok())) else {
-            continue;
-        };
-        let config: CargoConfig = toml::from_str(&text)
-            .map_err(|error| format!("cannot read {}: {}", file.display(), error.message()))?;
-        for (key, Target { runner }) in &config.target {
-            let Some(runner) = runner.as_ref().filter(|_| key == PLATFORM || host.is(key)) else {
+    for (file, config) in config_files(workspace) {
+        for (key, target) in config.get("target").and_then(Value::as_table).into_iter().flatten() {
+            let Some(runner) = target.get("runner").filter(|_| key == PLATFORM || host.is(key))
+            else {
                 continue;
             };
             // A workspace around this one may have ours too, which the nearer one then overrides.
@@ -79,21 +55,16 @@ pub(super) fn refuse_any(workspace: &Workspace, own_file: &Path) -> Result<(), S
                 return Err(format!("{} sets a runner for {key}, and {WAY_OUT}", file.display()));
             }
         }
-        waiting.extend(config.include.iter().map(
-            |(Include::Path(path) | Include::Table { path })| file.with_file_name("").join(path),
-        ));
     }
     Ok(())
 }
 
 /// Those that cargo reads when it is started here, at the root, or in any member.
-fn config_files(workspace: &Workspace) -> Vec<PathBuf> {
+fn config_files(workspace: &Workspace) -> Vec<(PathBuf, Table)> {
     let current = env::current_dir().unwrap_or_default();
     let starts = workspace.member_folders().chain([workspace.root.as_path(), &current]);
     let cargo_home = env::var_os("CARGO_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let folders = starts.flat_map(Path::ancestors).map(|folder| folder.join(".cargo"));
-    let folders: BTreeSet<_> = folders.chain(cargo_home).filter(|folder| folder.is_dir()).collect();
-    folders.iter().map(|folder| cargo_config_in(folder)).collect()
+    cargo_config::files(starts, cargo_home)
 }

@@ -1,17 +1,20 @@
 //! Connects the guard to the sinks and to the rest of the supervisor.
 
+use std::fs::File;
 use std::io;
-use std::net::{IpAddr, SocketAddr, TcpStream};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::nested;
 use crate::effect::Actor;
 use crate::guard::{Host, Rules, Scope};
 use crate::policy::Granted;
+use crate::secret::Decoys;
 use crate::sinks::Sinks;
 use crate::supervisor::clients::{Client, serve_in_background};
 use crate::supervisor::run::Run;
@@ -61,22 +64,6 @@ impl Surroundings<'_> {
 }
 
 impl Host for Surroundings<'_> {
-    fn claims(&self, port: u16) -> bool {
-        self.sinks.claims(port)
-    }
-
-    fn host_name(&self, address: IpAddr) -> Option<String> {
-        self.sinks.host_name(address)
-    }
-
-    fn answer_dns(&self, query: &[u8], by: &dyn Fn() -> Actor) -> Option<Vec<u8>> {
-        self.sinks.answer_dns(query, by)
-    }
-
-    fn accept(&self, stream: TcpStream, destination: SocketAddr, by: Actor) {
-        self.sinks.serve_tcp(stream, destination, by);
-    }
-
     fn open_special(
         &self,
         path: &Path,
@@ -95,11 +82,23 @@ impl Host for Surroundings<'_> {
         }
     }
 
-    fn open_twin(&self, _file: &Path) -> io::Result<OwnedFd> {
-        Err(io::Error::from_raw_os_error(libc::EACCES))
+    fn open_twin(&self, file: &Path) -> io::Result<OwnedFd> {
+        let text = match self.session {
+            Some(session) => session.twin(file)?,
+            None => {
+                let granted = self.run.sealed_grants.get_or_init(Granted::default);
+                self.run.twin(file, granted, &Decoys::default())?
+            }
+        };
+        let twin = File::from(memfd_create("twin", MemfdFlags::CLOEXEC)?);
+        twin.write_all_at(text.as_bytes(), 0)?;
+        // Opened again, so that it is read-only.
+        Ok(File::open(format!("/proc/self/fd/{}", twin.as_raw_fd()))?.into())
     }
 
-    fn learn_secrets_of(&self, _file: &Path) {}
+    fn learn_secrets_of(&self, file: &Path) {
+        self.run.learn_secrets_of(file);
+    }
 
     fn sendmail(&self) -> PathBuf {
         self.session.map_or_else(

@@ -18,6 +18,7 @@ use crate::supervisor::clients::{Client, serve};
 use crate::supervisor::run::Run;
 use crate::supervisor::seal::exit;
 use crate::supervisor::{STATUS_TROUBLE, context};
+use crate::wire::Pipe;
 
 const SERVE_VARIABLE: &str = "DRY_TEST_SERVE_INPUT";
 
@@ -30,10 +31,10 @@ pub(super) fn start_supervisor_for(
     let environment = fs::read(asker("environ"))?;
     let variables = environment.split(|&byte| byte == 0).filter_map(|entry| {
         let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=')?);
-        Some((
-            str::from_utf8(name).ok().filter(|name| is_allowed(name))?,
-            OsStr::from_bytes(&value[1..]),
-        ))
+        let (name, value) = (str::from_utf8(name).ok()?, OsStr::from_bytes(&value[1..]));
+        // It gets our real environment, and on top of that what cargo or a script has set since.
+        (name != "HOME" && (is_allowed(name) || !run.has_given(name, value)))
+            .then_some((name, value))
     });
     let mut command = Command::new(fs::read_link(asker("exe"))?);
     command
@@ -59,5 +60,6 @@ pub(in crate::supervisor) fn serve_outer_seal_if_asked(run: &Arc<Run>) {
         Ok(())
     });
     run.close();
-    exit(served.inspect_err(|error| eprintln!("dry-test: {error}")).map_or(STATUS_TROUBLE, |()| 0))
+    let tell = |error: &String| Pipe::Stderr.write_line(&format!("dry-test: {error}"));
+    exit(served.inspect_err(tell).map_or(STATUS_TROUBLE, |()| 0))
 }
