@@ -216,7 +216,7 @@ mod tests {
         )]
         text: &str,
     ) {
-        assert_eq!(random(text.as_bytes()), []);
+        assert!(random(text.as_bytes()).is_empty());
     }
 
     #[rstest]
