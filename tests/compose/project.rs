@@ -6,22 +6,8 @@ use std::process::Command;
 
 use crate::support::{Lab, ROOT, Ran, has_programs, run};
 
-/// The same for every project, so that they are built once.
-const DEPENDENCIES: &str = r#"
-actix-rt = "2"
-assert_cmd = "2"
-axum = { version = "0.8", default-features = false, features = ["http1", "tokio"] }
-insta = { version = "1", default-features = false }
-proptest = { version = "1", default-features = false, features = ["attr-macro", "std"] }
-rstest = "0.29"
-rstest_reuse = "0.7"
-serial_test = { version = "4", features = ["file_locks"] }
-test-case = "3"
-test-log = { version = "0.2", default-features = false, features = ["log"] }
-log = "0.4"
-tokio = { version = "1", features = ["macros", "rt-multi-thread"] }
-wiremock = "0.6"
-"#;
+/// Its last table is the same for every project, so that the crates in it are built once.
+const MANIFEST: &str = include_str!("dependencies/Cargo.toml");
 
 #[derive(Clone, Copy, Debug)]
 pub enum Runner {
@@ -52,11 +38,10 @@ impl Project {
     pub fn in_folder(folder: &str, edition: &str) -> Self {
         let name = std::thread::current().name().unwrap().replace("::", "-").to_lowercase();
         let project = Self { lab: Lab::new(), name };
-        let workspace = format!(
-            "[workspace]\nmembers = [{folder:?}]\nresolver = \"3\"\n[profile.dev]\ndebug = false\n"
-        );
+        let workspace = format!("[workspace]\nmembers = [{folder:?}]\nresolver = \"3\"\n");
+        let (_, dependencies) = MANIFEST.split_once("[dev-dependencies]").unwrap();
         let package = format!(
-            "[package]\nname = {:?}\nedition = {edition:?}\n[dev-dependencies]{DEPENDENCIES}\
+            "[package]\nname = {:?}\nedition = {edition:?}\n[dev-dependencies]{dependencies}\
              dry-test = {{ path = {ROOT:?}, default-features = false, features = [\"rstest\"] }}\n",
             project.name
         );

@@ -150,6 +150,8 @@ impl Lab {
         withhold(&mut command, &["CARGO_TARGET_", "NEXTEST", "INSTA_", "PROPTEST_"]);
         command.env_remove("CI").env_remove("LD_LIBRARY_PATH");
         command.env("CARGO_TARGET_DIR", target).env("CARGO_TERM_COLOR", "never");
+        // Nobody debugs or edits these projects, and the two would take most of their disk.
+        command.env("CARGO_PROFILE_DEV_DEBUG", "false").env("CARGO_INCREMENTAL", "0");
         command
     }
 
