@@ -38,6 +38,7 @@ use crate::order::{Progress, Step};
 /// |---|---|
 /// | `env(NAME = "value", ...)` | Sets variables. `{http}`, `{smtp}`, `{workspace}` and `{manifest_dir}` expand; `{{` and `}}` are braces. |
 /// | `decoy = "NAME"` or `"~/path"` | A recognisable fake secret, as a variable or a file in the scratch home. |
+/// | `decoy = ".env"` | Declares the read of that file, and puts its twin, with fake secrets, in the workspace. |
 /// | `fixture = "tests/site"` | A folder that is copied into the workspace first. |
 /// | `allow_write = "out/**"` | Permits changes in the workspace, in `~/...` or in `$TMPDIR/...`. |
 /// | `audit = "name"` | Compares that source of `dry-test.toml` around this test. |

@@ -24,9 +24,18 @@ pub fn variable_name(text: &str) -> Result<String, String> {
 pub fn decoy(text: &str) -> Result<String, String> {
     let valid = match text.strip_prefix("~/") {
         Some(path) => path.split('/').all(|part| !matches!(part, "" | "." | "..")),
-        None => is_identifier(text),
+        None => is_identifier(text) || is_dotenv_name(text),
     };
-    accept(text, valid, r#"is neither a variable's name nor a file in the home, like "~/.netrc""#)
+    accept(
+        text,
+        valid,
+        r#"is neither a variable's name nor a file in the home, like "~/.netrc", nor a dotenv file, like ".env""#,
+    )
+}
+
+fn is_dotenv_name(name: &str) -> bool {
+    !name.contains(['/', '\\'])
+        && (name.ends_with(".env") || name.starts_with(".env.") || name == ".dev.vars")
 }
 
 pub fn fixture(text: &str) -> Result<String, String> {
@@ -108,8 +117,8 @@ mod tests {
     fn decoys() {
         sorts(
             decoy,
-            &["KEY", "_k2", "~/.aws/credentials"],
-            &["", "2K", "A=b", "/k", "~/", "~/../k"],
+            &["KEY", "_k2", "~/.aws/credentials", ".env", ".env.local", "prod.env", ".dev.vars"],
+            &["", "2K", "A=b", "/k", "~/", "~/../k", "../.env", ".envrc"],
         );
     }
 
