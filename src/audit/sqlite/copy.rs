@@ -89,7 +89,8 @@ impl Original {
         }
         let connection = open_read_only(&self.path, "readonly_shm=1")?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        connection.busy_timeout(PATIENCE)?;
+        // In later versions of rusqlite, `busy_timeout` does not link with a SQLite before 3.44.
+        connection.pragma_update(None, "busy_timeout", PATIENCE.as_millis() as i64)?;
         match connection.execute_batch("BEGIN; PRAGMA schema_version") {
             Ok(()) => Ok(Some(connection)),
             // A crash left a journal to roll back, or a log without its index.
