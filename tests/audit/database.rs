@@ -1,5 +1,6 @@
 //! A throwaway database on any engine.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{env, process};
 
@@ -13,7 +14,10 @@ pub enum Engine {
     Sqlite,
     SqliteWal,
     Postgres,
+    /// MariaDB.
     Mysql,
+    /// MySQL itself, with `partial_revokes` on.
+    Mysql8,
 }
 
 pub const READER_PASSWORD: &str = "pass-0f-the-reader";
@@ -26,6 +30,7 @@ pub struct Database {
     server: String,
     folder: TempDir,
     connection: Connection,
+    _turn: Option<File>,
 }
 
 /// An open session.
@@ -43,7 +48,8 @@ impl Database {
         let server = server(engine)?;
         let (folder, connection) = (tempfile::tempdir().unwrap(), Connection(Box::new(|_| {})));
         let name = format!("audit_{}", process::id());
-        let mut database = Self { engine, name, server, folder, connection };
+        let _turn = (!server.is_empty()).then(turn_at_the_servers);
+        let mut database = Self { engine, name, server, folder, connection, _turn };
         database.administer(&format!("CREATE DATABASE {}", database.name));
         database.connection = database.connect();
         if engine == Engine::SqliteWal {
@@ -115,7 +121,7 @@ impl Database {
         match self.engine {
             Engine::Sqlite | Engine::SqliteWal => sqlite,
             Engine::Postgres => postgres,
-            Engine::Mysql => mysql,
+            Engine::Mysql | Engine::Mysql8 => mysql,
         }
     }
 
@@ -135,11 +141,11 @@ impl Database {
                 let mut client = postgres::Client::connect(&url, postgres::NoTls).unwrap();
                 Box::new(move |sql| client.batch_execute(sql).unwrap())
             }
-            Engine::Mysql => {
+            Engine::Mysql | Engine::Mysql8 => {
                 use mysql::prelude::Queryable;
                 let mut connection =
                     mysql::Conn::new(&*format!("{url}?prefer_socket=false")).unwrap();
-                connection.query_drop("SET sql_mode = 'ANSI,STRICT_ALL_TABLES', max_recursive_iterations = 1e7 DIV 1").unwrap();
+                connection.query_drop("SET sql_mode = 'ANSI,STRICT_ALL_TABLES' /*M! , max_recursive_iterations = 1e7 DIV 1 */").unwrap();
                 Box::new(move |sql| {
                     // Dropping the results would swallow the errors of all but the first statement.
                     let mut results = connection.query_iter(format!("DO 0; {sql}")).unwrap();
@@ -173,7 +179,7 @@ pub fn snapshot(engine: Engine, path: &Path, url: &str) -> Result<Snapshot, Erro
     match engine {
         Engine::Sqlite | Engine::SqliteWal => Snapshot::sqlite(path),
         Engine::Postgres => Snapshot::postgres(url),
-        Engine::Mysql => Snapshot::mysql(url),
+        Engine::Mysql | Engine::Mysql8 => Snapshot::mysql(url),
     }
 }
 
@@ -189,6 +195,15 @@ fn server(engine: Engine) -> Option<String> {
         Engine::Sqlite | Engine::SqliteWal => return Some(String::new()),
         Engine::Postgres => "DRY_TEST_POSTGRES",
         Engine::Mysql => "DRY_TEST_MYSQL",
+        Engine::Mysql8 => "DRY_TEST_MYSQL_8",
     };
     env::var(variable).map_err(|_| skip(&format!("{variable}, from .ci/databases"))).ok()
+}
+
+/// `#[serial]` does nothing under nextest, and `#[file_serial]` locks a file in the temp folder,
+/// which the next user of the machine may not open.
+fn turn_at_the_servers() -> File {
+    let file = File::create(concat!(env!("CARGO_TARGET_TMPDIR"), "/servers.lock")).unwrap();
+    file.lock().unwrap();
+    file
 }

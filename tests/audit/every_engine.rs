@@ -6,7 +6,7 @@ use std::thread;
 use dry_test::audit::{Extent, Value};
 use pretty_assertions::assert_eq;
 use rstest::rstest;
-use serial_test::file_serial;
+use serial_test::serial;
 
 use crate::database::Engine::{self, Mysql, Postgres, Sqlite, SqliteWal};
 use crate::database::{Database, numbers};
@@ -43,7 +43,7 @@ const PEOPLE: &str = "CREATE TABLE people (id INTEGER PRIMARY KEY, name TEXT, no
     &["people 1 Changed age", "people 2 Changed age", "people 3 Changed age", "table people Changed"]
 )]
 #[case::dropped_table("DROP TABLE log", &["log Removed", "log Removed", "log Removed", "log Removed", "table log Removed"])]
-#[file_serial]
+#[serial]
 fn an_edit_is_reported_exactly(
     #[case] sql: &str,
     #[case] expected: &[&str],
@@ -54,7 +54,7 @@ fn an_edit_is_reported_exactly(
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_diff_holds_the_values_and_says_what_was_read(
     #[values(Sqlite, Postgres, Mysql)] engine: Engine,
 ) {
@@ -70,7 +70,7 @@ fn a_diff_holds_the_values_and_says_what_was_read(
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_vacuum_is_no_difference(#[values(Sqlite, SqliteWal, Postgres, Mysql)] engine: Engine) {
     let Some(mut db) = Database::create(engine, PEOPLE) else { return };
     let vacuum = db.pick("VACUUM", "VACUUM FULL", "OPTIMIZE TABLE log, people");
@@ -78,7 +78,7 @@ fn a_vacuum_is_no_difference(#[values(Sqlite, SqliteWal, Postgres, Mysql)] engin
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn one_insert_near_the_start_is_one_row(
     #[values("PRIMARY KEY", "")] key: &str,
     #[values(Sqlite, Postgres, Mysql)] engine: Engine,
@@ -94,7 +94,7 @@ fn one_insert_near_the_start_is_one_row(
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn every_row_of_a_large_table_can_change(#[values(Sqlite, Postgres, Mysql)] engine: Engine) {
     let setup = format!(
         "CREATE TABLE t (id INTEGER PRIMARY KEY, v INTEGER); INSERT INTO t SELECT n, 0 FROM {}",
@@ -107,7 +107,7 @@ fn every_row_of_a_large_table_can_change(#[values(Sqlite, Postgres, Mysql)] engi
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_trigger_and_an_index_are_reported(#[values(Sqlite, Postgres, Mysql)] engine: Engine) {
     let Some(mut db) = Database::create(engine, PEOPLE) else { return };
     let action = db.pick(
@@ -129,7 +129,7 @@ fn a_trigger_and_an_index_are_reported(#[values(Sqlite, Postgres, Mysql)] engine
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_sequence_shows_a_row_that_was_tidied_away(#[values(Sqlite, Postgres, Mysql)] engine: Engine) {
     let Some(mut db) = Database::create(engine, PEOPLE) else { return };
     let id = db.pick(
@@ -145,7 +145,7 @@ fn a_sequence_shows_a_row_that_was_tidied_away(#[values(Sqlite, Postgres, Mysql)
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_setting_of_the_database_is_reported(#[values(Sqlite, Postgres, Mysql)] engine: Engine) {
     let Some(mut db) = Database::create(engine, PEOPLE) else { return };
     let name = &db.name;
@@ -158,7 +158,7 @@ fn a_setting_of_the_database_is_reported(#[values(Sqlite, Postgres, Mysql)] engi
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn the_last_bit_of_a_number_counts(#[values(Sqlite, Postgres, Mysql)] engine: Engine) {
     let setup = "CREATE TABLE t (id INTEGER PRIMARY KEY, r DOUBLE PRECISION, n BIGINT);
         INSERT INTO t VALUES (1, 0.3, 9007199254740992)";
@@ -170,7 +170,7 @@ fn the_last_bit_of_a_number_counts(#[values(Sqlite, Postgres, Mysql)] engine: En
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn names_stay_text(#[values(Sqlite, Postgres, Mysql)] engine: Engine) {
     let (table, column) = ("\"x\"\"`; DROP TABLE t; --\u{1b}[2J\"", "\"a'\"\"`\n b\"");
     let setup = format!(
@@ -184,7 +184,7 @@ fn names_stay_text(#[values(Sqlite, Postgres, Mysql)] engine: Engine) {
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_snapshot_is_of_one_moment(#[values(Sqlite, SqliteWal, Postgres, Mysql)] engine: Engine) {
     let setup = format!(
         "CREATE TABLE a (id INTEGER PRIMARY KEY, v INTEGER); INSERT INTO a VALUES (1, 0);

@@ -3,10 +3,10 @@
 use dry_test::audit::ErrorKind;
 use pretty_assertions::assert_eq;
 use rstest::rstest;
-use serial_test::file_serial;
+use serial_test::serial;
 
 use crate::database::Database;
-use crate::database::Engine::Mysql;
+use crate::database::Engine::{Mysql, Mysql8};
 use crate::{assert_fails, findings};
 
 const TABLE: &str = "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)";
@@ -19,14 +19,14 @@ const TABLE: &str = "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (
 #[case::procedure("", "CREATE PROCEDURE p() SELECT 1", &["procedure p Added"])]
 #[case::event("", "CREATE EVENT e ON SCHEDULE EVERY 1 DAY DO SELECT 1", &["event e Added"])]
 #[case::names_that_differ_in_case("CREATE TABLE T (v INT)", "INSERT INTO T VALUES (1)", &["T Added"])]
-#[file_serial]
+#[serial]
 fn everything_is_discovered(#[case] setup: &str, #[case] sql: &str, #[case] expected: &[&str]) {
     let Some(mut db) = Database::create(Mysql, &format!("{TABLE}; {setup}")) else { return };
     assert_eq!(findings(&db.diff_of(sql)), expected);
 }
 
 #[test]
-#[file_serial]
+#[serial]
 fn values_of_every_type_compare_exactly() {
     let columns = [
         ("FLOAT", "1", "1.0000001"),
@@ -51,7 +51,7 @@ fn values_of_every_type_compare_exactly() {
 }
 
 #[test]
-#[file_serial]
+#[serial]
 fn a_url_without_a_database_covers_them_all() {
     let Some(mut db) = Database::create(Mysql, TABLE) else { return };
     let snapshot = db.snapshot_at(db.url().strip_suffix(&db.name).unwrap()).unwrap();
@@ -60,7 +60,7 @@ fn a_url_without_a_database_covers_them_all() {
 }
 
 #[test]
-#[file_serial]
+#[serial]
 fn a_login_that_would_not_see_triggers_is_a_failure() {
     let Some(mut db) = Database::create(Mysql, TABLE) else { return };
     let url =
@@ -69,7 +69,7 @@ fn a_login_that_would_not_see_triggers_is_a_failure() {
 }
 
 #[test]
-#[file_serial]
+#[serial]
 fn privileges_may_come_through_a_role_and_a_pattern() {
     let Some(mut db) = Database::create(Mysql, TABLE) else { return };
     let url = db.reader(
@@ -82,7 +82,7 @@ fn privileges_may_come_through_a_role_and_a_pattern() {
 }
 
 #[test]
-#[file_serial]
+#[serial]
 fn the_server_can_insist_on_tls() {
     let Some(mut db) = Database::create(Mysql, TABLE) else { return };
     let url = db.reader("GRANT ALL ON READER.* TO READER REQUIRE SSL");
@@ -92,4 +92,78 @@ fn the_server_can_insist_on_tls() {
         ErrorKind::LoginRefused,
         &db.name,
     );
+}
+
+const EVERYWHERE: &str = "GRANT SELECT, SHOW VIEW, TRIGGER ON *.*";
+
+#[rstest]
+#[serial]
+fn a_partial_revoke_is_a_failure(
+    #[values("SELECT", "SHOW VIEW", "TRIGGER", "SELECT, SHOW VIEW, TRIGGER")] revoked: &str,
+    #[values("READER", "auditor")] holder: &str,
+) {
+    let Some(mut db) = Database::create(Mysql8, TABLE) else { return };
+    let url = db.reader(&format!(
+        "DROP ROLE IF EXISTS auditor; CREATE ROLE auditor; GRANT auditor TO READER;
+        SET DEFAULT ROLE auditor TO READER; GRANT INSERT ON READER.* TO READER;
+        {EVERYWHERE} TO {holder}; REVOKE {revoked} ON READER.* FROM {holder}"
+    ));
+    let needs = format!("needs {revoked} on `{}`.*, which a partial REVOKE", db.name);
+    for url in [&url, url.strip_suffix(&db.name).unwrap()] {
+        assert_fails(db.snapshot_at(url), ErrorKind::Denied, &needs);
+    }
+}
+
+#[test]
+#[serial]
+fn a_partial_revoke_of_something_else_is_harmless() {
+    let Some(mut db) = Database::create(Mysql8, TABLE) else { return };
+    let url = db.reader(&format!(
+        "{EVERYWHERE} TO READER; GRANT DELETE ON *.* TO READER;
+        REVOKE SELECT ON mysql.* FROM READER; REVOKE DELETE ON READER.* FROM READER"
+    ));
+    let all = db.snapshot_at(url.strip_suffix(&db.name).unwrap()).unwrap();
+    let one = db.snapshot_at(&url).unwrap();
+    db.run("DELETE FROM t");
+    assert_eq!(findings(&one.diff().unwrap()), ["t 1 Removed"]);
+    assert_eq!(findings(&all.diff().unwrap()), [format!("{}.t 1 Removed", db.name)]);
+}
+
+#[test]
+#[serial]
+fn a_pattern_gives_nothing_where_partial_revokes_are_on() {
+    let Some(mut db) = Database::create(Mysql8, TABLE) else { return };
+    let url = db.reader(
+        "GRANT SELECT, SHOW VIEW, TRIGGER ON `audit%`.* TO READER; GRANT SELECT ON READER.* TO READER",
+    );
+    assert_fails(db.snapshot_at(&url), ErrorKind::Denied, "needs SHOW VIEW, TRIGGER on");
+}
+
+#[rstest]
+#[case::of_the_login("", "READER", "READER")]
+#[case::of_its_role("", "auditor", "auditor")]
+#[case::of_a_nested_role(
+    "CREATE OR REPLACE ROLE nested; GRANT nested TO auditor;",
+    "nested",
+    "auditor"
+)]
+#[serial]
+fn a_narrower_grant_that_hides_a_pattern_is_a_failure(
+    #[case] setup: &str,
+    #[case] wide: &str,
+    #[case] narrow: &str,
+) {
+    let Some(mut db) = Database::create(Mysql, TABLE) else { return };
+    let url = db.reader(&format!(
+        "CREATE OR REPLACE ROLE auditor; GRANT auditor TO READER; SET DEFAULT ROLE auditor FOR READER;
+        {setup} GRANT SELECT, SHOW VIEW, TRIGGER ON `audit%`.* TO {wide};
+        GRANT SELECT ON READER.* TO {narrow}"
+    ));
+    let message = assert_fails(db.snapshot_at(&url), ErrorKind::Denied, "needs SHOW VIEW, TRIGGER");
+
+    let target = message.split(" on ").nth(1).unwrap().split(',').next().unwrap();
+    db.run(&format!("GRANT SELECT, SHOW VIEW, TRIGGER ON {target} TO {}", db.name));
+    let snapshot = db.snapshot_at(&url).unwrap();
+    db.run("DELETE FROM t");
+    assert_eq!(findings(&snapshot.diff().unwrap()), ["t 1 Removed"]);
 }

@@ -7,7 +7,7 @@ use dry_test::audit::{Edit, Value};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, TestRunner};
 use rstest::rstest;
-use serial_test::file_serial;
+use serial_test::serial;
 
 use crate::database::Database;
 use crate::database::Engine::{self, Mysql, Postgres, Sqlite, SqliteWal};
@@ -127,7 +127,7 @@ fn expected(before: &Rows, after: &Rows, has_key: bool) -> Vec<Finding> {
 #[case::postgres_many_pages(Postgres, "INTEGER", "WITH (fillfactor = 10)")]
 #[case::mysql(Mysql, "INTEGER PRIMARY KEY", "")]
 #[case::mysql_no_key(Mysql, "INTEGER", "")]
-#[file_serial]
+#[serial]
 fn random_edits_come_back_exactly(#[case] engine: Engine, #[case] id: &str, #[case] options: &str) {
     let setup = format!("CREATE TABLE t (id {id}, number BIGINT, text TEXT) {options}");
     let Some(db) = Database::create(engine, &setup) else { return };

@@ -6,7 +6,7 @@ use std::{fs, thread};
 
 use rstest::rstest;
 use rusqlite::Connection;
-use serial_test::file_serial;
+use serial_test::serial;
 
 use crate::database::Engine::{self, Mysql, Postgres};
 use crate::database::{Database, READER_PASSWORD};
@@ -70,7 +70,7 @@ fn the_same_write_without_the_grant_is_refused() {
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_server_is_refused_then_audited_then_blinded(#[values(Postgres, Mysql)] engine: Engine) {
     let setup = "CREATE TABLE ants (id INTEGER PRIMARY KEY, name TEXT)";
     let Some(mut db) = Database::create(engine, setup) else { return };
@@ -249,7 +249,7 @@ fn an_interrupted_command_is_still_audited() {
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_servers_table_is_left_out_with_its_sequence(#[values(Postgres, Mysql)] engine: Engine) {
     let Some(mut db) = Database::create(engine, "CREATE TABLE ants (id INTEGER)") else { return };
     db.run(db.pick(

@@ -6,7 +6,7 @@ use std::thread;
 
 use dry_test::audit::ErrorKind;
 use rstest::rstest;
-use serial_test::file_serial;
+use serial_test::serial;
 
 use crate::database::Engine::{self, Mysql, Postgres};
 use crate::database::{Database, READER_PASSWORD};
@@ -19,7 +19,7 @@ fn servers_file(name: &str) -> String {
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_login_that_can_only_read_is_enough(#[values(Postgres, Mysql)] engine: Engine) {
     let Some(mut db) = Database::create(engine, TABLES) else { return };
     let url = db.read_only_login();
@@ -29,7 +29,7 @@ fn a_login_that_can_only_read_is_enough(#[values(Postgres, Mysql)] engine: Engin
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_table_that_may_not_be_read_is_a_failure(#[values(Postgres, Mysql)] engine: Engine) {
     let Some(mut db) = Database::create(engine, TABLES) else { return };
     let url = db.reader("GRANT SELECT ON open TO READER");
@@ -41,7 +41,7 @@ fn a_table_that_may_not_be_read_is_a_failure(#[values(Postgres, Mysql)] engine: 
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_refused_login_is_a_failure_that_shows_no_password(#[values(Postgres, Mysql)] engine: Engine) {
     let Some(mut db) = Database::create(engine, TABLES) else { return };
     let url = db.read_only_login();
@@ -63,14 +63,14 @@ fn a_refused_login_is_a_failure_that_shows_no_password(#[values(Postgres, Mysql)
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_missing_database_is_a_failure(#[values(Postgres, Mysql)] engine: Engine) {
     let Some(db) = Database::create(engine, TABLES) else { return };
     assert_fails(db.snapshot_at(&format!("{}_typo", db.url())), ErrorKind::Missing, "_typo");
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_server_that_hangs_up_is_a_failure(#[values(Postgres, Mysql)] engine: Engine) {
     let Some(db) = Database::create(engine, TABLES) else { return };
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -80,7 +80,7 @@ fn a_server_that_hangs_up_is_a_failure(#[values(Postgres, Mysql)] engine: Engine
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_locked_table_is_a_failure(#[values(Postgres, Mysql)] engine: Engine) {
     let Some(mut db) = Database::create(engine, TABLES) else { return };
     db.run(db.pick("", "BEGIN; LOCK TABLE secret", "LOCK TABLES secret WRITE"));
@@ -88,7 +88,7 @@ fn a_locked_table_is_a_failure(#[values(Postgres, Mysql)] engine: Engine) {
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn tls_is_verified_on_request(#[values(Postgres, Mysql)] engine: Engine) {
     let Some(db) = Database::create(engine, TABLES) else { return };
     let with = |query: &str| db.snapshot_at(&format!("{}?{query}", db.url()));
@@ -103,7 +103,7 @@ fn tls_is_verified_on_request(#[values(Postgres, Mysql)] engine: Engine) {
 }
 
 #[rstest]
-#[file_serial]
+#[serial]
 fn a_unix_socket_serves_too(#[values(Postgres, Mysql)] engine: Engine) {
     let Some(mut db) = Database::create(engine, TABLES) else { return };
     let socket = servers_file(db.pick("", "", "mariadb.sock"));

@@ -10,9 +10,11 @@ use crate::audit::catalog::{Definitions, quote};
 use crate::audit::error::{Error, Result};
 use crate::audit::rows::Shape;
 
+/// The server's own, which a URL without a database does not cover.
+pub(super) const SYSTEM_SCHEMAS: [&str; 4] =
+    ["information_schema", "mysql", "performance_schema", "sys"];
 const SCHEMAS: &str = "SELECT schema_name, concat_ws(' ', default_character_set_name, default_collation_name) \
-    FROM information_schema.schemata WHERE schema_name = ? OR ? IS NULL \
-    AND schema_name NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')";
+    FROM information_schema.schemata WHERE schema_name = ? OR ? IS NULL";
 const TABLES: &str = "SELECT table_name, table_type FROM information_schema.tables \
     WHERE table_schema = ? AND table_type <> 'TEMPORARY'";
 /// A virtual column follows from the others, or from the clock.
@@ -50,6 +52,9 @@ pub(super) fn read(
 ) -> Result<(Definitions, Vec<Relation>)> {
     let (mut definitions, mut relations) = (Definitions::default(), Vec::new());
     for (name, defaults) in rows::<(String, String)>(connection, SCHEMAS, (database, database))? {
+        if database.is_none() && SYSTEM_SCHEMAS.contains(&name.as_str()) {
+            continue;
+        }
         definitions.insert("schema", &name, &defaults);
         let prefix = if database.is_some() { String::new() } else { format!("{name}.") };
         let mut schema = Schema { connection, name: &name, prefix, definitions: &mut definitions };

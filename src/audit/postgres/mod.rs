@@ -3,6 +3,7 @@
 
 mod chunks;
 mod connect;
+mod connections;
 mod record;
 mod schema;
 

@@ -3,7 +3,7 @@
 use postgres::types::Type;
 use postgres::{Row, Transaction};
 
-use super::record;
+use super::{connections, record};
 use crate::audit::Job;
 use crate::audit::catalog::Definitions;
 use crate::audit::error::{Error, ErrorKind, Result};
@@ -11,6 +11,7 @@ use crate::audit::rows::Shape;
 
 const RELATIONS: &str = concat!(include_str!("common.sql"), include_str!("relations.sql"));
 const DEFINITIONS: &str = concat!(include_str!("common.sql"), include_str!("definitions.sql"));
+const OBJECTS: &str = concat!(include_str!("common.sql"), include_str!("objects.sql"));
 
 /// A table, a partition or a materialised view.
 pub(super) struct Relation {
@@ -31,7 +32,10 @@ pub(super) fn read(
 ) -> Result<(Definitions, Vec<Relation>)> {
     let left_out = [(&job.left_out as _, Type::TEXT_ARRAY)];
     let mut definitions = Definitions::default();
-    for row in transaction.query_typed(DEFINITIONS, &left_out)? {
+    let mut rows = transaction.query_typed(DEFINITIONS, &left_out)?;
+    rows.extend(transaction.query_typed(OBJECTS, &left_out)?);
+    rows.extend(connections::read(transaction, job)?);
+    for row in rows {
         definitions.insert(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
     }
     let mut relations = Vec::new();
