@@ -105,7 +105,9 @@ impl Stubs {
     }
 
     pub fn parse(path: impl AsRef<Path>, text: &str) -> Result<Self, StubsError> {
-        let (path, text) = (path.as_ref(), text.trim_start_matches('\u{feff}'));
+        // TOML's parser keeps the file's own line endings in a multi-line string.
+        let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let path = path.as_ref();
         let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
         let source = Source { path, line_ends };
         let file: File = toml::from_str(text).map_err(|error| {
@@ -312,6 +314,16 @@ mod tests {
     fn an_error_names_file_line_and_value(#[case] text: &str, #[case] expected: &str) {
         let error = Stubs::parse(Path::new("s.toml"), text).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
+    }
+
+    #[test]
+    fn multi_line_strings_are_the_same_with_either_line_ending() {
+        let text = "[[http]]\nexpect = 'PUT /a'\nbody = '''\na\nb\n'''\n\
+                    [[command]]\nname = 'x'\nstdout = \"\"\"\na\\r\nb \\\n  c\n\"\"\"\n";
+        let [unix, windows] =
+            [text, &text.replace('\n', "\r\n")].map(|text| Stubs::parse("s.toml", text).unwrap());
+        assert_eq!(postcard::to_stdvec(&windows), postcard::to_stdvec(&unix));
+        assert_eq!(&windows.commands[0].1.replies[0].stdout[..], b"a\r\nb c\n");
     }
 
     #[test]
