@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use mail_parser::parsers::MessageStream;
-use mail_parser::{HeaderName, MessageParser, MessagePart, MimeHeaders, PartType};
+use mail_parser::{HeaderName, HeaderValue, MessageParser, MessagePart, MimeHeaders, PartType};
 
 use crate::wire::sinks::{Attachment, Message};
 
@@ -11,6 +11,9 @@ use crate::wire::sinks::{Attachment, Message};
 pub(super) struct Addresses {
     pub from: Vec<String>,
     pub bcc: Vec<String>,
+    /// Those of `Resent-To`, `Resent-Cc` and `Resent-Bcc`, if the mail is being sent on.
+    pub resent_to: Option<Vec<String>>,
+    pub resent_from: Vec<String>,
 }
 
 /// Fills in everything but the envelope. What cannot be parsed is all text.
@@ -20,13 +23,10 @@ pub(super) fn parse(raw: Bytes) -> (Message, Addresses) {
         return (Message { text, raw, ..Message::default() }, Addresses::default());
     };
     let addresses = |name: HeaderName<'static>| -> Vec<String> {
-        let lists = parsed.header_values(name).filter_map(|value| value.as_address());
-        lists
-            .flat_map(|list| list.iter())
-            .filter_map(|one| one.address().or(one.name()))
-            .map(String::from)
-            .collect()
+        parsed.header_values(name).flat_map(addresses_in).collect()
     };
+    let resent = [HeaderName::ResentTo, HeaderName::ResentCc, HeaderName::ResentBcc];
+    let is_resent = parsed.headers().iter().any(|header| resent.contains(&header.name));
     let headers = parsed.headers().iter().map(|header| {
         let encoded = raw.get(header.offset_start as usize..header.offset_end as usize);
         let decoded = MessageStream::new(encoded.unwrap_or_default()).parse_unstructured();
@@ -48,7 +48,31 @@ pub(super) fn parse(raw: Bytes) -> (Message, Addresses) {
         raw: raw.clone(),
         ..Message::default()
     };
-    (message, Addresses { from: addresses(HeaderName::From), bcc: addresses(HeaderName::Bcc) })
+    let addresses = Addresses {
+        from: addresses(HeaderName::From),
+        bcc: addresses(HeaderName::Bcc),
+        resent_to: is_resent.then(|| resent.map(addresses).concat()),
+        resent_from: addresses(HeaderName::ResentFrom),
+    };
+    (message, addresses)
+}
+
+/// The bare addresses in a list such as `"Doe, Ann" <ann@example.test>, root`.
+pub(super) fn address_list(list: &str) -> Vec<String> {
+    let line = format!("{}\n", list.replace(['\r', '\n'], " "));
+    addresses_in(&MessageStream::new(line.as_bytes()).parse_address())
+}
+
+fn addresses_in(value: &HeaderValue) -> Vec<String> {
+    let list = value.as_address().into_iter().flat_map(|list| list.iter());
+    // The parser takes a local user, such as `root`, or a local part in quotes, for a name.
+    list.filter_map(|one| match (one.name(), one.address()) {
+        (Some(name), Some(domain)) if domain.starts_with('@') => {
+            Some(format!("\"{name}\"{domain}"))
+        }
+        (name, address) => address.or(name).map(String::from),
+    })
+    .collect()
 }
 
 /// Undoes what transport does to text: it changes the line endings and adds a last one.

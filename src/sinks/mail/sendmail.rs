@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::Origin;
-use super::parse::parse;
+use super::parse::{address_list, parse};
 use crate::effect::Actor;
 use crate::policy::stubs::Output;
 use crate::sinks::Sinks;
@@ -56,7 +56,9 @@ impl Sendmail {
                 'A' | 'd' | 'e' | '-' => break,
                 _ if WITH_VALUE.contains(letter) => {
                     match (letter, if rest.is_empty() { args.next()? } else { rest }) {
-                        ('f' | 'r', sender) => self.sender = Some(bare(sender).into()),
+                        ('f' | 'r', sender) => {
+                            self.sender = Some(address_list(sender).pop().unwrap_or_default());
+                        }
                         ('o', "i") => self.ignores_dots = true,
                         _ => {}
                     }
@@ -69,8 +71,7 @@ impl Sendmail {
     }
 
     fn add_recipients(&mut self, list: &str) {
-        let addresses = list.split(',').map(bare).filter(|address| !address.is_empty());
-        self.recipients.extend(addresses.map(String::from));
+        self.recipients.extend(address_list(list));
     }
 
     pub fn input(&self) -> Input {
@@ -79,11 +80,13 @@ impl Sendmail {
 
     pub async fn send(self, sinks: &Sinks, raw: Bytes, by: &Actor) -> Output {
         let (mut message, addresses) = parse(raw);
-        message.sender = self.sender.or(addresses.from.into_iter().next()).unwrap_or_default();
+        let author = addresses.resent_from.into_iter().chain(addresses.from).next();
+        message.sender = self.sender.or(author).unwrap_or_default();
         message.recipients = self.recipients;
         if self.reads_recipients {
-            let listed = [&message.to[..], &message.cc, &addresses.bcc].concat();
-            message.recipients.extend(listed);
+            // A mail that is sent on does not go to its first recipients again.
+            let first = || [&message.to[..], &message.cc, &addresses.bcc].concat();
+            message.recipients.extend(addresses.resent_to.unwrap_or_else(first));
         }
         let mut known = std::collections::HashSet::new();
         message.recipients.retain(|address| known.insert(address.clone()));
@@ -117,11 +120,6 @@ impl Sendmail {
     }
 }
 
-/// The address in `Ann <ann@example.test>`.
-fn bare(address: &str) -> &str {
-    address.rsplit('<').next().unwrap_or(address).trim().trim_end_matches('>')
-}
-
 fn failure(status: u8, why: &str) -> Output {
     Output { status, stderr: format!("sendmail: {why}\n").into(), ..Output::default() }
 }
@@ -149,6 +147,19 @@ mod tests {
         ] {
             assert_eq!(parse(line).as_ref(), Some(&expected), "{line}");
         }
+    }
+
+    #[rstest::rstest]
+    #[case(r#""Doe, Ann" <ann@b.test>"#, &["ann@b.test"])]
+    #[case(r#""Doe, \"A\" <x>" <ann@b.test>, Bo <bo@b.test>"#, &["ann@b.test", "bo@b.test"])]
+    #[case("ann@b.test (Doe, Ann),root", &["ann@b.test", "root"])]
+    #[case("root (Doe, Ann)", &["root"])]
+    #[case("team: ann@b.test, bo@b.test;", &["ann@b.test", "bo@b.test"])]
+    #[case("o'b+tag@[127.0.0.1], <root>, jörg@bücher.test", &["o'b+tag@[127.0.0.1]", "root", "jörg@bücher.test"])]
+    #[case(r#""a,b"@b.test"#, &[r#""a,b"@b.test"#])]
+    #[case("<>", &[])]
+    fn an_argument_is_a_list_of_addresses(#[case] argument: &str, #[case] expected: &[&str]) {
+        assert_eq!(Sendmail::parse(&[argument.into()]).unwrap().recipients, expected);
     }
 
     #[test]

@@ -107,6 +107,37 @@ fn sendmail_reaches_the_sink(dry: Dry) {
     assert_eq!(dry.mail().messages()[0].text(), "Hello");
 }
 
+#[dry_test]
+fn sendmail_finds_the_recipients_of_a_mail_that_is_sent_on(dry: Dry) {
+    dry.mail().expect().times(2);
+    let first = r#"From: a@acme.test\nTo: "Doe, Ann" <ann@customer.test>\n\nHello\n"#;
+    let resent =
+        r"Resent-From: b@acme.test\nResent-To: bo@customer.test\nResent-Bcc: cy@customer.test\n";
+    shell(&format!("printf '{first}' | sendmail -t; printf '{resent}{first}' | sendmail -t"));
+    let messages = dry.mail().messages();
+    assert_eq!(messages[0].recipients(), ["ann@customer.test"]);
+    assert_eq!(messages[1].recipients(), ["bo@customer.test", "cy@customer.test"]);
+    assert_eq!(messages[1].sender(), "b@acme.test");
+}
+
+#[dry_test]
+fn multi_byte_charsets_are_decoded(dry: Dry) {
+    let charsets = ["iso-2022-jp", "euc-jp", "shift_jis", "gb2312", "gb18030", "big5", "euc-kr"];
+    dry.mail().expect().times(charsets.len());
+    python(&format!(
+        r"import base64, smtplib
+for charset in {charsets:?}:
+    text = '日本'.encode(charset)
+    word = '=?%s?b?%s?=' % (charset, base64.b64encode(text).decode())
+    head = 'Subject: %s\r\n %s\r\nContent-Type: text/plain; charset=%s\r\n\r\n' % (word, word, charset)
+    with smtplib.SMTP('localhost') as server:
+        server.sendmail('a@acme.test', ['ann@customer.test'], head.encode() + text)"
+    ));
+    for (message, charset) in dry.mail().messages().iter().zip(charsets) {
+        assert_eq!((message.subject(), message.text()), ("日本日本", "日本"), "{charset}");
+    }
+}
+
 mod fails {
     use super::*;
 
