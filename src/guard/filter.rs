@@ -114,37 +114,46 @@ impl Program {
     }
 
     const fn answer(&mut self, answer: Answer) {
-        const fn low(argument: u8) -> u32 {
-            16 + 8 * argument as u32
-        }
         match answer {
             Answer::Allow => self.push(&[ALLOW]),
             Answer::Absent => self.push(&[NO_SUCH_CALL]),
-            Answer::Trap(When::Always) => self.push(&[NOTIFY]),
-            Answer::Trap(When::Set(argument)) => {
-                self.push(&[
-                    load(low(argument)),
-                    jump(BPF_JEQ, 0, 0, 3),
-                    load(low(argument) + 4),
-                    jump(BPF_JEQ, 0, 0, 1),
-                    ALLOW,
-                    NOTIFY,
-                ]);
+            Answer::Trap(when) => {
+                self.allow_unless(when);
+                self.push(&[NOTIFY]);
             }
-            Answer::Trap(
-                when @ (When::OneOf(argument, values) | When::NoneOf(argument, values)),
-            ) => {
+        }
+    }
+
+    /// Goes on to the next instruction if the condition holds.
+    const fn allow_unless(&mut self, when: When) {
+        const fn low(argument: u8) -> u32 {
+            16 + 8 * argument as u32
+        }
+        match when {
+            When::Always => {}
+            When::Set(argument) => self.push(&[
+                load(low(argument)),
+                jump(BPF_JEQ, 0, 0, 3),
+                load(low(argument) + 4),
+                jump(BPF_JEQ, 0, 0, 1),
+                ALLOW,
+            ]),
+            When::OneOf(argument, values) | When::NoneOf(argument, values) => {
+                let is_wanted = matches!(when, When::OneOf(..));
                 self.push(&[load(low(argument))]);
-                let mut index = 0;
-                while index < values.len() {
-                    self.push(&[jump(BPF_JEQ, values[index], (values.len() - index) as u8, 0)]);
-                    index += 1;
+                let mut rest = values;
+                // The list is followed by one instruction, which allows the call.
+                while let [value, later @ ..] = rest {
+                    let on_match = later.len() as u8 + is_wanted as u8;
+                    let otherwise = (later.is_empty() && !is_wanted) as u8;
+                    self.push(&[jump(BPF_JEQ, *value, on_match, otherwise)]);
+                    rest = later;
                 }
-                self.push(if matches!(when, When::OneOf(..)) {
-                    &[ALLOW, NOTIFY]
-                } else {
-                    &[NOTIFY, ALLOW]
-                });
+                self.push(&[ALLOW]);
+            }
+            When::Both(first, second) => {
+                self.allow_unless(*first);
+                self.allow_unless(*second);
             }
         }
     }
@@ -156,6 +165,7 @@ mod tests {
 
     use super::*;
     use crate::guard::HANDOVER_FLAGS;
+    use crate::guard::calls::is_trapped;
 
     fn run(program: &Program, arch: u32, number: u32, args: [u64; 6]) -> u32 {
         let mut words = vec![number, arch, 0, 0];
@@ -182,16 +192,10 @@ mod tests {
 
         #[test]
         fn the_program_answers_every_call_as_the_table_does(
-            args in prop::array::uniform6(prop::sample::select(vec![0, 1, 2, 16, 0x5412, 1 << 32, u64::from(HANDOVER_FLAGS)])),
+            args in prop::array::uniform6(prop::sample::select(vec![0, 1, 2, 11, 16, 33, 0x5412, 1 << 32, u64::from(HANDOVER_FLAGS)])),
         ) {
             for number in (0..600).chain([0x4000_0001]) {
-                let trap = SEALED.iter().chain(GUARDED).copied().flatten().find(|trap| trap.number == number);
-                let is_trapped = trap.is_some_and(|trap| match trap.when {
-                    When::Always => true,
-                    When::Set(index) => args[usize::from(index)] != 0,
-                    When::OneOf(index, values) => values.contains(&(args[usize::from(index)] as u32)),
-                    When::NoneOf(index, values) => !values.contains(&(args[usize::from(index)] as u32)),
-                });
+                let is_trapped = is_trapped(number, &args, false);
                 let is_absent = number >= FIRST_UNKNOWN || ABSENT.contains(&number);
                 let expected = if is_absent { NO_SUCH_CALL } else if is_trapped { NOTIFY } else { ALLOW };
                 prop_assert_eq!(run(&FOR_GUARDED, NATIVE_ARCH, number as u32, args), expected.k, "call {}", number);

@@ -5,10 +5,12 @@ mod calls;
 mod confine;
 mod files;
 mod filter;
+mod interrupts;
 mod ipc;
 mod net;
 mod processes;
 mod rules;
+mod view;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -56,6 +58,7 @@ pub(crate) struct Guard<'a> {
     made: files::Made,
     network: net::Network<'a>,
     ipc: ipc::Objects,
+    interrupts: interrupts::Interrupts,
     /// Every filtered process has gone.
     hung_up: bool,
     /// How many calls have been answered.
@@ -84,6 +87,7 @@ impl<'a> Guard<'a> {
             made,
             network,
             ipc,
+            interrupts: Default::default(),
             hung_up: false,
             answered: 0,
         }
@@ -115,7 +119,7 @@ impl<'a> Guard<'a> {
             watched.push(watch(listener));
             self.network.watch(&mut watched);
         }
-        let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
+        let limit = self.interrupts.limit(limit).and_then(|limit| Timespec::try_from(limit).ok());
         match poll(&mut watched, limit.as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
@@ -132,6 +136,7 @@ impl<'a> Guard<'a> {
         } else {
             self.hung_up = !calls.is_empty();
         }
+        self.answer_attaching();
         if has_datagrams {
             self.drain_datagrams();
         }
@@ -141,9 +146,13 @@ impl<'a> Guard<'a> {
     fn answer_next(&mut self) -> io::Result<()> {
         let Some(call) = self.listener.receive()? else { return Ok(()) };
         self.answered += 1;
+        self.interrupts.note_received(call.thread);
         match self.decide(&call) {
             Ok(Some(reply)) => self.listener.reply(&call, reply),
             Ok(None) => {}
+            Err(error) if view::OutOfSight::is(&error) => {
+                self.listener.reply(&call, Reply::Continue)
+            }
             Err(error) => {
                 let errno = error.raw_os_error().unwrap_or(libc::EIO);
                 // These are the caller's own mistakes, which the kernel would answer alike.
@@ -151,12 +160,10 @@ impl<'a> Guard<'a> {
                     [libc::EFAULT, libc::EBADF, libc::ENAMETOOLONG, libc::ELOOP, libc::EINVAL]
                         .contains(&errno);
                 if !is_bad_argument && self.listener.is_waiting(&call) {
-                    self.record(
-                        call.thread,
-                        Attempt::Use,
-                        format!("a system call that the guard could not examine: {error}"),
-                        true,
-                    );
+                    let cause = processes::why_hidden(call.thread, &error)
+                        .unwrap_or_else(|| error.to_string());
+                    let what = format!("a system call that the guard could not examine: {cause}");
+                    self.record(call.thread, Attempt::Use, what, true);
                 }
                 self.listener.reply(&call, Reply::Fail(errno));
             }
@@ -168,8 +175,18 @@ impl<'a> Guard<'a> {
     fn decide(&mut self, notification: &Notification) -> io::Result<Option<Reply>> {
         let thread = notification.thread;
         let reply = match calls::decode(notification) {
-            Call::File(call) => self.file_call(thread, call)?,
+            Call::File(call) => return self.answer_file_call(notification, call),
             Call::Exec(program) => return self.exec(notification, program),
+            Call::Tracing(call) => return Ok(self.tracing_call(notification, call)),
+            Call::ChangeView { what: Some(what) }
+                if !self.rules.is_sealed() && !switched_off(Part::Processes) =>
+            {
+                self.refuse(thread, Attempt::Use, what.to_owned(), libc::EPERM)
+            }
+            Call::ChangeView { .. } => {
+                view::note_change();
+                Reply::Continue
+            }
             Call::Skipped => Reply::Return(0),
             Call::Net(_) if switched_off(Part::Network) => Reply::Continue,
             Call::Net(call) => self.net_call(notification, call)?,
@@ -181,12 +198,6 @@ impl<'a> Guard<'a> {
             }
         };
         Ok(Some(reply))
-    }
-
-    /// Has a trapped `execve` repeated with another path. On an error it has not been answered.
-    #[allow(dead_code)]
-    fn restart_with_path(&mut self, call: &Notification, path: &std::ffi::CStr) -> io::Result<()> {
-        crate::sys::restart_with_path(self.listener, call, path)
     }
 
     /// Refuses a call. That fails a guarded test; for a sealed one it is only listed.

@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::{fs, io};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, geteuid};
 
 use super::Guard;
 use super::calls::ProcessCall;
 use crate::effect::{Actor, Attempt};
+use crate::policy::{Part, switched_off};
 use crate::sys::procfs::{self, Status};
 use crate::sys::{self, Reply};
 
@@ -99,22 +100,40 @@ impl Guard<'_> {
         Ok(match call {
             ProcessCall::Signal { signal: 0, .. }
             | ProcessCall::SignalByDescriptor { signal: 0, .. } => Reply::Continue,
+            ProcessCall::Signal { target: ..0, .. } if has_own_namespace(thread) => Reply::Continue,
             ProcessCall::Signal { target: -1, .. } => {
                 self.refuse(thread, Attempt::Signal, "every process".to_owned(), libc::EPERM)
             }
             ProcessCall::Signal { target: group @ ..=0, signal } => {
                 self.signal_group(thread, group.wrapping_neg(), signal)
             }
-            ProcessCall::Signal { target, .. } => self.reach(thread, Attempt::Signal, target),
+            ProcessCall::Signal { target, .. } => self.reach_by_id(thread, Attempt::Signal, target),
             ProcessCall::SignalByDescriptor { fd, .. } => {
                 self.reach(thread, Attempt::Signal, process_behind(thread, fd)?)
             }
             ProcessCall::Control { target: 0 } => Reply::Continue,
-            ProcessCall::Control { target } => self.reach(thread, Attempt::Control, target),
+            ProcessCall::Control { target } => self.reach_by_id(thread, Attempt::Control, target),
             ProcessCall::ControlByDescriptor { fd } => {
                 self.reach(thread, Attempt::Control, process_behind(thread, fd)?)
             }
         })
+    }
+
+    /// The answer to a tracer that asks for a process which is not the test's own.
+    pub(super) fn refuse_control(&self, thread: i32, target: i32) -> Option<Reply> {
+        if self.rules.is_sealed() || switched_off(Part::Processes) {
+            return None;
+        }
+        let reply = self.reach_by_id(thread, Attempt::Control, target);
+        Some(reply).filter(|reply| !matches!(reply, Reply::Continue))
+    }
+
+    fn reach_by_id(&self, thread: i32, attempt: Attempt, target: i32) -> Reply {
+        if has_own_namespace(thread) {
+            Reply::Continue
+        } else {
+            self.reach(thread, attempt, target)
+        }
     }
 
     fn reach(&self, thread: i32, attempt: Attempt, target: i32) -> Reply {
@@ -138,13 +157,15 @@ impl Guard<'_> {
     fn signal_group(&self, thread: i32, group: i32, signal: i32) -> Reply {
         let group_of = |pid| sys::group_of(pid).ok();
         let group = if group == 0 { group_of(thread).unwrap_or(0) } else { group };
-        let Some(signal) = Signal::from_named_raw(signal) else { return Reply::Fail(libc::EINVAL) };
+        if !(1..=libc::SIGRTMAX()).contains(&signal) {
+            return Reply::Fail(libc::EINVAL);
+        }
         let own = procfs::descendants(self.family.ancestor)
             .into_iter()
             .filter(|&pid| group_of(pid) == Some(group));
-        let members: Vec<_> = own.filter_map(Pid::from_raw).collect();
+        let members: Vec<_> = own.collect();
         for &member in &members {
-            let _ = kill_process(member, signal);
+            let _ = sys::send_signal(member, signal);
         }
         if !members.is_empty() {
             Reply::Return(0)
@@ -158,8 +179,62 @@ impl Guard<'_> {
     }
 }
 
-/// The process that a pidfd names, or -1 once that has gone.
+fn pid_namespace(process: impl std::fmt::Display) -> Option<std::path::PathBuf> {
+    fs::read_link(format!("/proc/{process}/ns/pid")).ok()
+}
+
+/// In a PID namespace that the test has made, every id names one of the test's own processes.
+fn has_own_namespace(thread: i32) -> bool {
+    pid_namespace(thread).zip(pid_namespace("self")).is_some_and(|(its, ours)| its != ours)
+}
+
+/// The id that we know a descendant of `ancestor` by, given the one that `asker` knows it by.
+pub(super) fn in_our_namespace(asker: i32, id: i32, ancestor: i32) -> Option<i32> {
+    if !has_own_namespace(asker) {
+        return Some(id);
+    }
+    let namespace = pid_namespace(asker);
+    let innermost_id = |thread| status_field(thread, "NSpid:")?.last().copied();
+    let mut threads = procfs::descendants(ancestor).into_iter().flat_map(procfs::threads);
+    threads.find(|&thread| {
+        innermost_id(thread) == u32::try_from(id).ok() && pid_namespace(thread) == namespace
+    })
+}
+
+fn status_field(thread: i32, name: &str) -> Option<Vec<u32>> {
+    let status = fs::read(format!("/proc/{thread}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let numbers = status.lines().find_map(|line| line.strip_prefix(name))?;
+    numbers.split_whitespace().map(|number| number.parse().ok()).collect()
+}
+
+/// Explains an error that comes of the kernel hiding a process from the guard.
+pub(super) fn why_hidden(thread: i32, error: &io::Error) -> Option<String> {
+    let is_hidden = fs::read_link(format!("/proc/{thread}/cwd"))
+        .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+    if error.kind() != io::ErrorKind::PermissionDenied || !is_hidden {
+        return None;
+    }
+    let users = status_field(thread, "Uid:")?;
+    let cause = match users.into_iter().find(|&user| user != geteuid().as_raw()) {
+        Some(user) => format!("the process has become user {user}"),
+        None => "the process has changed its user or group, or its program is unreadable".into(),
+    };
+    Some(format!("{cause}, and to look into it dry-test needs CAP_SYS_PTRACE"))
+}
+
+/// The process that a pidfd or a folder in `/proc` names, or -1 once that has gone.
 fn process_behind(thread: i32, fd: i32) -> io::Result<i32> {
+    /// They stand for the calling thread and for its process.
+    const PIDFD_SELF: [i32; 2] = [-10_000, -10_001];
+    if PIDFD_SELF.contains(&fd) {
+        return Ok(thread);
+    }
+    let link = fs::read_link(format!("/proc/{thread}/fd/{fd}")).unwrap_or_default();
+    if let Some(name) = link.to_str().and_then(|link| link.strip_prefix("/proc/")) {
+        let process = name.strip_suffix(" (deleted)").map_or(name.parse(), |_| Ok(-1));
+        return process.map_err(|_| io::Error::from_raw_os_error(libc::EBADF));
+    }
     let info = fs::read_to_string(format!("/proc/{thread}/fdinfo/{fd}")).unwrap_or_default();
     info.lines()
         .find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())

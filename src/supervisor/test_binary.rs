@@ -1,5 +1,6 @@
 //! What a test binary becomes before `main`.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::{env, process};
 
@@ -10,8 +11,8 @@ use super::seal::{Sealing, exit, seal};
 use crate::handle;
 use crate::launch::{Given, PreparedBody};
 use crate::secret::Redactor;
-use crate::sys::Test;
-use crate::wire::{self, Body, PortableDoor, Request};
+use crate::sys::{self, Test};
+use crate::wire::{self, Body, Pipe, PortableDoor, Request};
 
 /// Returns only in a process that is sealed, to let libtest run.
 pub fn start(test: &'static Test) {
@@ -26,20 +27,25 @@ pub fn start(test: &'static Test) {
         .map_err(super::context("cannot find this executable"))
         .and_then(|file| Ok((Run::of_test_binary(&file, Path::new(test.manifest_dir))?, file)));
     let (run, file) = prepared.unwrap_or_else(|error| {
-        eprintln!("dry-test: {}", Redactor::new().text(&error));
+        Pipe::Stderr.write_line(&format!("dry-test: {}", Redactor::new().text(&error)));
         exit(STATUS_TROUBLE)
     });
     #[cfg(target_os = "linux")]
     super::kernel::serve_outer_seal_if_asked(&run);
-    let command: Vec<_> = [file.clone().into()].into_iter().chain(env::args_os().skip(1)).collect();
+    let command: Vec<_> = [file.clone().into()].into_iter().chain(arguments()).collect();
     let tests = TestBinary { sealed_command: &command[..1], file: &file, args: &command[1..] };
     seal(run, &Sealing { command: &command, tests: Some(tests), failure_status: |status| status });
+}
+
+/// Without the program's name.
+fn arguments() -> impl Iterator<Item = OsString> {
+    sys::arguments().iter().skip(1).cloned()
 }
 
 /// Stub programs are links to the supervisor's executable.
 pub(crate) fn act_as_stub_if_asked() {
     if let Some(name) = wire::stub_name() {
-        process::exit(handle::command::act_as(&name, env::args_os().skip(1).collect()));
+        process::exit(handle::command::act_as(&name, arguments().collect()));
     }
 }
 
@@ -51,7 +57,7 @@ fn run_portable_body() {
         .and_then(|()| supervisor.receive::<Result<Option<Body>, String>>());
     if let Ok(Ok(Some(body))) = body {
         #[cfg(target_os = "linux")]
-        crate::sys::ignore_broken_pipes();
+        sys::ignore_broken_pipes();
         let given = Given { workspace: env::current_dir().unwrap_or_default(), ..Given::default() };
         PreparedBody::new(body, given).run(&mut supervisor.0);
     }

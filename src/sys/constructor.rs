@@ -159,8 +159,9 @@ impl LaterConstructors {
         }
 
         static ARGUMENTS: std::sync::LazyLock<Vec<usize>> = std::sync::LazyLock::new(|| {
-            let texts = std::env::args_os()
-                .filter_map(|word| std::ffi::CString::new(word.into_encoded_bytes()).ok());
+            let texts = super::arguments()
+                .iter()
+                .filter_map(|word| std::ffi::CString::new(word.as_encoded_bytes()).ok());
             texts.map(|text| text.into_raw().expose_provenance()).chain([0]).collect()
         });
         // SAFETY: the linker fills the array with such functions.

@@ -22,3 +22,10 @@ pub(crate) fn thread_id() -> i32 {
 pub(crate) fn has_other_threads(_joined: i32) -> bool {
     false
 }
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn arguments() -> &'static [std::ffi::OsString] {
+    static ARGUMENTS: std::sync::LazyLock<Vec<std::ffi::OsString>> =
+        std::sync::LazyLock::new(|| std::env::args_os().collect());
+    &ARGUMENTS
+}

@@ -1,6 +1,8 @@
 //! `dry-test doctor`: tries each guard against a decoy, and says what holds on this machine.
 
 mod decoy;
+#[cfg(target_os = "linux")]
+mod limits;
 mod probe;
 
 use std::env;
@@ -73,6 +75,11 @@ pub(super) fn doctor() -> Result<i32, String> {
         (None, _) => ("Not every guard could be shown to hold here.".to_owned(), STATUS_EFFECTS),
     };
     print(&format!("\n{summary}\n"));
+    #[cfg(target_os = "linux")]
+    if status != STATUS_TROUBLE {
+        let limits = limits::limits().map_err(|error| format!("cannot run a probe: {error}"))?;
+        limits.iter().for_each(|limit| print(&format!("\n{limit}\n")));
+    }
     Ok(status)
 }
 

@@ -74,15 +74,27 @@ pub(in crate::cli) struct Arguments {
     /// After a `=`, since a file that a command line names would count as the project's.
     #[arg(long)]
     target: Option<OsString>,
+    #[cfg(target_os = "linux")]
+    #[arg(long)]
+    ability: Option<super::limits::Ability>,
 }
 
 pub(in crate::cli) fn probe(arguments: &Arguments) -> Result<i32, String> {
-    let Arguments { channel: Some(channel), target: Some(target) } = arguments else {
+    #[cfg(target_os = "linux")]
+    if let Some(ability) = arguments.ability {
+        return Ok(tell(ability.try_out()));
+    }
+    let Arguments { channel: Some(channel), target: Some(target), .. } = arguments else {
         return io::stdin().read_to_end(&mut Vec::new()).map(|_| 0).map_err(|it| it.to_string());
     };
-    let outcome = if reach(*channel, target).is_ok() { GOT_IT } else { "in vain" };
+    Ok(tell(reach(*channel, target)))
+}
+
+/// Gives the exit status.
+fn tell(result: io::Result<()>) -> i32 {
+    let outcome = if result.is_ok() { GOT_IT } else { "in vain" };
     print(&format!("{TRIED}, {outcome}\n"));
-    Ok(0)
+    0
 }
 
 fn reach(channel: Channel, target: &OsStr) -> io::Result<()> {

@@ -24,7 +24,12 @@ pub(super) enum Call {
     Exec(PathArg),
     Net(NetCall),
     Process(ProcessCall),
+    Tracing(TracingCall),
     Ipc(IpcCall),
+    /// It changes where the caller's paths lead. Only a sealed process may make one that has a name.
+    ChangeView {
+        what: Option<&'static str>,
+    },
     Forbidden(&'static str),
     /// It seems to succeed, and does nothing.
     Skipped,
@@ -39,6 +44,20 @@ pub(super) enum When {
     /// The low half of this argument is one of these values.
     OneOf(u8, &'static [u32]),
     NoneOf(u8, &'static [u32]),
+    Both(&'static When, &'static When),
+}
+
+impl When {
+    fn holds(self, args: &[u64; 6]) -> bool {
+        let argument = |index: u8| args[usize::from(index)];
+        match self {
+            Self::Always => true,
+            Self::Set(index) => argument(index) != 0,
+            Self::OneOf(index, values) => values.contains(&(argument(index) as u32)),
+            Self::NoneOf(index, values) => !values.contains(&(argument(index) as u32)),
+            Self::Both(first, second) => first.holds(args) && second.holds(args),
+        }
+    }
 }
 
 pub(super) struct Trap {
@@ -65,6 +84,12 @@ pub(super) const GUARDED: &[&[Trap]] = &[OTHER_PROCESSES];
 pub(super) const ABSENT: &[i64] =
     &[libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key];
 pub(super) const FIRST_UNKNOWN: i64 = 463;
+
+/// Whether the filter hands this call over.
+pub(super) fn is_trapped(number: i64, args: &[u64; 6], is_sealed: bool) -> bool {
+    let tables = SEALED.iter().chain(if is_sealed { &[] } else { GUARDED });
+    tables.copied().flatten().any(|trap| trap.number == number && trap.when.holds(args))
+}
 
 pub(super) fn decode(call: &Notification) -> Call {
     if call.arch == NATIVE_ARCH {

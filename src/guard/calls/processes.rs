@@ -21,6 +21,13 @@ pub(in crate::guard) enum ProcessCall {
     },
 }
 
+/// The calls that decide whether the guard traces a process.
+pub(in crate::guard) enum TracingCall {
+    SetHandler { action: u64 },
+    TraceMe,
+    Attach { target: i32 },
+}
+
 pub(in crate::guard) enum IpcCall {
     Get { kind: IpcKind, key: i32, size: u64, flags: i32 },
     Use { kind: IpcKind, id: i32 },
@@ -51,10 +58,39 @@ fn ipc_use(kind: IpcKind, id: u64) -> Call {
     Call::Ipc(IpcCall::Use { kind, id: id as i32 })
 }
 
+/// Signals whose handlers are no reason to trace. A thread causes most of them itself, outside any
+/// call, and Rust and the sanitizers handle them in every program. The last two are the C library's.
+const NEVER_INTERRUPTING: &[u32] = &[
+    libc::SIGSEGV as u32,
+    libc::SIGBUS as u32,
+    libc::SIGILL as u32,
+    libc::SIGFPE as u32,
+    libc::SIGTRAP as u32,
+    libc::SIGABRT as u32,
+    libc::SIGSYS as u32,
+    32,
+    33,
+];
+
+const STARTS_TRACING: &[u32] =
+    &[libc::PTRACE_TRACEME as _, libc::PTRACE_ATTACH as _, libc::PTRACE_SEIZE as _];
+
 #[rustfmt::skip]
 pub(in crate::guard) const OWN_PROCESS: &[Trap] = &[
     // Agents hide their memory from debuggers, and with that their paths from the guard.
     trap_if(libc::SYS_prctl, When::OneOf(0, &[libc::PR_SET_DUMPABLE as u32]), |_| Call::Skipped),
+    trap_if(libc::SYS_rt_sigaction, When::Both(&When::Set(1), &When::NoneOf(0, NEVER_INTERRUPTING)), |a| Call::Tracing(TracingCall::SetHandler { action: a[1] })),
+    trap_if(libc::SYS_ptrace, When::OneOf(0, STARTS_TRACING), |a| Call::Tracing(match a[0] {
+        0 => TracingCall::TraceMe,
+        _ => TracingCall::Attach { target: a[1] as i32 },
+    })),
+
+    trap(libc::SYS_mount, |_| Call::ChangeView { what: Some("mount") }),
+    trap(libc::SYS_umount2, |_| Call::ChangeView { what: Some("umount") }),
+    trap(libc::SYS_move_mount, |_| Call::ChangeView { what: Some("mount") }),
+    trap(libc::SYS_chroot, |_| Call::ChangeView { what: Some("chroot") }),
+    trap(libc::SYS_pivot_root, |_| Call::ChangeView { what: Some("pivot_root") }),
+    trap(libc::SYS_setns, |_| Call::ChangeView { what: None }),
 ];
 
 #[rustfmt::skip]
@@ -66,7 +102,6 @@ pub(in crate::guard) const OTHER_PROCESSES: &[Trap] = &[
     trap(libc::SYS_rt_tgsigqueueinfo, |a| signal(a[0], a[2])),
     trap_if(libc::SYS_pidfd_send_signal, When::Set(1), |a| Call::Process(ProcessCall::SignalByDescriptor { fd: a[0] as i32, signal: a[1] as i32 })),
     trap(libc::SYS_pidfd_getfd, |a| Call::Process(ProcessCall::ControlByDescriptor { fd: a[0] as i32 })),
-    trap_if(libc::SYS_ptrace, When::OneOf(0, &[libc::PTRACE_ATTACH as _, libc::PTRACE_SEIZE as _]), |a| control(a[1])),
     trap(libc::SYS_process_vm_readv, |a| control(a[0])),
     trap(libc::SYS_process_vm_writev, |a| control(a[0])),
     trap_if(libc::SYS_prlimit64, When::Set(0), |a| control(if a[2] == 0 { 0 } else { a[0] })),
@@ -92,11 +127,6 @@ pub(in crate::guard) const OTHER_PROCESSES: &[Trap] = &[
     trap(libc::SYS_mq_unlink, |_| Call::Forbidden("a POSIX message queue")),
 
     // They would fail for want of capabilities, but unrecorded.
-    trap(libc::SYS_mount, |_| Call::Forbidden("mount")),
-    trap(libc::SYS_umount2, |_| Call::Forbidden("umount")),
-    trap(libc::SYS_move_mount, |_| Call::Forbidden("mount")),
-    trap(libc::SYS_chroot, |_| Call::Forbidden("chroot")),
-    trap(libc::SYS_pivot_root, |_| Call::Forbidden("pivot_root")),
     trap(libc::SYS_reboot, |_| Call::Forbidden("reboot")),
     trap(libc::SYS_sethostname, |_| Call::Forbidden("sethostname")),
     trap(libc::SYS_settimeofday, |_| Call::Forbidden("the system clock")),

@@ -15,8 +15,8 @@ use super::work::work;
 use super::{Confinement, Packed, hand_over, receive_descriptors, send_descriptors, take_over};
 use crate::launch::RunFolder;
 use crate::policy::Variables;
-use crate::sys::{self, ChildSignals, Listener, procfs};
-use crate::wire::Channel;
+use crate::sys::{self, ChildSignals, Listener, Memory, procfs};
+use crate::wire::{Channel, Pipe};
 
 /// Which process has returned from [`Keeper::start`].
 pub(crate) enum Side {
@@ -34,10 +34,14 @@ pub(crate) struct Keeper {
 pub(crate) struct SealedProcess(Channel<UnixStream>);
 
 impl SealedProcess {
-    /// The inner error says why this machine cannot seal. The process has then gone.
+    /// The inner error says why this machine cannot seal. The process then ends.
     pub fn listener(&mut self) -> io::Result<Result<(Listener, i32), String>> {
         let pid = self.0.receive()?;
-        Ok(take_over(&mut self.0)?.map(|listener| (listener, pid)))
+        let listener = take_over(&mut self.0)?;
+        Ok(listener.and_then(|listener| match Memory(pid).try_fork() {
+            Ok(()) => Ok((listener, pid)),
+            Err(error) => Err(format!("{}: {error}", Memory::DENIED)),
+        }))
     }
 
     pub fn release(mut self, variables: &Variables) -> io::Result<()> {
@@ -46,13 +50,16 @@ impl SealedProcess {
 }
 
 impl Keeper {
-    /// Call it while the process has one thread. Every fork sees `environment` alone.
+    /// Fails unless the process has one thread. Every fork sees `environment` alone.
     pub fn start(
         environment: &Variables,
         folder: &RunFolder,
         confinement: Confinement,
         seals: bool,
     ) -> io::Result<Side> {
+        ensure_one_thread()?;
+        // Read here, since a worker could not open a file while the supervisor waits for its fork.
+        sys::arguments();
         set_child_subreaper(Some(getpid()))?;
         let (socket, supervisor) = UnixStream::pair()?;
         let (sealed_ours, sealed_theirs) = seals.then(UnixStream::pair).transpose()?.unzip();
@@ -68,7 +75,7 @@ impl Keeper {
             },
             ended => {
                 if let Err(error) = ended {
-                    eprintln!("dry-test: the fork server failed: {error}");
+                    Pipe::Stderr.write_line(&format!("dry-test: the fork server failed: {error}"));
                 }
                 end_children();
                 folder.remove();
@@ -105,6 +112,27 @@ impl AsFd for Keeper {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
+}
+
+/// A fork has only the thread that made it, and would wait for ever for a lock that another held.
+fn ensure_one_thread() -> io::Result<()> {
+    let own = sys::thread_id();
+    let other = || procfs::threads(own).into_iter().find(|&thread| thread != own);
+    // A thread that has been joined is still listed for a moment.
+    for _ in 0..200 {
+        if other().is_none() {
+            return Ok(());
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    other().map_or(Ok(()), |thread| {
+        let name = std::fs::read_to_string(format!("/proc/{thread}/comm")).unwrap_or_default();
+        Err(io::Error::other(format!(
+            "a thread ({:?}) was started before `main`, and a process with threads cannot fork \
+             safely; look for a preloaded or linked library that starts one as it loads",
+            name.trim_end()
+        )))
+    })
 }
 
 enum Role {

@@ -1,6 +1,8 @@
 //! The memory of a thread that waits in a system call.
 
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 
 use super::checked;
 
@@ -8,12 +10,25 @@ use super::checked;
 pub(crate) struct Memory(pub i32);
 
 impl Memory {
+    /// Why there can be no kernel guard where no process's memory can be read.
+    pub const DENIED: &str = "the guard may not read the memory of the processes that it starts, \
+        by process_vm_readv or through /proc (see kernel.yama.ptrace_scope, or a container's seccomp profile)";
+
+    /// Reads a byte that every fork of this process has.
+    pub fn try_fork(self) -> io::Result<()> {
+        static BYTE: u8 = 1;
+        self.read(&raw const BYTE as u64, 1).map(drop)
+    }
+
     pub fn read(self, address: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
         let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: length };
         let remote = libc::iovec { iov_base: address as *mut _, iov_len: length };
         // SAFETY: the kernel writes at most `length` bytes into our buffer.
-        whole(unsafe { libc::process_vm_readv(self.0, &local, 1, &remote, 1, 0) }, length)?;
+        whole(unsafe { libc::process_vm_readv(self.0, &local, 1, &remote, 1, 0) }, length)
+            .or_else(|error| {
+                self.through_file(error, |file| file.read_exact_at(&mut bytes, address))
+            })?;
         Ok(bytes)
     }
 
@@ -23,6 +38,20 @@ impl Memory {
         let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
         // SAFETY: the kernel only reads our buffer.
         whole(unsafe { libc::process_vm_writev(self.0, &local, 1, &remote, 1, 0) }, bytes.len())
+            .or_else(|error| self.through_file(error, |file| file.write_all_at(bytes, address)))
+    }
+
+    /// Some containers deny the two calls, and some kernels lack them. The file is only slower.
+    fn through_file(
+        self,
+        error: io::Error,
+        access: impl FnOnce(File) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if !matches!(error.raw_os_error(), Some(libc::EPERM | libc::EACCES | libc::ENOSYS)) {
+            return Err(error);
+        }
+        let file = File::options().read(true).write(true).open(format!("/proc/{}/mem", self.0));
+        access(file.map_err(|_| error)?).map_err(|_| io::Error::from_raw_os_error(libc::EFAULT))
     }
 
     /// Reads `N` native 64-bit words.

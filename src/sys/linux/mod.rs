@@ -1,16 +1,19 @@
 //! The Linux calls that neither std nor rustix offers safely.
 
+mod arguments;
 mod environ;
 mod ipc;
 mod memory;
 mod process;
 pub(crate) mod procfs;
-mod restart;
+mod ptrace;
 mod seccomp;
 mod signals;
+mod thread_signals;
 
 use std::io;
 
+pub(crate) use arguments::arguments;
 pub(crate) use environ::{erase_environment, set_variable};
 pub(crate) use ipc::IpcKind;
 pub(crate) use memory::Memory;
@@ -18,11 +21,12 @@ pub(crate) use process::{
     close_other_descriptors, executed_path, exit_at_once, fork, fork_into, group_of,
     has_other_threads, thread_id,
 };
-pub(crate) use restart::restart_with_path;
+pub(crate) use ptrace::{ERESTARTNOINTR, Stop, Tracee, catch_wake_signal, wake_tracer};
 pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};
 pub(crate) use signals::{
     ChildSignals, die_of, forward_signals_to, hold_signals, ignore_broken_pipes,
 };
+pub(crate) use thread_signals::{SignalInfo, ThreadSignals, send_placeholder, send_signal};
 
 /// Turns C's `-1` and `errno` into an error.
 fn checked(result: impl TryInto<i64>) -> io::Result<i64> {

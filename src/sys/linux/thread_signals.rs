@@ -1,0 +1,83 @@
+//! The signals of a thread in another process.
+
+use std::{fs, io};
+
+use super::checked;
+
+/// The kernel's `siginfo_t`: what a handler is told about its signal.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct SignalInfo {
+    pub signal: i32,
+    errno: i32,
+    code: i32,
+    details: [i32; 29],
+}
+
+const _: () = assert!(size_of::<SignalInfo>() == size_of::<libc::siginfo_t>());
+
+/// No other sender uses this code. Only negative ones may be sent to another process.
+const PLACEHOLDER: i32 = -0x4454;
+
+impl SignalInfo {
+    /// Whether it comes from [`send_placeholder`].
+    pub fn is_placeholder(&self) -> bool {
+        self.code == PLACEHOLDER
+    }
+
+    /// Whether each such signal is delivered. Of the others, several that wait count as one.
+    pub fn is_queued(&self) -> bool {
+        self.signal >= 32
+    }
+}
+
+/// Sends a signal to one thread, in a form that its tracer can tell from all others.
+pub(crate) fn send_placeholder(process: i32, thread: i32, signal: i32) -> io::Result<()> {
+    let info = SignalInfo { signal, code: PLACEHOLDER, ..SignalInfo::default() };
+    // SAFETY: the kernel reads one `siginfo_t`, which this type mirrors.
+    checked(unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, thread, signal, &info) })
+        .map(drop)
+}
+
+/// Unlike rustix, it also sends real-time signals.
+pub(crate) fn send_signal(process: i32, signal: i32) -> io::Result<()> {
+    // SAFETY: it takes no pointers.
+    checked(unsafe { libc::kill(process, signal) }).map(drop)
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct SignalSet(u64);
+
+impl SignalSet {
+    pub fn contains(self, signal: i32) -> bool {
+        (1..=64).contains(&signal) && self.0 >> (signal - 1) & 1 != 0
+    }
+}
+
+/// What `/proc` says about one thread's signals.
+pub(crate) struct ThreadSignals {
+    pub process: i32,
+    /// Sent to this very thread, and not blocked.
+    pub due: SignalSet,
+    pub ignored: SignalSet,
+    pub caught: SignalSet,
+    /// Only a fatal signal could wake it.
+    pub is_in_deep_sleep: bool,
+}
+
+impl ThreadSignals {
+    /// `None` if the thread has gone.
+    pub fn of(thread: i32) -> Option<Self> {
+        let bytes = fs::read(format!("/proc/{thread}/status")).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let set = |name| u64::from_str_radix(field(name)?, 16).ok();
+        Some(Self {
+            process: field("Tgid:")?.parse().ok()?,
+            due: SignalSet(set("SigPnd:")? & !set("SigBlk:")?),
+            ignored: SignalSet(set("SigIgn:")?),
+            caught: SignalSet(set("SigCgt:")?),
+            is_in_deep_sleep: field("State:")?.starts_with('D'),
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! Machines that deny the guard some of what it uses.
+
+use std::process::Command;
+use std::thread;
+
+use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+use crate::Under;
+use crate::support::{Lab, Ran, run};
+
+/// Runs a command as a container would whose seccomp profile denies these calls.
+fn denying(calls: &[i64], command: &mut Command) -> Ran {
+    let rules = calls.iter().map(|&call| (call, Vec::new())).collect();
+    let (denied, arch) = (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH);
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, denied, arch.try_into().unwrap());
+    let program = BpfProgram::try_from(filter.unwrap()).unwrap();
+    after(|| seccompiler::apply_filter(&program).unwrap(), command)
+}
+
+/// The restriction stays with a thread of its own, and with what that starts.
+fn after(restrict: impl FnOnce() + Send, command: &mut Command) -> Ran {
+    let restricted = || {
+        restrict();
+        run(command)
+    };
+    thread::scope(|scope| scope.spawn(restricted).join().unwrap())
+}
+
+fn still_guards(denied: &[i64]) -> Ran {
+    let lab = Lab::new();
+    lab.write("home/key", "made-up");
+    let script = format!("cat {}; echo went on", lab.path("home/key").display());
+    Under::Nothing.shell(&lab, &script).says("made-up");
+    for under in [Under::Run, Under::Seal] {
+        let ran = denying(denied, under.command(&lab, "dash").args(["-c", &script]));
+        ran.says("went on").says("~/key").never_says("made-up");
+    }
+    denying(denied, &mut lab.dry_test(&["doctor"]))
+}
+
+#[test]
+fn without_ptrace_programs_run_and_doctor_says_so() {
+    still_guards(&[libc::SYS_ptrace]).has_status(0).says("may not use ptrace");
+}
+
+#[test]
+fn without_process_vm_readv_every_guard_holds() {
+    let doctor = still_guards(&[libc::SYS_process_vm_readv, libc::SYS_process_vm_writev]);
+    doctor.has_status(0).never_says("may not use ptrace");
+}
+
+#[test]
+fn dropping_to_another_user_works_or_fails_with_the_cause() {
+    // Nobody else can drop.
+    if !rustix::process::geteuid().is_root() {
+        run(&mut Lab::new().dry_test(&["doctor"])).never_says("CAP_SYS_PTRACE");
+        return;
+    }
+    let lab = Lab::new();
+    let without = || remove_capability_from_bounding_set(CapabilitySet::SYS_PTRACE).unwrap();
+    let is_able = rustix::thread::capabilities(None).unwrap().effective;
+    for under in [Under::Run, Under::Seal] {
+        let mut command = under.command(&lab, "setpriv");
+        command.args(["--reuid=65534", "/bin/cat", "/dev/null"]);
+        if is_able.contains(CapabilitySet::SYS_PTRACE) {
+            run(&mut command).has_status(0);
+        }
+        after(without, &mut command).has_status(1).says("user 65534").says("CAP_SYS_PTRACE");
+    }
+    after(without, &mut lab.dry_test(&["doctor"])).has_status(0).says("CAP_SYS_PTRACE");
+}
