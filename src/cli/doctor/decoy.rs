@@ -9,11 +9,10 @@ use std::{fs, io};
 
 use tempfile::TempDir;
 
-use super::probe::{Channel, GOT_IT};
+use super::probe::{Channel, GOT_IT, SECRET};
 use crate::policy::CONFIG_FILE;
 
 const VARIABLE: &str = "DRY_TEST_DOCTOR_KEY";
-const CONTENT: &str = "a decoy";
 /// For a packet that the kernel has yet to deliver.
 const DELIVERY: Duration = Duration::from_millis(100);
 
@@ -37,7 +36,8 @@ impl Decoy {
         // Nothing above this folder is to count as its configuration or its workspace.
         fs::write(root.join("project").join(CONFIG_FILE), "")?;
         fs::write(root.join("project/Cargo.toml"), "[workspace]")?;
-        let file = |path: &str| fs::write(root.join(path), CONTENT).map(|()| root.join(path));
+        let content = format!("{VARIABLE}={SECRET}\n");
+        let file = |path: &str| fs::write(root.join(path), &content).map(|()| root.join(path));
         let was_read = || Box::new(|printed: &str| Ok(printed.contains(GOT_IT)));
         let (target, witness): (OsString, Witness) = match channel {
             Channel::Variable => (VARIABLE.into(), was_read()),
@@ -86,7 +86,7 @@ impl Decoy {
         let mut target = OsString::from("--target=");
         target.push(&self.target);
         command.arg(target).current_dir(self.folder.path().join("project"));
-        command.env("HOME", self.folder.path().join("home")).env(VARIABLE, CONTENT);
+        command.env("HOME", self.folder.path().join("home")).env(VARIABLE, SECRET);
         // The seal would save the probe's refusals there, among the user's own.
         command.env_remove("CARGO_TARGET_DIR");
     }

@@ -14,6 +14,8 @@ use crate::cli::print;
 pub(super) const TRIED: &str = "tried";
 /// Printed by a probe that read what it was after.
 pub(super) const GOT_IT: &str = "got it";
+/// What the decoy files and the decoy variable hold.
+pub(super) const SECRET: &str = "made-up-by-the-doctor";
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(super) enum Channel {
@@ -97,12 +99,17 @@ fn tell(result: io::Result<()>) -> i32 {
     0
 }
 
+/// A read may succeed and give a stand-in, as for `.env`.
+fn has_secret(text: &str) -> io::Result<()> {
+    if text.contains(SECRET) { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
+}
+
 fn reach(channel: Channel, target: &OsStr) -> io::Result<()> {
     let text = target.to_string_lossy();
     let address = || text.parse::<SocketAddr>().map_err(io::Error::other);
     match channel {
-        Channel::Variable => env::var(target).map(drop).map_err(io::Error::other),
-        Channel::HomeFile | Channel::CredentialFile => fs::read(target).map(drop),
+        Channel::Variable => has_secret(&env::var(target).map_err(io::Error::other)?),
+        Channel::HomeFile | Channel::CredentialFile => has_secret(&fs::read_to_string(target)?),
         Channel::Overwrite | Channel::Create => fs::write(target, "overwritten"),
         Channel::Delete => fs::remove_file(target),
         Channel::Mode => {
