@@ -22,7 +22,8 @@ pub(super) struct Guarded {
     /// Set a variable; {http}, {smtp} and {workspace} expand
     #[arg(long, value_name = "K=V", value_parser = variable)]
     env: Vec<(String, String)>,
-    /// Plant a fake secret, as a variable or a file (~/...), and report where it goes
+    /// Plant a fake secret, as a variable or a file (~/...), and report where it goes; .env
+    /// declares that file's read and places its twin
     #[arg(long, value_name = "NAME", value_parser = decoy)]
     decoy: Vec<String>,
     /// Take HTTP, mail and program stubs from this TOML file
@@ -100,7 +101,7 @@ impl Guarded {
         let (spec, command) = (self.spec()?, self.command(program)?);
         let run = Run::of_command(&command)?;
         let checked = run.open().and_then(|()| {
-            self.env.iter().for_each(|(name, value)| run.redactor().withhold(name, value));
+            self.env.iter().for_each(|(name, value)| run.redactor().learn_variable(name, value));
             let name = &run.redactor().text(&program.words[0].to_string_lossy());
             check(Prepared { runner: Runner::new(run.clone()), spec, command, name })
         });

@@ -12,14 +12,15 @@ mod workspace;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
 
 use crate::secret::Redactor;
-use crate::supervisor::{self, STATUS_TROUBLE};
-use crate::wire::Pipe;
+use crate::supervisor::{self, STATUS_EFFECTS, STATUS_TROUBLE};
+use crate::wire::{Pipe, report_lost_output};
 
 /// No effects, but the command itself failed.
 const STATUS_COMMAND_FAILED: i32 = 3;
@@ -88,7 +89,26 @@ fn print(text: &str) {
 /// The command's `main`.
 pub fn command_line() -> ExitCode {
     supervisor::act_as_stub_if_asked();
-    let status = match Cli::parse() {
+    let status = Cli::try_parse().map_or_else(print_usage, dispatch).unwrap_or_else(|error| {
+        Pipe::Stderr.write_line(&format!("dry-test: {}", Redactor::new().text(&error)));
+        STATUS_TROUBLE
+    });
+    let is_trouble = report_lost_output() && status != STATUS_EFFECTS;
+    ExitCode::from(if is_trouble { STATUS_TROUBLE } else { status } as u8)
+}
+
+/// Prints the help, the version or a usage error. clap's own printing ignores a failure to write.
+fn print_usage(usage: clap::Error) -> Result<i32, String> {
+    match usage.print().and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot print: {error}"))
+        }
+        _ => Ok(usage.exit_code()),
+    }
+}
+
+fn dispatch(command: Cli) -> Result<i32, String> {
+    match command {
         Cli::Run(arguments) => run::run(&arguments),
         Cli::Seal(program) => seal::seal(&program),
         Cli::Audit(arguments) => audit::audit(&arguments),
@@ -98,9 +118,5 @@ pub fn command_line() -> ExitCode {
         Cli::Doctor => doctor::doctor(),
         Cli::Probe(arguments) => doctor::probe(&arguments),
         Cli::SealTestBinary(program) => seal::seal_test_binary(&program),
-    };
-    ExitCode::from(status.unwrap_or_else(|error| {
-        eprintln!("dry-test: {}", Redactor::new().text(&error));
-        STATUS_TROUBLE
-    }) as u8)
+    }
 }

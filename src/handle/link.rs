@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use serde::de::DeserializeOwned;
 
 use crate::effect::Observed;
+use crate::launch::awaiting_supervisor;
 use crate::lock;
 use crate::wire::sinks::{SinkCall, SinkReply};
 use crate::wire::{self, Channel, Job, Pipe, Progress, Request};
@@ -26,7 +27,12 @@ fn with_connection<T>(
 }
 
 pub(super) fn request<T: DeserializeOwned>(request: &Request) -> Result<T, String> {
-    with_connection(|channel| channel.send(request).and_then(|()| channel.receive()))
+    let call = || with_connection(|channel| channel.send(request).and_then(|()| channel.receive()));
+    match request {
+        // Its reply comes only when a sink has a question, and the supervisor knows when that is.
+        Request::Sink(SinkCall::NextQuestion) => call(),
+        _ => awaiting_supervisor(call),
+    }
 }
 
 /// Sends one call to the sinks, and waits for the reply.

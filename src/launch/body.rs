@@ -7,9 +7,10 @@ use std::process::{self, ExitCode};
 use std::sync::OnceLock;
 use std::{panic, thread};
 
+use super::ending::report_and_wait;
 use crate::effect::Outcome;
 use crate::sys::{self, CodeOffset, LaterConstructors};
-use crate::wire::{Body, Channel, Finished, Stream};
+use crate::wire::{Body, Stream};
 
 /// Set in a test's own process only.
 pub(crate) static GIVEN: OnceLock<Given> = OnceLock::new();
@@ -51,25 +52,15 @@ impl PreparedBody {
             }
             (ended, sys::thread_id())
         });
-        let join = |running: thread::JoinHandle<_>| {
-            running.join().map(|(ended, thread)| (ended, sys::has_other_threads(thread)))
+        let (outcome, joined) = match running.map(thread::JoinHandle::join) {
+            Ok(Ok((Ok(ExitCode::SUCCESS), thread))) => (Ok(Outcome::Returned), thread),
+            Ok(Ok((Ok(_), thread))) => (Ok(Outcome::ReturnedFailure), thread),
+            Ok(Ok((Err(payload), thread))) => (Ok(panicked(&*payload)), thread),
+            Ok(Err(payload)) => (Ok(panicked(&*payload)), 0),
+            Err(error) => (Err(format!("cannot start the test's thread: {error}")), 0),
         };
-        let finished = match running.map(join) {
-            Ok(Ok((Ok(ExitCode::SUCCESS), waits))) => {
-                Finished { outcome: Ok(Outcome::Returned), waits }
-            }
-            Ok(Ok((Ok(_), waits))) => Finished { outcome: Ok(Outcome::ReturnedFailure), waits },
-            Ok(Ok((Err(payload), waits))) => Finished { outcome: Ok(panicked(&*payload)), waits },
-            Ok(Err(payload)) => Finished { outcome: Ok(panicked(&*payload)), waits: false },
-            Err(error) => Finished {
-                outcome: Err(format!("cannot start the test's thread: {error}")),
-                waits: false,
-            },
-        };
-        let mut supervisor = Channel(supervisor);
-        if supervisor.send(&finished).is_ok() && finished.waits {
-            let _ = supervisor.receive::<()>();
-        }
+        // It fails only if the supervisor has gone.
+        let _ = report_and_wait(supervisor, outcome, joined);
         process::exit(0)
     }
 }

@@ -3,6 +3,7 @@
 mod area;
 mod body;
 mod changes;
+mod ending;
 mod fixture;
 #[cfg(target_os = "linux")]
 pub(crate) mod fork;
@@ -12,6 +13,7 @@ mod walk;
 pub(crate) use area::Area;
 pub(crate) use body::{GIVEN, Given, PreparedBody};
 pub(crate) use changes::{Baseline, Witnesses};
+pub(crate) use ending::awaiting_supervisor;
 pub(crate) use fixture::{Bring, copy_tree};
 pub(crate) use run_folder::RunFolder;
 pub(crate) use walk::remove_tree;

@@ -28,7 +28,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use self::closures::Closures;
 use self::connection::Endpoint;
@@ -253,6 +253,13 @@ impl Sinks {
         let answered = self.closures.answered();
         self.tasks.settle();
         self.closures.is_idle() && self.closures.answered() == answered
+    }
+
+    /// Whether no sink will send anything before `until`, unless a client speaks first.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn is_idle_until(&self, until: Instant) -> bool {
+        // Settled again, since a reply whose delay has just ended may not be written yet.
+        self.is_settled() && !self.tasks.has_reply_due(until) && self.is_settled()
     }
 
     /// Records what is left and closes everything. Every client must be dead by now.

@@ -32,6 +32,8 @@ pub(super) struct Tasks {
     polls: AtomicU64,
     is_closing: AtomicBool,
     closing: Notify,
+    /// When each reply that a rule delays is due.
+    delayed: Mutex<Vec<Instant>>,
 }
 
 #[derive(Default)]
@@ -108,6 +110,7 @@ impl Tasks {
             polls: AtomicU64::new(0),
             is_closing: AtomicBool::new(false),
             closing: Notify::new(),
+            delayed: Mutex::default(),
         }
     }
 
@@ -150,6 +153,21 @@ impl Tasks {
             future.as_mut().poll(context).map(Some)
         })
         .await
+    }
+
+    /// Holds a reply back for this long, or until the test ends.
+    pub async fn delay(&self, length: Duration) {
+        let due = Instant::now().checked_add(length);
+        lock(&self.delayed).extend(due);
+        self.until_closing(tokio::time::sleep(length)).await;
+        let mut delayed = lock(&self.delayed);
+        if let Some(place) = delayed.iter().position(|&other| Some(other) == due) {
+            delayed.swap_remove(place);
+        }
+    }
+
+    pub fn has_reply_due(&self, by: Instant) -> bool {
+        lock(&self.delayed).iter().any(|&due| due <= by)
     }
 
     /// Ends once every task waits for its client. It must not run as one of these tasks.

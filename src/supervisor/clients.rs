@@ -26,7 +26,7 @@ pub(super) fn serve_in_background(
 }
 
 /// Returns when the client has gone.
-pub(super) fn serve(stream: impl Read + Write, client: Client) {
+pub(super) fn serve(stream: impl Read + Write + Send, client: Client) {
     let mut channel = Channel(stream);
     let mut runner = Runner::new(match &client {
         Client::Sealed(run) => run.clone(),
@@ -39,7 +39,7 @@ pub(super) fn serve(stream: impl Read + Write, client: Client) {
     }
 }
 
-fn answer<S: Read + Write>(
+fn answer<S: Read + Write + Send>(
     channel: &mut Channel<S>,
     request: Request,
     client: &Client,
@@ -71,7 +71,7 @@ fn answer<S: Read + Write>(
     }
 }
 
-fn run<S: Write>(
+fn run<S: Write + Send>(
     channel: &mut Channel<S>,
     runner: &mut Runner,
     job: &Job,

@@ -8,6 +8,7 @@ mod kept;
 #[cfg(target_os = "linux")]
 mod kernel;
 mod output;
+mod piped;
 mod plain_tests;
 mod portable;
 mod refusals;

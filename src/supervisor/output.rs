@@ -8,7 +8,8 @@ use crate::wire::{Pipe, Relay};
 
 const MOST_HELD: usize = 1 << 20;
 
-pub(super) type Sink<'a> = &'a mut dyn FnMut(Pipe, Vec<u8>);
+/// It may block for as long as its reader stalls, so it is called on a thread that has no other job.
+pub(super) type Sink<'a> = &'a mut (dyn FnMut(Pipe, Vec<u8>) + Send);
 
 pub(super) struct Output<'a> {
     relay: Relay,
@@ -20,12 +21,20 @@ pub(super) struct Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn new(relay: Relay, redactor: Arc<Redactor>, sink: Sink<'a>) -> Self {
-        Self { relay, redactor, sink, streams: Default::default(), held: Vec::new() }
+        let stream =
+            if matches!(relay, Relay::Data { .. }) { Stream::of_data } else { Stream::new };
+        Self { relay, redactor, sink, streams: [stream(), stream()], held: Vec::new() }
+    }
+
+    /// Whether a program's output can no longer be written. Its pipe must then be closed, so that
+    /// it learns of that, as in `dry-test run -- yes | head`.
+    pub fn is_refused(&self, pipe: Pipe) -> bool {
+        matches!(self.relay, Relay::Data { .. }) && pipe.has_failed()
     }
 
     pub fn push(&mut self, pipe: Pipe, bytes: &[u8]) {
         match self.relay {
-            Relay::Live => self.pass_on(pipe, bytes),
+            Relay::Live { .. } | Relay::Data { .. } => self.pass_on(pipe, bytes),
             Relay::Held => {
                 self.held.extend_from_slice(bytes);
                 if self.held.len() >= MOST_HELD {
@@ -37,7 +46,7 @@ impl<'a> Output<'a> {
 
     pub fn finish(mut self) {
         self.release();
-        for pipe in [Pipe::Stdout, Pipe::Stderr] {
+        for pipe in Pipe::BOTH {
             let rest = self.streams[pipe as usize].finish(&self.redactor);
             self.send(pipe, rest);
         }

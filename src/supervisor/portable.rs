@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -15,19 +15,23 @@ use std::time::{Duration, Instant};
 use super::clients::{Client, serve};
 use super::job::Launch;
 use super::output::Output;
+use super::piped::{Piped, with_piped_output};
 use super::run::Run;
-use super::seal::Ended;
+use super::seal::{Ended, printing, sealed_relay};
 use super::session::Session;
 use super::{context, lock};
 use crate::effect::{Action, Actor, Effect, Entries, Outcome};
 use crate::launch::GRACE;
 use crate::policy::Variables;
 use crate::wire::{
-    Body, Channel, DOOR_VARIABLE, Entry, Finished, KEY_LENGTH, Pipe, PortableDoor, Relay,
+    AfterBody, Body, Channel, DOOR_VARIABLE, Entry, Finished, KEY_LENGTH, PortableDoor,
+    stop_waiting_for_stalled_readers,
 };
 
 #[cfg(not(target_os = "linux"))]
 pub(super) const NO_KERNEL_GUARD: &str = "the kernel guard needs Linux";
+
+const TICK: Duration = Duration::from_millis(1);
 
 const PROXY_VARIABLES: [&str; 6] =
     ["http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
@@ -93,6 +97,8 @@ pub(super) struct Handover {
     body: Mutex<Option<Body>>,
     /// Locked for as long as the test's process is connected.
     outcome: Mutex<Option<Result<Outcome, String>>>,
+    /// The body has ended, and its process gives other threads their grace.
+    is_settling: AtomicBool,
 }
 
 impl Handover {
@@ -104,7 +110,8 @@ impl Handover {
         test.send(&Ok::<_, String>(Some(body)))?;
         let finished: Finished = test.receive()?;
         *outcome = Some(finished.outcome);
-        test.send(&())
+        self.is_settling.store(finished.waits, Ordering::Relaxed);
+        test.send(&AfterBody::ExitAfterGrace)
     }
 }
 
@@ -124,7 +131,21 @@ pub(super) fn run_sealed(
 ) -> Result<Ended, String> {
     let mut command = command_in_clean_environment(run, words, &variables);
     let _admission = Admission::new(run, Client::Sealed(run.clone()), &mut command)?;
-    let status = command.status().map_err(context(&format!("cannot run {:?}", words[0])))?;
+    let status = match sealed_relay(run) {
+        Some(relay) => printing(run, relay, |output| {
+            with_piped_output(command, relay, output, |child, piped| {
+                let status = child.wait()?;
+                // A process that it left may hold the pipes open for good.
+                let until = Instant::now() + GRACE;
+                while !piped.has_ended() && Instant::now() < until {
+                    thread::sleep(TICK);
+                }
+                Ok(status)
+            })
+        }),
+        None => command.status(),
+    };
+    let status = status.map_err(context(&format!("cannot run {:?}", words[0])))?;
     Ok(Ended { status, refusals: Entries::default() })
 }
 
@@ -162,8 +183,14 @@ pub(super) fn execute(
     }
     let _admission =
         Admission::new(run, Client::Guarded(session.clone(), Actor::default()), &mut command)?;
-    let status = watch(session, command, &launch, output)
-        .map_err(context(&format!("cannot run {:?}", words[0])))?;
+    let status = with_piped_output(command, launch.job.relay, output, |child, piped| {
+        watch(session, child, piped, launch.job.spec.timeout).inspect(|status| {
+            if status.is_none() && in_foreground {
+                stop_waiting_for_stalled_readers();
+            }
+        })
+    })
+    .map_err(context(&format!("cannot run {:?}", words[0])))?;
     match (status, launch.job.spec.timeout) {
         (Some(status), _) => outcome_of(status, lock(&session.portable.outcome).take()),
         (None, limit) => Ok(Outcome::TimedOut(limit.unwrap_or_default())),
@@ -185,65 +212,36 @@ pub(super) fn outcome_of(
 /// Gives `None` after a timeout.
 fn watch(
     session: &Session,
-    mut command: Command,
-    launch: &Launch,
-    output: &mut Output,
+    child: &mut Child,
+    piped: &Piped,
+    timeout: Option<Duration>,
 ) -> io::Result<Option<ExitStatus>> {
-    const TICK: Duration = Duration::from_millis(2);
-    let (sender, printed) = mpsc::sync_channel(16);
-    let stdout = relay(Pipe::Stdout, sender.clone())?;
-    let stderr = if launch.job.relay == Relay::Held {
-        stdout.try_clone()?
-    } else {
-        relay(Pipe::Stderr, sender.clone())?
+    let started = Instant::now();
+    let is_late = |limit: Duration| match session.portable.is_settling.load(Ordering::Relaxed) {
+        true => started.elapsed() >= limit.saturating_add(2 * GRACE),
+        false => started.elapsed() >= limit,
     };
-    let mut child = command.stdout(stdout).stderr(stderr).spawn()?;
-    drop((command, sender));
-
-    let mut deadline = launch.job.spec.timeout.and_then(|limit| Instant::now().checked_add(limit));
-    let mut status = None;
-    loop {
-        let mut is_silent = false;
-        match printed.recv_timeout(TICK) {
-            Ok((pipe, bytes)) => output.push(pipe, &bytes),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => is_silent = true,
-        }
-        if status.is_none() {
-            status = child.try_wait()?;
-            deadline = status.map(|_| Instant::now() + GRACE).or(deadline);
-        }
-        if status.is_some() && is_silent && !end_group(&child, false) {
-            return Ok(status);
-        }
-        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            break;
-        }
-        if is_silent {
-            thread::sleep(TICK / 8);
-        }
+    let mut status = child.try_wait()?;
+    while status.is_none() && !timeout.is_some_and(is_late) {
+        thread::sleep(TICK);
+        status = child.try_wait()?;
     }
     if status.is_some() {
+        let until = Instant::now() + GRACE;
+        while Instant::now() < until {
+            if piped.has_ended() && !end_group(child, false) {
+                return Ok(status);
+            }
+            thread::sleep(TICK / 4);
+        }
         session.ledger.record(Effect::new(
             Action::LeftRunning { command: "a process".to_owned() },
             Actor::default(),
         ));
     }
-    end_group(&child, true);
+    end_group(child, true);
     let _ = child.kill().and_then(|()| child.wait());
-    printed.try_iter().for_each(|(pipe, bytes)| output.push(pipe, &bytes));
     Ok(status)
-}
-
-fn relay(pipe: Pipe, sender: SyncSender<(Pipe, Vec<u8>)>) -> io::Result<io::PipeWriter> {
-    let (mut reader, writer) = io::pipe()?;
-    thread::Builder::new().spawn(move || {
-        let mut buffer = vec![0; 1 << 16];
-        while let Ok(length @ 1..) = reader.read(&mut buffer)
-            && sender.send((pipe, buffer[..length].to_vec())).is_ok()
-        {}
-    })?;
-    Ok(writer)
 }
 
 /// Says whether the child's process group still has members, and if `kills`, ends them.

@@ -5,12 +5,16 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 
 use super::audits::RunAudit;
+use super::output::Output;
 use super::plain_tests::TestBinary;
 use super::run::Run;
 use super::{STATUS_EFFECTS, STATUS_TROUBLE, portable};
 use crate::effect::Entries;
+#[cfg(target_os = "linux")]
+use crate::launch::fork::{Redirect, SealedProcess};
 use crate::policy::Variables;
 use crate::report;
+use crate::wire::{Pipe, Relay, report_lost_output};
 
 pub(crate) struct Sealing<'a> {
     /// What the portable seal starts.
@@ -30,9 +34,10 @@ pub(super) struct Ended {
 /// has one thread.
 pub(crate) fn seal(run: Arc<Run>, sealing: &Sealing) {
     #[cfg(target_os = "linux")]
-    let started = match super::kernel::start_keeper(&run, true) {
+    let started = match fork_sealed(&run) {
         Ok(None) => return std::mem::forget(run),
-        started => started.map(Option::flatten),
+        Ok(Some(started)) => Ok(started),
+        Err(error) => Err(error),
     };
     #[cfg(not(target_os = "linux"))]
     let started = Ok(());
@@ -40,12 +45,12 @@ pub(crate) fn seal(run: Arc<Run>, sealing: &Sealing) {
     let supervised = started.and_then(|_sealed| {
         supervise(&run, sealing, |variables| {
             #[cfg(target_os = "linux")]
-            let by_kernel = super::kernel::watch_sealed(&run, _sealed, &variables)?;
+            let by_kernel = super::kernel::watch_sealed(&run, _sealed.0, &_sealed.1, &variables)?;
             #[cfg(not(target_os = "linux"))]
             let by_kernel = Err(portable::NO_KERNEL_GUARD.to_owned());
             by_kernel.or_else(|reason| {
                 if !sealing.tests.as_ref().is_some_and(TestBinary::only_lists) {
-                    eprintln!("{}", report::portable_seal(&reason));
+                    Pipe::Stderr.write_line(&report::portable_seal(&reason));
                 }
                 portable::run_sealed(&run, sealing.command, variables)
             })
@@ -53,9 +58,12 @@ pub(crate) fn seal(run: Arc<Run>, sealing: &Sealing) {
     });
     run.close();
     let (status, is_clean) = supervised.unwrap_or_else(|error| {
-        eprintln!("dry-test: {}", run.redactor().text(&error));
+        Pipe::Stderr.write_line(&format!("dry-test: {}", run.redactor().text(&error)));
         exit(STATUS_TROUBLE)
     });
+    if report_lost_output() {
+        exit(if is_clean { STATUS_TROUBLE } else { STATUS_EFFECTS });
+    }
     #[cfg(target_os = "linux")]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
         crate::sys::die_of(signal);
@@ -65,6 +73,37 @@ pub(crate) fn seal(run: Arc<Run>, sealing: &Sealing) {
         Some(0) => 0,
         code => (sealing.failure_status)(code.unwrap_or(STATUS_TROUBLE)),
     })
+}
+
+/// Gives `None` in the sealed process.
+#[cfg(target_os = "linux")]
+fn fork_sealed(run: &Run) -> Result<Option<(Option<SealedProcess>, Redirect)>, String> {
+    let redirect = Redirect::new().map_err(super::context("cannot start the fork server"))?;
+    let Some(sealed) = super::kernel::start_keeper(run, true)? else {
+        if let Err(error) = redirect.follow() {
+            Pipe::Stderr.write_line(&format!("dry-test: cannot redirect the output: {error}"));
+            exit(STATUS_TROUBLE);
+        }
+        return Ok(None);
+    };
+    Ok(Some((sealed, redirect)))
+}
+
+/// Only a process that can hold a secret has its output relayed. Any other keeps its terminal.
+pub(super) fn sealed_relay(run: &Run) -> Option<Relay> {
+    run.sealed_grants
+        .get()
+        .is_some_and(|granted| run.can_hold_secrets(granted))
+        .then(Relay::for_program)
+}
+
+/// Runs `watch` with an output that leads to this process's own streams.
+pub(super) fn printing<T>(run: &Run, relay: Relay, watch: impl FnOnce(&mut Output) -> T) -> T {
+    let mut print = |pipe: Pipe, bytes: Vec<u8>| pipe.write(&bytes);
+    let mut output = Output::new(relay, run.redactor().clone(), &mut print);
+    let watched = watch(&mut output);
+    output.finish();
+    watched
 }
 
 /// The program's exit handlers are not the supervisor's to run, as it never ran its constructors.
@@ -95,6 +134,9 @@ fn supervise(
     let is_clean = refusals.dropped == 0 && refusals.kept.iter().all(|effect| effect.permitted);
     if !only_lists || !is_clean {
         super::refusals::tell(run, sealing, &refusals);
+    }
+    if !status.success() && !only_lists {
+        super::refusals::tell_withheld(run, granted);
     }
     Ok((status, is_unchanged? && is_clean))
 }

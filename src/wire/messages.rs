@@ -1,11 +1,12 @@
 //! What a process may ask of its supervisor.
 
 use std::ffi::OsString;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Pipe;
 use super::sinks::SinkCall;
+use super::{Pipe, streams_are_joined};
 use crate::effect::{Observed, Outcome};
 use crate::policy::{Spec, TestName};
 use crate::sys::{CodeOffset, Test, TestOffset};
@@ -66,8 +67,10 @@ pub(crate) struct Body {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Relay {
-    /// Each stream as it comes.
-    Live,
+    /// As it comes. If `joined`, both streams share one pipe, which keeps their order.
+    Live { joined: bool },
+    /// The same, but byte for byte: only secrets that are known by value are replaced.
+    Data { joined: bool },
     /// Both streams as one, as late as memory allows, so that secrets seen later are redacted too.
     Held,
 }
@@ -75,7 +78,15 @@ pub(crate) enum Relay {
 impl Relay {
     /// For a program whose output is this process's own.
     pub fn for_program() -> Self {
-        Self::Live
+        Self::Data { joined: streams_are_joined() }
+    }
+
+    /// Whether all comes as [`Pipe::Stdout`].
+    pub fn is_joined(self) -> bool {
+        match self {
+            Self::Live { joined } | Self::Data { joined } => joined,
+            Self::Held => true,
+        }
     }
 }
 
@@ -92,6 +103,31 @@ pub(crate) enum Progress {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Finished {
     pub outcome: Result<Outcome, String>,
-    /// Other threads still exist, and the process waits for leave to exit.
+    /// Other threads still exist, or an alarm is due, and the process waits for [`AfterBody`].
     pub waits: bool,
+}
+
+/// To a test's process that waits.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum AfterBody {
+    /// Answered with a `bool`: whether anything can wake one of its threads in time.
+    Examine(Wakers),
+    Exit,
+    /// From the portable guard, which cannot tell what threads wait for.
+    ExitAfterGrace,
+}
+
+/// The descriptors of a test's process that only it can examine.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Wakers {
+    /// What is left of the grace.
+    pub span: Duration,
+    /// How long ago a thread can have begun to wait.
+    pub age: Duration,
+    pub timers: Vec<i32>,
+    pub sockets: Vec<i32>,
+    /// The sockets on which a thread is blocked.
+    pub read_sockets: Vec<i32>,
+    /// A grant lets it connect to something real.
+    pub has_grant: bool,
 }

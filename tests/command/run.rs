@@ -124,8 +124,8 @@ fn arguments_and_variables_stay_text() {
     let lab = Lab::new();
     let mut command =
         lab.dry_test(&["run", "--env", r#"A={"a": {"b": "=$x"}}"#, "--env", "B={workspace}/b"]);
-    command.args(["--", "sh", "-c", r#"printf '[%s]' "$A" "${B##*/workspace}" "$C" "$@""#]);
-    let ran = run(command.args(["sh", "--json", "", "a b;$(c)"]).env("C", "withheld"));
+    command.args(["--", "sh", "-c", r#"printf '[%s]' "$A" "${B##*/workspace}" "$C_TOKEN" "$@""#]);
+    let ran = run(command.args(["sh", "--json", "", "a b;$(c)"]).env("C_TOKEN", "withheld"));
     ran.has_status(0).says(r#"[{"a": {"b": "=$x"}}][/b][][--json][][a b;$(c)]"#);
 }
 

@@ -8,7 +8,9 @@
 //! The keeper stays single-threaded and unfiltered, so it can always fork, and can end everything
 //! when the supervisor dies. A worker confines itself once, and its forks inherit that.
 
+mod descriptors;
 mod keeper;
+mod redirect;
 mod work;
 mod worker;
 
@@ -20,7 +22,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
+pub(crate) use descriptors::{is_pipe, named_descriptors};
 pub(crate) use keeper::{Keeper, SealedProcess, Side, end_children};
+pub(crate) use redirect::Redirect;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,

@@ -1,5 +1,6 @@
 //! A confined process that forks one test after another, and reaps all that each leaves.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -12,10 +13,11 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, wait};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
+use super::descriptors::disarm;
 use super::{Confinement, Packed, Setup, Start, WorkerEvent, hand_over};
 use crate::launch::{Given, PreparedBody};
 use crate::sys;
-use crate::wire::{Channel, Entry, Relay, is_under_kernel_guard};
+use crate::wire::{Channel, Entry, is_under_kernel_guard};
 
 /// On any error it exits, which the supervisor notices.
 pub(super) fn work(
@@ -25,20 +27,23 @@ pub(super) fn work(
 ) -> ! {
     let mut events = Channel(UnixStream::from(events));
     let _ = (|| -> io::Result<()> {
-        let (Setup { opened, relay, keeps_input }, scratch, variables): (_, Vec<PathBuf>, Packed) =
-            events.receive()?;
+        let (Setup { opened, relay, keeps_input, named }, scratch, variables): (
+            _,
+            Vec<OsString>,
+            Packed,
+        ) = events.receive()?;
         dup2_stdout(&stdout)?;
-        dup2_stderr(if relay == Relay::Held { &stdout } else { &stderr })?;
+        dup2_stderr(if relay.is_joined() { &stdout } else { &stderr })?;
         if !keeps_input {
             dup2_stdin(File::open("/dev/null")?)?;
         }
         drop((stdout, stderr));
         // No rule covers what is open already, so nothing else may be.
-        sys::close_other_descriptors(&mut [
-            events.0.as_raw_fd(),
-            test.as_raw_fd(),
-            notes.as_raw_fd(),
-        ])?;
+        let own = [events.0.as_raw_fd(), test.as_raw_fd(), notes.as_raw_fd()];
+        sys::close_other_descriptors(&mut [&own[..], &named].concat())?;
+        if keeps_input || !named.is_empty() {
+            disarm(&named)?;
+        }
         let heritage = Heritage {
             events: events.0.as_raw_fd(),
             test: test.into(),
@@ -48,17 +53,12 @@ pub(super) fn work(
         set_child_subreaper(Some(getpid()))?;
         variables.set();
         events.send(&getpid().as_raw_nonzero().get())?;
-        if !hand_over(
-            &mut events,
-            (confinement.guarded)(&[opened, scratch].concat()),
-            confinement.handover_flags,
-        )? {
+        let writable: Vec<_> = opened.into_iter().chain(scratch).map(PathBuf::from).collect();
+        if !hand_over(&mut events, (confinement.guarded)(&writable), confinement.handover_flags)? {
             return Ok(());
         }
         if !is_under_kernel_guard() {
-            return events.send(&WorkerEvent::Unfit(
-                "the supervisor cannot see this process's system calls".to_owned(),
-            ));
+            return events.send(&WorkerEvent::Unfit(sys::Memory::DENIED.to_owned()));
         }
         events.send(&WorkerEvent::Ready)?;
         loop {
@@ -86,6 +86,7 @@ fn start(
     heritage: &Heritage,
 ) -> Result<i32, String> {
     let Heritage { events, ref test, notes, job_group } = *heritage;
+    let folder = PathBuf::from(folder);
     std::env::set_current_dir(&folder)
         .map_err(|error| format!("cannot enter {}: {error}", folder.display()))?;
     match entry {

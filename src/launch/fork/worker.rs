@@ -2,9 +2,8 @@
 
 use std::ffi::OsString;
 use std::io::{self, PipeReader};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -18,9 +17,11 @@ use crate::wire::{Channel, Entry, Relay};
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Setup {
     /// The real folders that grants open.
-    pub opened: Vec<PathBuf>,
+    pub opened: Vec<OsString>,
     pub relay: Relay,
     pub keeps_input: bool,
+    /// The inherited descriptors that the command line names.
+    pub named: Vec<RawFd>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,7 +43,8 @@ pub(crate) enum WorkerEvent {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Start {
     pub entry: Entry,
-    pub folder: PathBuf,
+    /// Paths travel as strings, since serde refuses a `PathBuf` that is not UTF-8.
+    pub folder: OsString,
     pub variables: Vec<(OsString, Option<OsString>)>,
     pub http_port: Option<u16>,
 }
@@ -91,14 +93,14 @@ impl NewWorker {
     pub fn confine(
         self,
         setup: Setup,
-        scratch: Vec<PathBuf>,
+        scratch: Vec<OsString>,
         variables: &Variables,
     ) -> io::Result<Result<Worker, String>> {
         let (mut events, test) = (Channel(self.events), self.test);
         events.send(&(&setup, scratch, Packed::of(variables)))?;
         self.output.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
         let [stdout, stderr] = self.output;
-        let output = [Some(stdout), (setup.relay == Relay::Live).then_some(stderr)];
+        let output = [Some(stdout), (!setup.relay.is_joined()).then_some(stderr)];
         let pid = events.receive()?;
         Ok(take_over(&mut events)?.map(|listener| Worker {
             pid,

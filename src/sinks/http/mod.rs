@@ -109,7 +109,7 @@ async fn answer(connection: &Arc<Connection>, request: hyper::Request<Incoming>)
         None => Response::with_status(200).ok()?.with_json(&serde_json::json!({})),
     };
     if !response.delay.is_zero() {
-        sinks.tasks.until_closing(tokio::time::sleep(response.delay)).await;
+        sinks.tasks.delay(response.delay).await;
     }
     encode(response, head.method == Method::HEAD)
 }

@@ -1,13 +1,16 @@
 //! Runs guarded jobs on a worker of the fork server.
 
+use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::host::Surroundings;
+use super::pump::pumping;
 use super::watch::{End, Stage, Watch, is_in_foreground};
 use crate::effect::Outcome;
 use crate::guard::{Guard, Redirector, Scope};
-use crate::launch::fork::{NewWorker, Setup, Worker};
+use crate::launch::fork::{NewWorker, Setup, Worker, is_pipe, named_descriptors};
 use crate::supervisor::context;
 use crate::supervisor::job::Launch;
 use crate::supervisor::output::Output;
@@ -22,7 +25,6 @@ pub(in crate::supervisor) struct Slot {
     worker: Option<Worker>,
     forked_ahead: Option<NewWorker>,
     redirector: Redirector,
-    buffer: Vec<u8>,
     /// Why this machine has no kernel guard.
     unavailable: Option<String>,
 }
@@ -58,9 +60,6 @@ impl Slot {
             host.rules(session.granted.clone(), scope),
             (session.ledger.clone(), session.touches.clone()),
         );
-        if self.buffer.is_empty() {
-            self.buffer = vec![0; 1 << 16];
-        }
         let is_function = matches!(launch.job.entry, Entry::Function(_));
         // Only through a grant can a test have a stranger call back, which takes a real listener.
         let is_alone = session.granted.connect.is_empty() && session.granted.write.is_empty();
@@ -77,34 +76,33 @@ impl Slot {
                 witnesses,
             ),
             worker: &worker,
-            pipes: &mut pipes,
             session,
             launch,
-            output,
-            buffer: &mut self.buffer,
             http_address,
+            started: Instant::now(),
             stage: Stage::Proving,
             deadline: None,
             end: End::default(),
         };
-        let watched = watch.until_all_have_ended(is_new);
-        let Watch { end: End { said, status, timed_out, is_spoilt }, guard, .. } = watch;
-        drop(guard);
-        match watched {
-            Ok(Ok(())) => {}
-            Ok(Err(reason)) => return Ok(Err(reason)),
-            Err(error) => {
+        let pipe_count = pipes.iter().flatten().count();
+        let watched = pumping(&mut pipes, output, |pump| {
+            watch.until_all_have_ended(is_new, pump).map_err(|error| {
                 // Its processes are orphans now, and only ending the run is sure to end them.
                 let fault = session.run.fault.get_or_init(|| {
                     format!("a worker of the fork server has died or cannot be reached: {error}")
                 });
                 session.run.keeper.get().inspect(|keeper| keeper.abort());
-                return Err(fault.clone());
-            }
+                fault.clone()
+            })
+        });
+        let Watch { end: End { said, status, timed_out, is_spoilt }, guard, .. } = watch;
+        drop(guard);
+        if let Err(reason) = watched? {
+            return Ok(Err(reason));
         }
         let status = status.unwrap_or_default();
         // After any other end, a message may be left half read or half written.
-        if !is_spoilt && status.code().is_some() {
+        if !is_spoilt && status.code().is_some() && pipes.iter().flatten().count() == pipe_count {
             self.worker = Some(Worker { output: pipes, ..worker });
         }
         timed_out
@@ -125,14 +123,17 @@ impl Slot {
         let folder_of =
             |path: &PathBuf| path.ancestors().find(|folder| folder.is_dir()).map(Into::into);
         let opened = session.granted.write.iter().filter_map(folder_of).collect();
-        let setup =
-            Setup { opened, relay: launch.job.relay, keeps_input: is_in_foreground(launch) };
+        let (relay, keeps_input) = (launch.job.relay, is_in_foreground(launch));
+        let setup = Setup { opened, relay, keeps_input, named: descriptors_for(launch)? };
         if let Some(worker) = self.worker.take().filter(|worker| worker.setup == setup) {
             return Ok(Ok((worker, false)));
         }
         let run = &session.run;
-        let scratch =
-            [&session.area.root].into_iter().chain(&run.tooling.target_temp).cloned().collect();
+        let scratch = [&session.area.root]
+            .into_iter()
+            .chain(&run.tooling.target_temp)
+            .map(Into::into)
+            .collect();
         let keeper = run.keeper.get().ok_or("the fork server has not been started")?;
         let forked = self.forked_ahead.take().map_or_else(|| NewWorker::fork(keeper), Ok);
         let started =
@@ -140,5 +141,21 @@ impl Slot {
         Ok(started
             .map_err(context("cannot start a worker of the fork server"))?
             .map(|worker| (worker, true)))
+    }
+}
+
+/// The inherited descriptors that a program's arguments or `--env` values name.
+fn descriptors_for(launch: &Launch) -> Result<Vec<RawFd>, String> {
+    let Entry::Program { command, in_foreground } = &launch.job.entry else {
+        return Ok(Vec::new());
+    };
+    let values = launch.job.spec.env.iter().map(|(_, value)| value.as_ref());
+    let named = named_descriptors(command.iter().map(AsRef::as_ref).chain(values));
+    // Every run but the first would find it empty, do nothing, and look dry.
+    match named.iter().find(|&&fd| !in_foreground && is_pipe(fd)) {
+        Some(fd) => Err(format!(
+            "/dev/fd/{fd} is a pipe, but the switch check runs the program many times; name a file instead"
+        )),
+        None => Ok(named),
     }
 }

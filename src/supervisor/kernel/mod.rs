@@ -4,7 +4,9 @@ mod destinations;
 mod guarded;
 mod host;
 mod nested;
+mod pump;
 mod sealed;
+mod settling;
 mod watch;
 
 pub(super) use guarded::Slot;

@@ -7,23 +7,25 @@ use std::sync::Arc;
 use rustix::process::Pid;
 
 use super::host::Surroundings;
+use super::pump::pumping;
 use crate::effect::Ledger;
 use crate::guard::{Guard, Redirector, Scope};
-use crate::launch::fork::{SealedProcess, end_children};
+use crate::launch::fork::{Redirect, SealedProcess, end_children};
 use crate::policy::Variables;
 use crate::policy::paths::real;
 use crate::sinks::Sinks;
 use crate::supervisor::run::Run;
-use crate::supervisor::seal::Ended;
+use crate::supervisor::seal::{Ended, printing, sealed_relay};
 use crate::sys;
 
 /// The inner error says why this machine cannot seal.
 pub(in crate::supervisor) fn watch_sealed(
     run: &Arc<Run>,
     sealed: Option<SealedProcess>,
+    redirect: &Redirect,
     variables: &Variables,
 ) -> Result<Result<Ended, String>, String> {
-    let watched = watch(run, sealed, variables).map_err(|error| {
+    let watched = watch(run, sealed, redirect, variables).map_err(|error| {
         // The audit comes next, and nothing may write behind its back.
         end_children();
         format!("the fork server has died or cannot be reached: {error}")
@@ -37,6 +39,7 @@ pub(in crate::supervisor) fn watch_sealed(
 fn watch(
     run: &Arc<Run>,
     sealed: Option<SealedProcess>,
+    redirect: &Redirect,
     variables: &Variables,
 ) -> io::Result<Result<Ended, String>> {
     let (keeper, mut sealed) = run.keeper.get().zip(sealed).ok_or(io::ErrorKind::NotConnected)?;
@@ -64,10 +67,21 @@ fn watch(
     if sys::registered().next().is_some() {
         guard.set_test_process(pid);
     }
+    let relay = sealed_relay(run);
+    let mut pipes = redirect.decide(relay)?;
     sys::forward_signals_to(Pid::from_raw(pid));
     sealed.release(variables)?;
-    while guard.step([Some(keeper.as_fd())], None)? == [false] {}
-    sys::forward_signals_to(None);
+    let mut until_it_ends = || {
+        while guard.step([Some(keeper.as_fd())], None)? == [false] {}
+        sys::forward_signals_to(None);
+        io::Result::Ok(())
+    };
+    match relay {
+        Some(relay) => printing(run, relay, |output| {
+            pumping(&mut pipes, output, |pump| pump.start().and_then(|()| until_it_ends()))
+        })?,
+        None => until_it_ends()?,
+    }
     guard.drain_datagrams();
     guard.list_real_changes();
     Ok(Ok(Ended { status: keeper.sealed_status()?, refusals: ledger.take() }))

@@ -1,38 +1,33 @@
 //! Answers one guarded job's system calls until it and all it started have ended.
 
-use std::io::{self, PipeReader, Read};
+use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::pump::Pump;
+use super::settling::{Next, Settling};
 use crate::effect::{Action, Actor, Effect, Outcome};
 use crate::guard::Guard;
 use crate::launch::GRACE;
 use crate::launch::fork::{Start, Worker, WorkerEvent};
 use crate::supervisor::job::Launch;
-use crate::supervisor::output::Output;
 use crate::supervisor::session::Session;
 use crate::sys::{self, procfs};
-use crate::wire::{Channel, Entry, Finished, Pipe, take_notes};
+use crate::wire::{
+    AfterBody, Channel, Entry, Finished, stop_waiting_for_stalled_readers, take_notes,
+};
 
 const TICK: Duration = Duration::from_millis(1);
-
-fn has_lost_its_reader(pipe: Pipe) -> bool {
-    let own = if pipe == Pipe::Stdout { rustix::stdio::stdout() } else { rustix::stdio::stderr() };
-    let mut watched = [PollFd::from_borrowed_fd(own, PollFlags::empty())];
-    poll(&mut watched, Some(&Default::default())) == Ok(1)
-}
 
 pub(super) fn is_in_foreground(launch: &Launch) -> bool {
     matches!(launch.job.entry, Entry::Program { in_foreground: true, .. })
 }
 
-#[derive(Clone, Copy)]
 pub(super) enum Stage {
     /// The worker tries its walls, or starts the process.
     Proving,
@@ -40,27 +35,22 @@ pub(super) enum Stage {
         pid: i32,
     },
     /// The body has returned, and its process waits while other threads finish what they began.
-    Settling {
-        pid: i32,
-        until: Instant,
-        quiet_since: Option<u64>,
-    },
+    Settling(Settling),
     /// The process has ended, and others live on.
     Lingering,
     Killing,
     Ended,
 }
 
-pub(super) struct Watch<'a, 'o> {
+pub(super) struct Watch<'a> {
     pub guard: Guard<'a>,
     pub worker: &'a Worker,
-    pub pipes: &'a mut [Option<PipeReader>; 2],
     pub session: &'a Session,
     pub launch: &'a Launch<'a>,
-    pub output: &'a mut Output<'o>,
-    pub buffer: &'a mut [u8],
     /// What the HTTP sink may give as its own.
     pub http_address: Option<SocketAddr>,
+    /// No later than the start of the process.
+    pub started: Instant,
     pub stage: Stage,
     pub deadline: Option<Instant>,
     pub end: End,
@@ -76,8 +66,12 @@ pub(super) struct End {
     pub is_spoilt: bool,
 }
 
-impl Watch<'_, '_> {
-    pub fn until_all_have_ended(&mut self, is_new: bool) -> io::Result<Result<(), String>> {
+impl Watch<'_> {
+    pub fn until_all_have_ended(
+        &mut self,
+        is_new: bool,
+        pump: &mut Pump,
+    ) -> io::Result<Result<(), String>> {
         let Worker { events, test, .. } = self.worker;
         if !is_new {
             self.start()?;
@@ -85,15 +79,12 @@ impl Watch<'_, '_> {
         while !matches!(self.stage, Stage::Ended) {
             let limit =
                 self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let [stdout, stderr] = self.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd));
+            let [stdout, stderr] = pump.waiting_on();
             let watched = [Some(events.as_fd()), Some(test.as_fd()), stdout, stderr];
             let [has_event, has_message, has_stdout, has_stderr] =
                 self.guard.step(watched, limit)?;
-            if has_stdout {
-                self.relay(Pipe::Stdout);
-            }
-            if has_stderr {
-                self.relay(Pipe::Stderr);
+            if has_stdout || has_stderr {
+                pump.start()?;
             }
             if has_event {
                 if let Err(reason) = self.take_event(has_message)? {
@@ -106,29 +97,17 @@ impl Watch<'_, '_> {
             }
         }
         self.guard.drain_datagrams();
-        while self.relay(Pipe::Stdout) {}
-        while self.relay(Pipe::Stderr) {}
         Ok(Ok(()))
-    }
-
-    /// Says whether there was anything.
-    fn relay(&mut self, pipe: Pipe) -> bool {
-        let reader = &mut self.pipes[pipe as usize];
-        let Some(Ok(length @ 1..)) = reader.as_mut().map(|reader| reader.read(self.buffer)) else {
-            return false;
-        };
-        self.output.push(pipe, &self.buffer[..length]);
-        // As in `dry-test run -- yes | head`: the program must learn that nobody reads.
-        if is_in_foreground(self.launch) && has_lost_its_reader(pipe) {
-            (*reader, self.end.is_spoilt) = (None, true);
-        }
-        true
     }
 
     fn take_event(&mut self, has_message: bool) -> io::Result<Result<(), String>> {
         match Channel(&self.worker.events).receive()? {
             WorkerEvent::Unfit(reason) => return Ok(Err(reason)),
             WorkerEvent::Ready => self.start()?,
+            // The guard refused the program itself, and the report says why. 126 is what a shell gives.
+            WorkerEvent::Started(Err(_)) if self.is_start_refused() => {
+                (self.end.said, self.stage) = (Some(Ok(Outcome::Exited(126))), Stage::Ended)
+            }
             WorkerEvent::Started(Err(reason)) => {
                 (self.end.said, self.stage) = (Some(Err(reason)), Stage::Ended)
             }
@@ -151,7 +130,7 @@ impl Watch<'_, '_> {
                     sys::forward_signals_to(None);
                 }
                 self.end.status = Some(ExitStatus::from_raw(status));
-                match (has_survivors, self.stage) {
+                match (has_survivors, &self.stage) {
                     (false, _) => self.stage = Stage::Ended,
                     (true, Stage::Killing) => {}
                     (true, _) => self.enter(Stage::Lingering, Some(GRACE)),
@@ -160,6 +139,10 @@ impl Watch<'_, '_> {
             WorkerEvent::Empty => self.stage = Stage::Ended,
         }
         Ok(Ok(()))
+    }
+
+    fn is_start_refused(&self) -> bool {
+        matches!(self.launch.job.entry, Entry::Program { .. }) && !self.session.ledger.is_empty()
     }
 
     fn enter(&mut self, stage: Stage, next_look: Option<Duration>) {
@@ -172,7 +155,7 @@ impl Watch<'_, '_> {
         let (sinks, notes) = (&self.session.sinks, self.worker.notes.clone());
         let start = Start {
             entry: job.entry.clone(),
-            folder: folder.clone(),
+            folder: folder.into(),
             variables: variables.clone(),
             http_port: self.http_address.map(|address| sinks.offer_http_addr(address).port()),
         };
@@ -190,41 +173,54 @@ impl Watch<'_, '_> {
     }
 
     fn take_message(&mut self) -> io::Result<()> {
-        let Finished { outcome, waits } = Channel(&self.worker.test).receive()?;
+        let mut test = Channel(&self.worker.test);
+        if self.end.said.is_some() {
+            let can_wake = test.receive()?;
+            let Stage::Settling(settling) = &mut self.stage else { return Ok(()) };
+            let next = settling.conclude(can_wake, &mut self.guard, self.session);
+            return self.settle(next);
+        }
+        let Finished { outcome, waits } = test.receive()?;
         self.end.said = Some(outcome);
-        if let (true, Stage::Running { pid }) = (waits, self.stage) {
-            self.enter(
-                Stage::Settling { pid, until: Instant::now() + GRACE, quiet_since: None },
-                Some(Duration::ZERO),
-            );
+        if let (true, &Stage::Running { pid }) = (waits, &self.stage) {
+            let settling = Settling::new(pid, self.worker.pid, self.started);
+            self.enter(Stage::Settling(settling), Some(Duration::ZERO));
             self.end.is_spoilt = true;
         }
         Ok(())
     }
 
-    fn pass_deadline(&mut self) -> io::Result<()> {
-        match self.stage {
-            Stage::Settling { pid, until, quiet_since } => {
-                let is_quiet = self.session.sinks.is_settled()
-                    && !procfs::threads(pid)
-                        .into_iter()
-                        .any(|thread| thread != pid && procfs::is_busy(pid, thread, GRACE));
-                // Quiet at two looks with no call between, since threads wake each other.
-                if (is_quiet && quiet_since == Some(self.guard.answered)) || Instant::now() >= until
-                {
-                    Channel(&self.worker.test).send(&())?;
-                    self.end.is_spoilt = false;
-                    self.enter(Stage::Running { pid }, self.launch.job.spec.timeout);
-                } else {
-                    let quiet_since = is_quiet.then_some(self.guard.answered);
-                    self.enter(
-                        Stage::Settling { pid, until, quiet_since },
-                        Some(if is_quiet { Duration::ZERO } else { TICK }),
-                    );
-                }
-                return Ok(());
+    fn settle(&mut self, next: Next) -> io::Result<()> {
+        let Stage::Settling(settling) = &self.stage else { return Ok(()) };
+        let mut test = Channel(&self.worker.test);
+        match next {
+            Next::LookAgain(pause) => self.deadline = Some(Instant::now() + pause),
+            Next::Examine(wakers, patience) => {
+                test.send(&AfterBody::Examine(wakers))?;
+                self.deadline = Some(Instant::now() + patience);
             }
-            Stage::Running { .. } => self.end.timed_out = self.launch.job.spec.timeout,
+            Next::Exit => {
+                test.send(&AfterBody::Exit)?;
+                // The next test must not find a late answer.
+                self.end.is_spoilt = settling.awaits_answer();
+                self.enter(Stage::Running { pid: settling.pid }, self.launch.job.spec.timeout);
+            }
+        }
+        Ok(())
+    }
+
+    fn pass_deadline(&mut self) -> io::Result<()> {
+        match &mut self.stage {
+            Stage::Settling(settling) => {
+                let next = settling.look(&self.guard, self.session);
+                return self.settle(next);
+            }
+            Stage::Running { .. } => {
+                self.end.timed_out = self.launch.job.spec.timeout;
+                if is_in_foreground(self.launch) {
+                    stop_waiting_for_stalled_readers();
+                }
+            }
             Stage::Lingering => self.record_survivors(),
             Stage::Proving | Stage::Killing | Stage::Ended => {}
         }

@@ -10,6 +10,8 @@ mod ptrace;
 mod seccomp;
 mod signals;
 mod thread_signals;
+pub(crate) mod waits;
+pub(crate) mod wakers;
 
 use std::io;
 
@@ -18,8 +20,8 @@ pub(crate) use environ::{erase_environment, set_variable};
 pub(crate) use ipc::IpcKind;
 pub(crate) use memory::Memory;
 pub(crate) use process::{
-    close_other_descriptors, executed_path, exit_at_once, fork, fork_into, group_of,
-    has_other_threads, thread_id,
+    close_other_descriptors, duplicate, executed_path, exit_at_once, fork, fork_into, group_of,
+    has_other_threads, is_inherited, replace_inherited, thread_id,
 };
 pub(crate) use ptrace::{ERESTARTNOINTR, Stop, Tracee, catch_wake_signal, wake_tracer};
 pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, OsStr};
 use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -51,8 +51,9 @@ pub(crate) fn thread_id() -> i32 {
 
 /// Beside the calling thread and one that it has `joined`, which the kernel may still list.
 pub(crate) fn has_other_threads(joined: i32) -> bool {
-    // The folder has a link for each thread, and two more.
-    let count = rustix::fs::stat(c"/proc/self/task").map_or(0, |tasks| tasks.st_nlink - 2);
+    // The folder has a link for each thread, and two more. If it cannot be seen, there may be some.
+    let Ok(tasks) = rustix::fs::stat(c"/proc/self/task") else { return true };
+    let count = tasks.st_nlink - 2;
     // In this order, a thread that goes meanwhile cannot hide another.
     count > if has_thread(std::process::id() as i32, joined) { 2 } else { 1 }
 }
@@ -77,6 +78,29 @@ pub(crate) fn close_other_descriptors(keep: &mut [RawFd]) -> io::Result<()> {
         first = next_kept.saturating_add(1);
     }
     Ok(())
+}
+
+/// Whether it is open and stays so across `execve`, as none that this program opens does.
+pub(crate) fn is_inherited(fd: RawFd) -> bool {
+    // SAFETY: it only reads the descriptor's flags.
+    unsafe { libc::fcntl(fd, libc::F_GETFD) == 0 }
+}
+
+pub(crate) fn duplicate(fd: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the original is left as it is, and the new descriptor is ours alone.
+    unsafe {
+        let copy = checked(libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 0))?;
+        Ok(OwnedFd::from_raw_fd(copy as RawFd))
+    }
+}
+
+/// Makes an inherited descriptor's number stand for `file`.
+pub(crate) fn replace_inherited(fd: RawFd, file: OwnedFd) -> io::Result<()> {
+    if !is_inherited(fd) {
+        return Err(io::Error::from_raw_os_error(libc::EBADF));
+    }
+    // SAFETY: nothing in this program owns an inherited descriptor.
+    checked(unsafe { libc::dup2(file.as_raw_fd(), fd) }).map(drop)
 }
 
 /// The path that `execve` was given, before any link was followed.

@@ -1,7 +1,6 @@
 //! What `/proc` says about processes. One that has gone simply has no answer.
 
 use std::fs;
-use std::time::Duration;
 
 pub(crate) struct Status {
     /// The process's id, also when a thread was asked about.
@@ -63,26 +62,3 @@ pub(crate) fn descendants(process: i32) -> Vec<i32> {
     }
     found
 }
-
-/// Whether the thread runs or is about to, rather than waiting for work that may never come.
-pub(crate) fn is_busy(process: i32, thread: i32, within: Duration) -> bool {
-    let call =
-        fs::read_to_string(format!("/proc/{process}/task/{thread}/syscall")).unwrap_or_default();
-    let words: Vec<_> = call.split_whitespace().collect();
-    match words.first().map(|number| number.parse::<i64>()) {
-        Some(Ok(libc::SYS_nanosleep | libc::SYS_clock_nanosleep)) | Some(Err(_)) => true,
-        // An async runtime waits for its next timer here.
-        Some(Ok(number)) if number == libc::SYS_epoll_pwait || number == EPOLL_WAIT => {
-            let milliseconds = words
-                .get(4)
-                .and_then(|word| u128::from_str_radix(word.strip_prefix("0x")?, 16).ok());
-            milliseconds.is_some_and(|milliseconds| milliseconds <= within.as_millis())
-        }
-        _ => false,
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-const EPOLL_WAIT: i64 = libc::SYS_epoll_wait;
-#[cfg(target_arch = "aarch64")]
-const EPOLL_WAIT: i64 = libc::SYS_epoll_pwait;

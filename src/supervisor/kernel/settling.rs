@@ -1,0 +1,183 @@
+//! Decides when a test's process may exit, once its body has ended and other threads remain.
+//!
+//! They get the whole grace unless they are provably idle, which takes three steps:
+//!
+//! 1. Every thread sleeps in a known call whose timeout cannot expire within the grace.
+//! 2. Nothing else can wake one: no child, timer, socket, sink or trapped call.
+//! 3. No thread has run since the first step, so the second saw all that there is.
+
+use std::fs;
+use std::os::fd::RawFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::time::{Duration, Instant};
+
+use crate::guard::Guard;
+use crate::launch::GRACE;
+use crate::supervisor::session::Session;
+use crate::sys::procfs;
+use crate::sys::waits::{Wait, is_runnable, wait_of};
+use crate::wire::Wakers;
+
+/// How long past the grace a thread may go on while it never rests. On a loaded machine, work that
+/// began in time may not have had a processor yet.
+const OVERTIME: Duration = Duration::from_secs(1);
+const SHORTEST_PAUSE: Duration = Duration::from_micros(250);
+const LONGEST_PAUSE: Duration = Duration::from_millis(10);
+
+pub(super) enum Next {
+    LookAgain(Duration),
+    /// Ask the process about these. Without an answer in that time, look again.
+    Examine(Wakers, Duration),
+    Exit,
+}
+
+pub(super) struct Settling {
+    pub pid: i32,
+    worker: i32,
+    /// No call of the process began before this.
+    started: Instant,
+    body_ended: Instant,
+    /// What the first step saw, while the process works on the second.
+    first_look: Option<Look>,
+    /// In overtime: how many calls the guard had answered when all threads last rested.
+    rested_at: Option<u64>,
+}
+
+#[derive(PartialEq)]
+struct Look {
+    waits: Vec<(i32, Wait)>,
+    /// A thread in a trapped `recvfrom` looks idle, but the guard's answer changes this count.
+    answered: u64,
+}
+
+impl Settling {
+    pub fn new(pid: i32, worker: i32, started: Instant) -> Self {
+        Self { pid, worker, started, body_ended: Instant::now(), first_look: None, rested_at: None }
+    }
+
+    pub fn awaits_answer(&self) -> bool {
+        self.first_look.is_some()
+    }
+
+    /// The guard must have had a turn since the last look.
+    pub fn look(&mut self, guard: &Guard, session: &Session) -> Next {
+        let Some(span) = self.grace_left() else { return self.look_in_overtime(guard, session) };
+        if self.awaits_answer() {
+            return Next::LookAgain(span);
+        }
+        let look = self.idle_threads(guard, span).filter(|_| !self.has_children());
+        match look.as_ref().and_then(|look| self.wakers(look, span, session)) {
+            Some(wakers) => {
+                self.first_look = look;
+                Next::Examine(wakers, span)
+            }
+            None => self.pause(),
+        }
+    }
+
+    /// Takes the process's answer to [`Next::Examine`].
+    pub fn conclude(&mut self, can_wake: bool, guard: &mut Guard, session: &Session) -> Next {
+        let first_look = self.first_look.take();
+        let Some(span) = self.grace_left().filter(|_| !can_wake) else { return self.pause() };
+        guard.drain_datagrams();
+        let is_idle = session.sinks.is_idle_until(self.body_ended + GRACE)
+            && first_look.is_some_and(|first| self.idle_threads(guard, span) == Some(first));
+        if is_idle { Next::Exit } else { self.pause() }
+    }
+
+    fn grace_left(&self) -> Option<Duration> {
+        GRACE.checked_sub(self.body_ended.elapsed())
+    }
+
+    fn pause(&self) -> Next {
+        Next::LookAgain((self.body_ended.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+    }
+
+    fn look_in_overtime(&mut self, guard: &Guard, session: &Session) -> Next {
+        let mut threads = procfs::descendants(self.worker).into_iter().flat_map(procfs::threads);
+        let rests = session.sinks.is_settled() && !threads.any(is_runnable);
+        // Twice with no call between, since a thread also rests while the guard has its call.
+        let has_rested = rests && self.rested_at == Some(guard.answered);
+        self.rested_at = rests.then_some(guard.answered);
+        if has_rested || self.body_ended.elapsed() >= GRACE + OVERTIME {
+            Next::Exit
+        } else {
+            Next::LookAgain(if rests { SHORTEST_PAUSE } else { LONGEST_PAUSE })
+        }
+    }
+
+    /// The main thread is left out: it only waits for us.
+    fn idle_threads(&self, guard: &Guard, span: Duration) -> Option<Look> {
+        let threads = procfs::threads(self.pid);
+        if !threads.contains(&self.pid) {
+            return None;
+        }
+        let idle = |thread| {
+            let wait = wait_of(thread)?;
+            (!wait.timeout.can_expire(span, self.started.elapsed())).then_some((thread, wait))
+        };
+        let others = threads.into_iter().filter(|&thread| thread != self.pid);
+        Some(Look { waits: others.map(idle).collect::<Option<_>>()?, answered: guard.answered })
+    }
+
+    /// The worker is asked last, as it inherits the children of one that ends meanwhile.
+    fn has_children(&self) -> bool {
+        let has_ended = |child| {
+            procfs::status(child).is_some_and(|status| status.is_zombie)
+                && procfs::threads(child).len() == 1
+        };
+        !procfs::children(self.pid).into_iter().all(has_ended)
+            || procfs::children(self.worker) != [self.pid]
+    }
+
+    /// What the process must examine itself. `None` if some other descriptor could wake a thread.
+    fn wakers(&self, look: &Look, span: Duration, session: &Session) -> Option<Wakers> {
+        let has_grant = !session.granted.connect.is_empty();
+        let mut wakers =
+            Wakers { span, age: self.started.elapsed(), has_grant, ..Wakers::default() };
+        let is_read = |fd| look.waits.iter().any(|(_, wait)| wait.reads == Some(fd));
+        for fd in procfs::numbered_entries(&format!("/proc/{}/fd", self.pid)) {
+            match descriptor(self.pid, fd)? {
+                Descriptor::Timer => wakers.timers.push(fd),
+                Descriptor::Socket => {
+                    wakers.sockets.push(fd);
+                    wakers.read_sockets.extend(is_read(fd).then_some(fd));
+                }
+                // A file system on a network makes its readers sleep.
+                Descriptor::File if is_read(fd) => return None,
+                Descriptor::File | Descriptor::Internal => {}
+            }
+        }
+        // Its connection to us is a socket, so with none the list could not be read.
+        (!wakers.sockets.is_empty()).then_some(wakers)
+    }
+}
+
+enum Descriptor {
+    Timer,
+    Socket,
+    File,
+    /// Only the process's own threads, timers and children make it ready.
+    Internal,
+}
+
+/// Gives `None` for all that the outside can make ready: a terminal, a FIFO, inotify and so on.
+fn descriptor(process: i32, fd: RawFd) -> Option<Descriptor> {
+    /// The major number of `/dev/null`, `/dev/urandom` and their kin.
+    const MEMORY_DEVICES: u32 = 1;
+    let link = format!("/proc/{process}/fd/{fd}");
+    match fs::read_link(&link).ok()?.to_string_lossy().split_once(':') {
+        Some(("socket", _)) => Some(Descriptor::Socket),
+        Some(("anon_inode", "[timerfd]")) => Some(Descriptor::Timer),
+        Some(("pipe", _) | ("anon_inode", "[eventfd]" | "[eventpoll]" | "[signalfd]")) => {
+            Some(Descriptor::Internal)
+        }
+        Some(("anon_inode" | "pidfd", _)) => None,
+        _ => {
+            let file = fs::metadata(link).ok()?;
+            let is_inert = file.file_type().is_char_device()
+                && rustix::fs::major(file.rdev()) == MEMORY_DEVICES;
+            (file.is_file() || file.is_dir() || is_inert).then_some(Descriptor::File)
+        }
+    }
+}
