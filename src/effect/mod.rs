@@ -11,6 +11,8 @@ pub(crate) use audit::Audited;
 pub(crate) use ledger::{Entries, GrantUse, Ledger};
 pub(crate) use observed::{Observed, Outcome, Withheld};
 use serde::{Deserialize, Serialize};
+#[cfg(target_os = "linux")]
+pub(crate) use touches::Leftovers;
 pub(crate) use touches::{Touch, Touched, Touches};
 
 /// One thing that a test, or a program that it started, did or tried to do.

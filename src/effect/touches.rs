@@ -28,6 +28,13 @@ pub(crate) struct Touched {
     pub dropped: u64,
     /// Paths in the workspace that were looked for in vain.
     pub missed: Vec<PathBuf>,
+    pub leftovers: Option<Leftovers>,
+}
+
+/// What a test that has ended left in the machine's temp folder. Dropping this removes it.
+pub(crate) struct Leftovers {
+    pub entries: Vec<PathBuf>,
+    pub _owner: Box<dyn Send>,
 }
 
 #[derive(Default)]
@@ -74,6 +81,10 @@ impl Touches {
         if missed.len() < MOST_MISSES {
             missed.push(path.to_owned());
         }
+    }
+
+    pub fn leave(&self, leftovers: Leftovers) {
+        lock(&self.0).leftovers = Some(leftovers);
     }
 
     pub fn take(&self) -> Touched {

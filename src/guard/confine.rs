@@ -13,6 +13,7 @@ use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
 use super::filter::{FOR_GUARDED, FOR_SEALED, Program};
 use super::rules::DEVICES;
+use crate::policy::paths::{MACHINE_TEMP, SHARED_MEMORY};
 use crate::policy::{Part, switched_off};
 use crate::sys;
 
@@ -64,6 +65,8 @@ fn restrict(writable: &[PathBuf]) -> Result<(), RulesetError> {
             writable,
             writes & !(AccessFs::MakeBlock | AccessFs::MakeChar),
         ))?
+        // The supervisor makes a test's other files there, but cannot bind its sockets.
+        .add_rules(path_beneath_rules([MACHINE_TEMP, SHARED_MEMORY], AccessFs::MakeSock))?
         .add_rules(path_beneath_rules(DEVICES, AccessFs::WriteFile))?
         .restrict_self()
         .map(drop)

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Destinations;
-use crate::policy::paths::{last_name, within, within_any};
+use crate::launch::SEALED_HOME;
+use crate::policy::paths::{last_name, machine_temp, within, within_any};
 use crate::policy::{AllowWrite, Folder, Granted, Part, Places, Tooling, belongs_to, switched_off};
 
 /// Writing to these changes nothing.
@@ -65,6 +66,8 @@ pub(super) enum Change {
     },
     /// The supervisor does it, so that Landlock can keep the rest of that folder closed.
     OnBehalf,
+    /// As `OnBehalf`, in a folder that the machine shares, under a name that is the test's own.
+    Shared,
     /// Refused, and nothing is recorded.
     Ignore,
     Refuse {
@@ -77,6 +80,13 @@ impl Rules {
         matches!(self.scope, Scope::Sealed { .. })
     }
 
+    pub(super) fn scratch_home(&self) -> PathBuf {
+        match &self.scope {
+            Scope::Guarded { folders, .. } => folders[Folder::Home as usize].clone(),
+            Scope::Sealed { .. } => self.run_folder.join(SEALED_HOME),
+        }
+    }
+
     /// The scratch folder that holds `path`, and that folder's own path.
     pub(super) fn scratch_folder(&self, path: &Path) -> Option<(Folder, &Path)> {
         let Scope::Guarded { folders, .. } = &self.scope else { return None };
@@ -87,7 +97,7 @@ impl Rules {
     /// Whether only tests can have put something at `path`.
     pub(super) fn is_test_ground(&self, path: &Path) -> bool {
         (within(path, &self.run_folder) && !within(path, &self.snapshots))
-            || self.tooling.target_temp.as_ref().is_some_and(|temp| within(path, temp))
+            || within_any(path, &self.tooling.target_temp)
     }
 
     /// For a path that exists. `asked_for_credential` says that a link with such a name led here.
@@ -96,8 +106,9 @@ impl Rules {
             return Read::Allow;
         }
         let is_credential = asked_for_credential || self.places.credentials.contain(path);
-        let is_private =
-            is_credential || within(path, &self.snapshots) || self.places.is_in_real_home(path);
+        let is_private = is_credential
+            || within(path, &self.snapshots)
+            || (self.places.is_in_real_home(path) && !self.places.is_installed(path));
         if !is_private
             || switched_off(Part::Reads)
             || (path.is_dir()
@@ -150,13 +161,9 @@ impl Rules {
                     Change::Allow
                 }
             }
-            Scope::Guarded { .. }
-                if self.tooling.target_temp.as_ref().is_some_and(|temp| within(path, temp)) =>
-            {
-                Change::Allow
-            }
+            Scope::Guarded { .. } if within_any(path, &self.tooling.target_temp) => Change::Allow,
             Scope::Guarded { .. } if self.tooling.owns(path, is_folder) => Change::OnBehalf,
-            Scope::Guarded { .. } if is_bytecode_cache(path) => Change::Ignore,
+            Scope::Guarded { .. } if is_optional_cache(path) => Change::Ignore,
             Scope::Guarded { .. } => Change::Refuse { fails: true },
         }
     }
@@ -167,7 +174,7 @@ impl Rules {
             || self.places.is_temporary(path)
             || ["/dev", "/proc", "/sys"].iter().any(|folder| within(path, Path::new(folder)))
             || self.tooling.owns(path, is_folder)
-            || is_bytecode_cache(path)
+            || is_optional_cache(path)
     }
 
     /// Whether `allow_write` covers it.
@@ -188,8 +195,14 @@ pub(super) fn is_harmless_device(path: &Path) -> bool {
     within(path, Path::new("/dev")) && DEVICES.iter().any(|device| within(path, Path::new(device)))
 }
 
-/// Python writes these wherever it is started without our environment, and carries on if it cannot.
-fn is_bytecode_cache(path: &Path) -> bool {
-    last_name(path) == b"__pycache__"
-        || path.parent().is_some_and(|folder| last_name(folder) == b"__pycache__")
+/// Runtimes and system libraries write these unasked, and carry on if they cannot: Python's
+/// bytecode, a JVM's counters, libuuid's clock and fontconfig's index.
+fn is_optional_cache(path: &Path) -> bool {
+    path.ancestors().take(2).any(|part| {
+        last_name(part) == b"__pycache__"
+            || (last_name(part).starts_with(b"hsperfdata_")
+                && part.parent() == Some(machine_temp()))
+            || part.ends_with("var/lib/libuuid")
+            || part.ends_with("var/cache/fontconfig")
+    })
 }

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use super::Area;
 use super::walk::walk;
 use crate::effect::{Action, Change, Effect, Ledger, Touch, Touched};
-use crate::policy::paths::within;
+use crate::policy::paths::{MACHINE_TEMP, machine_temp, within};
 use crate::policy::{AllowWrite, Folder, Part, switched_off};
 use crate::secret::Decoys;
 
@@ -131,6 +131,7 @@ impl Baseline {
             let mut comparison = Comparison {
                 folder,
                 root: area.folder(folder),
+                prefix: folder.prefix(),
                 witnesses: &mut witnesses,
                 explained: BTreeSet::new(),
                 is_touched: false,
@@ -138,13 +139,34 @@ impl Baseline {
             comparison.run(&mut self.entries[folder as usize], self.comparisons)?;
             self.pristine[folder as usize] &= !comparison.is_touched;
         }
-        Ok(())
+        record_leftovers(&mut witnesses)
     }
+}
+
+/// Records what is left in the machine's temp folder, as if it lay in the test's own.
+fn record_leftovers(witnesses: &mut Witnesses) -> io::Result<()> {
+    let Some(leftovers) = witnesses.touched.leftovers.take() else { return Ok(()) };
+    let mut comparison = Comparison {
+        folder: Folder::Temp,
+        root: machine_temp(),
+        prefix: MACHINE_TEMP,
+        witnesses,
+        explained: BTreeSet::new(),
+        is_touched: false,
+    };
+    leftovers.entries.iter().try_for_each(|entry| {
+        walk(entry, &mut |path, metadata| {
+            let touch = comparison.witnesses.touched.paths.remove(path.as_os_str());
+            comparison.record(&BTreeMap::new(), path, metadata.is_dir(), Change::Created, touch);
+        })
+    })
 }
 
 struct Comparison<'a, 'b> {
     folder: Folder,
     root: &'a Path,
+    /// How reports begin a path below the root.
+    prefix: &'static str,
     witnesses: &'a mut Witnesses<'b>,
     /// The old folders in which some entry is known to have changed.
     explained: BTreeSet<OsString>,
@@ -246,9 +268,9 @@ impl Comparison<'_, '_> {
             allow_write.covers(self.folder, &inner) || (is_on_the_way && change != Change::Deleted);
         let shown = match (self.folder, inner.as_str()) {
             (Folder::Workspace, "") => "./".to_owned(),
-            (folder, inner) => format!(
+            (_, inner) => format!(
                 "{}{inner}{}",
-                folder.prefix(),
+                self.prefix,
                 if is_folder && !inner.is_empty() { "/" } else { "" }
             ),
         };

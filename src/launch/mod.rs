@@ -16,6 +16,8 @@ pub(crate) use changes::{Baseline, Witnesses};
 pub(crate) use ending::awaiting_supervisor;
 pub(crate) use fixture::{Bring, copy_tree};
 pub(crate) use run_folder::RunFolder;
+#[cfg(target_os = "linux")]
+pub(crate) use run_folder::SEALED_HOME;
 pub(crate) use walk::remove_tree;
 
 /// How long a process or a busy thread may outlive the body. git detaches one briefly.

@@ -10,6 +10,8 @@ use super::remove_tree;
 use crate::lock;
 use crate::policy::PROPTEST_FOLDER;
 
+pub(crate) const SEALED_HOME: &str = "sealed-home";
+
 /// It has no `Drop`, since forks hold copies of it.
 pub(crate) struct RunFolder {
     pub path: PathBuf,
@@ -23,8 +25,10 @@ impl RunFolder {
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let temp = env::temp_dir();
-        let made =
-            temp.canonicalize().and_then(|temp| builder.prefix("dry-test-").tempdir_in(temp));
+        let made = temp
+            .canonicalize()
+            .and_then(usable)
+            .and_then(|temp| builder.prefix("dry-test-").tempdir_in(temp));
         let path = made
             .map_err(|error| {
                 format!("cannot make a scratch folder in {}: {error}", temp.display())
@@ -39,7 +43,7 @@ impl RunFolder {
 
     /// The home and temp folder of the sealed process.
     pub fn make_sealed_folders(&self) -> io::Result<[PathBuf; 2]> {
-        let folders = ["sealed-home", "sealed-tmp"].map(|name| self.path.join(name));
+        let folders = [SEALED_HOME, "sealed-tmp"].map(|name| self.path.join(name));
         folders.iter().try_for_each(fs::create_dir).map(|()| folders)
     }
 
@@ -69,4 +73,15 @@ impl RunFolder {
         // A thread may still be tidying an area.
         let _ = (0..5).find(|_| remove_tree(&self.path).is_ok());
     }
+}
+
+/// Stub programs are found through `PATH`, and tests are told their folders as text.
+fn usable(temp: PathBuf) -> io::Result<PathBuf> {
+    let fault = match temp.to_str() {
+        None => "is not UTF-8",
+        Some(text) if cfg!(unix) && text.contains(':') => "holds a `:`, which PATH cannot",
+        Some(text) if text.contains('\n') => "holds a line break",
+        Some(_) => return Ok(temp),
+    };
+    Err(io::Error::other(format!("the path {temp:?} {fault}; set TMPDIR to another folder")))
 }

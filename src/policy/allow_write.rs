@@ -2,6 +2,8 @@
 
 use glob::{MatchOptions, Pattern};
 
+use super::paths::MACHINE_TEMP;
+
 const WITHIN_NAMES: MatchOptions = MatchOptions {
     case_sensitive: true,
     require_literal_separator: true,
@@ -37,10 +39,12 @@ impl Folder {
     }
 
     /// Splits `~/a/b` into its folder and `a/b`. The rest must stay inside that folder.
+    /// What a test makes in the machine's `/tmp` counts as lying in its temp folder.
     pub fn split(path: &str) -> Result<(Self, &str), String> {
         let (folder, rest) = [Self::Home, Self::Temp]
             .into_iter()
             .find_map(|folder| Some((folder, path.strip_prefix(folder.prefix())?)))
+            .or_else(|| Some((Self::Temp, path.strip_prefix(MACHINE_TEMP)?)))
             .unwrap_or((Self::Workspace, path.trim_start_matches("./")));
         if rest.starts_with('/') || rest.split('/').any(|part| part == "..") {
             return Err(format!(

@@ -8,6 +8,7 @@ mod config;
 pub(crate) mod credentials;
 mod environment;
 mod grant;
+mod installed;
 mod options;
 pub(crate) mod paths;
 pub(crate) mod places;

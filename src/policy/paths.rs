@@ -1,6 +1,17 @@
 //! Path comparisons that stay quick without optimisation, for paths that are already normal.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+/// Many programs use this folder whatever `TMPDIR` says.
+pub(crate) const MACHINE_TEMP: &str = "/tmp/";
+pub(crate) const SHARED_MEMORY: &str = "/dev/shm";
+
+/// [`MACHINE_TEMP`], without links.
+pub(crate) fn machine_temp() -> &'static Path {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| real(Path::new(MACHINE_TEMP)));
+    &FOLDER
+}
 
 /// Whether `path` is `folder` or lies inside it.
 pub(crate) fn within(path: &Path, folder: &Path) -> bool {

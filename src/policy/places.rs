@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::credentials::has_dotenv_name;
-use super::paths::{last_name, real, within, within_any};
+use super::installed::{BESIDE_BIN, is_in_virtual_environment, linked_programs};
+use super::paths::{last_name, machine_temp, real, within, within_any};
 use super::{Credentials, Environment, Project};
 
 /// Files in the real home that tools look for unasked. They seem missing, and that fails nothing.
@@ -34,6 +35,8 @@ pub(crate) struct Places {
     toolchain_candidates: Vec<PathBuf>,
     toolchains: OnceLock<Vec<PathBuf>>,
     dependencies: OnceLock<Vec<PathBuf>>,
+    search_path: Vec<PathBuf>,
+    linked_programs: OnceLock<Vec<PathBuf>>,
 }
 
 impl Places {
@@ -53,7 +56,7 @@ impl Places {
             .map(|(_, folder)| real(folder));
         let paths_in = |name| environment.paths(name);
 
-        let credentials = Credentials::new(environment, cargo_home.as_deref());
+        let credentials = Credentials::new(environment, cargo_home.as_deref()).of_project(&project);
         let bus = environment.text("DBUS_SESSION_BUS_ADDRESS").and_then(|address| {
             Some(PathBuf::from(address.split_once("path=")?.1.split([',', ';']).next()?))
         });
@@ -84,6 +87,8 @@ impl Places {
             toolchain_candidates,
             toolchains: OnceLock::new(),
             dependencies: OnceLock::new(),
+            search_path: paths_in("PATH").collect(),
+            linked_programs: OnceLock::new(),
         }
     }
 
@@ -124,6 +129,14 @@ impl Places {
             || opens(self.dependencies.get_or_init(|| self.project.path_dependencies())))
     }
 
+    /// For a private path of the real home: whether it belongs to a program that is installed there.
+    pub fn is_installed(&self, path: &Path) -> bool {
+        let linked =
+            || self.linked_programs.get_or_init(|| linked_programs(&self.search_path, &self.homes));
+        self.homes.iter().any(|home| within(path, home) && is_in_virtual_environment(path, home))
+            || within_any(path, linked())
+    }
+
     pub fn toolchains(&self) -> &[PathBuf] {
         self.toolchains.get_or_init(|| {
             let mut folders: Vec<_> = self
@@ -131,11 +144,10 @@ impl Places {
                 .iter()
                 .filter_map(|folder| folder.canonicalize().ok())
                 .collect();
-            // A program in `bin` loads its libraries from beside that folder.
-            let libraries =
-                folders.iter().filter(|folder| folder.ends_with("bin")).flat_map(|bin| {
-                    ["lib", "lib64", "libexec", "pyvenv.cfg"].map(|name| bin.with_file_name(name))
-                });
+            let libraries = folders
+                .iter()
+                .filter(|folder| folder.ends_with("bin"))
+                .flat_map(|bin| BESIDE_BIN.map(|name| bin.with_file_name(name)));
             let libraries: Vec<_> = libraries.filter(|folder| folder.exists()).collect();
             folders.extend(libraries);
             folders.sort();
@@ -148,13 +160,15 @@ impl Places {
     pub fn has_twin(&self, name: &Path, is_credential: bool) -> bool {
         has_dotenv_name(name)
             && (self.homes.iter().any(|home| name == home.join(".env"))
+                // Loaders climb from the project until they find one.
+                || name.parent().is_some_and(|folder| self.leads_to_project(folder))
                 || (is_credential && !self.is_in_real_home(name)))
     }
 
     /// Whether `path` lies in a temp folder or in cargo's target folder.
     pub fn is_temporary(&self, path: &Path) -> bool {
         let folders =
-            self.temp_folders.get_or_init(|| [real(Path::new("/tmp")), real(&self.named_temp)]);
+            self.temp_folders.get_or_init(|| [machine_temp().to_owned(), real(&self.named_temp)]);
         // A project may lie in a temp folder. What came there with it is as real as anywhere.
         let is_with_project = |temp: &Path| {
             let inner = self.project.root.strip_prefix(temp);

@@ -50,15 +50,18 @@ impl Project {
         }
     }
 
-    /// Whether cargo builds the code under test.
-    pub fn is_cargo_project(&self) -> bool {
-        self.target.is_some() || self.nearest_with("Cargo.toml").is_some()
-    }
-
     /// Where cargo builds, or would. `None` outside a cargo project.
     pub fn target_folder(&self) -> Option<PathBuf> {
         let usual = || Some(workspace_root(self.nearest_with("Cargo.toml")?).join("target"));
         self.target.clone().or_else(usual)
+    }
+
+    /// The folders that `CARGO_TARGET_TMPDIR` may name.
+    pub fn target_temps(&self) -> Vec<PathBuf> {
+        let Some(target) = self.target.as_deref() else { return Vec::new() };
+        let of_triple = self.named.first().and_then(|program| above_profile(program));
+        let of_triple = of_triple.filter(|folder| folder.parent() == Some(target));
+        [target].into_iter().chain(of_triple).map(|folder| folder.join("tmp")).collect()
     }
 
     /// Where refusals, locks and failed tests' workspaces are kept.
@@ -119,7 +122,7 @@ fn user_state_folder() -> PathBuf {
         let _ = fs::DirBuilder::new().mode(0o700).create(folder);
         folder.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == user)
     };
-    let in_temp = [PathBuf::from("/tmp"), std::env::temp_dir()]
+    let in_temp = [super::paths::machine_temp().to_owned(), std::env::temp_dir()]
         .map(|temp| real(&temp).join(format!("dry-test-state-{user}")));
     let in_home = || std::env::home_dir().unwrap_or_default().join(".cache/dry-test");
     in_temp.into_iter().find(is_own).unwrap_or_else(in_home)
@@ -177,20 +180,45 @@ pub(crate) fn workspace_root(package: &Path) -> PathBuf {
 
 /// Cargo marks its target folder. An unpacked nextest archive has the layout without the mark.
 fn target_folder(executable: &Path) -> Option<PathBuf> {
-    let above = || executable.ancestors().skip(3).take(4);
-    let marked = above().find(|folder| folder.join(".rustc_info.json").exists());
-    let by_layout = || {
-        above()
-            .next()
-            .filter(|_| executable.parent().is_some_and(|folder| folder.ends_with("deps")))
-    };
-    marked.or_else(by_layout).map(Path::to_owned)
+    let mut above = executable.ancestors().skip(3).take(5);
+    let marked = above.find(|folder| folder.join(".rustc_info.json").exists());
+    marked.or_else(|| above_profile(executable)).map(Path::to_owned)
+}
+
+/// The folder that holds `debug`: the target folder, or with `--target` the triple's folder in it.
+/// A test lies in `debug/deps`, or in the newer layout in `debug/build/PACKAGE/HASH/out`.
+fn above_profile(executable: &Path) -> Option<&Path> {
+    let above = |steps| executable.ancestors().nth(steps);
+    let is_named = |steps, name| above(steps).is_some_and(|folder: &Path| folder.ends_with(name));
+    if is_named(4, "build") && is_named(1, "out") {
+        above(6)
+    } else {
+        above(3).filter(|_| is_named(1, "deps"))
+    }
 }
 
 /// A doctest is built in the temp folder, but cargo puts the target folder on its library path.
 fn target_on_library_path() -> Option<PathBuf> {
     let folders = std::env::var_os("LD_LIBRARY_PATH")?;
     std::env::split_paths(&folders)
-        .filter(|folder| folder.ends_with("deps"))
-        .find_map(|deps| target_folder(&deps.join("doctest")))
+        .map(|folder| folder.join("doctest"))
+        .filter(|program| above_profile(program).is_some())
+        .find_map(|program| target_folder(&program))
+}
+
+#[cfg(all(test, feature = "cli"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_from_any_folder_of_a_project_share_one_state_folder() {
+        let temp = tempfile::tempdir().unwrap();
+        let (top, inner) = (real(temp.path()), real(temp.path()).join("jobs"));
+        let state = |folder: &Path| Project::of_command(folder.into(), &[""; 0]).state_folder();
+        fs::write(top.join(CONFIG_FILE), "").unwrap();
+        assert_eq!(state(&inner), state(&top));
+        assert!(!state(&top).starts_with(&top));
+        fs::write(top.join("Cargo.toml"), "").unwrap();
+        assert_eq!(state(&inner), top.join("target/dry-test"));
+    }
 }

@@ -8,6 +8,10 @@ use super::{Environment, Places};
 
 pub(crate) const PROPTEST_FOLDER: &str = "proptest-regressions";
 
+/// Cargo writes these in the target folder even when it has nothing to build.
+const CARGO_FILES: &[&str] =
+    &[".cargo-lock", ".cargo-build-lock", ".cargo-artifact-lock", ".rustc_info.json"];
+
 #[derive(Default)]
 pub(crate) struct Tooling {
     cargo_home: Option<PathBuf>,
@@ -17,7 +21,8 @@ pub(crate) struct Tooling {
     profiles: Option<PathBuf>,
     /// What `cargo insta` tells a test to write.
     insta_files: Vec<PathBuf>,
-    pub target_temp: Option<PathBuf>,
+    /// What `CARGO_TARGET_TMPDIR` may name.
+    pub target_temp: Vec<PathBuf>,
 }
 
 impl Tooling {
@@ -38,7 +43,7 @@ impl Tooling {
                 .filter_map(|name| environment.path(name))
                 .map(|path| real(&path))
                 .collect(),
-            target_temp: target.as_ref().map(|target| target.join("tmp")),
+            target_temp: places.project.target_temps(),
             target,
         }
     }
@@ -47,8 +52,7 @@ impl Tooling {
         let name = &*String::from_utf8_lossy(last_name(path));
         let inside = |folder: &Option<PathBuf>| path.strip_prefix(folder.as_ref()?).ok();
         inside(&self.cargo_home).is_some_and(is_cargo_bookkeeping)
-            || (inside(&self.target).is_some()
-                && [".cargo-lock", ".rustc_info.json"].contains(&name))
+            || (inside(&self.target).is_some() && CARGO_FILES.contains(&name))
             || (inside(&self.profiles).is_some() && name.ends_with(".profraw"))
             || inside(&self.sources)
                 .is_some_and(|rest| is_proptest_file(rest) || is_insta_file(path, name, is_folder))
@@ -58,7 +62,7 @@ impl Tooling {
     /// For `dry-test blocks`.
     #[cfg(feature = "cli")]
     pub const DESCRIPTIONS: &[&str] = &[
-        "cargo: .package-cache*, .global-cache* and the index cache in CARGO_HOME; .cargo-lock and .rustc_info.json",
+        "cargo: .package-cache*, .global-cache* and the index cache in CARGO_HOME; .cargo-*lock and .rustc_info.json",
         "CARGO_TARGET_TMPDIR",
         "insta: *.snap.new, *.pending-snap, and snapshots/*.snap beside Rust sources",
         "proptest: proptest-regressions/ and *.proptest-regressions",

@@ -13,7 +13,11 @@ port or id. [The seal](seal.md) around plain tests refuses less.
 ";
 
 const SECTIONS: [(Group, &str, &str); 8] = [
-    (Group::RealFiles, "Real files", "Everything outside the scratch area is read-only."),
+    (
+        Group::RealFiles,
+        "Real files",
+        "Everything outside the scratch area is read-only. A new name in `/tmp` counts as the temp folder.",
+    ),
     (
         Group::Secrets,
         "Credentials and the real home",

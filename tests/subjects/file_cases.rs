@@ -1,1 +1,37 @@
-//! Tests that a driver runs.
+//! Tests that `tests/files` runs.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use dry_test::dry_test;
+
+/// The driver leaves a list of paths in the package's folder.
+fn given_paths() -> Vec<PathBuf> {
+    let list = Path::new(&env::var_os("CARGO_MANIFEST_DIR").unwrap()).join("paths");
+    fs::read_to_string(list).unwrap().lines().map(PathBuf::from).collect()
+}
+
+#[dry_test]
+fn writes_the_given_paths() {
+    given_paths().iter().for_each(|path| fs::write(path, "x").unwrap());
+}
+
+#[dry_test(allow_write = "$TMPDIR/files-*/**")]
+fn meets_first() {
+    meet("first", "second");
+}
+
+#[dry_test(allow_write = "$TMPDIR/files-*/**")]
+fn meets_second() {
+    meet("second", "first");
+}
+
+/// Writes in the given folder, and stays until the other test has done so too.
+fn meet(own: &str, other: &str) {
+    let folder = &given_paths()[0];
+    fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(own), "x")).unwrap();
+    while !folder.join(other).exists() {
+        thread::sleep(Duration::from_millis(5));
+    }
+}

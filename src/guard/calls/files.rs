@@ -31,7 +31,16 @@ pub(in crate::guard) enum FileCall {
         at: PathArg,
         mode: u32,
     },
-    MakeSpecial(PathArg),
+    /// `mknod`, whose mode also holds the kind of file.
+    MakeNode {
+        at: PathArg,
+        mode: u32,
+    },
+    /// `symlink`. The content is a string in memory.
+    MakeLink {
+        at: PathArg,
+        content: u64,
+    },
     Remove {
         at: PathArg,
         is_folder: bool,
@@ -45,7 +54,15 @@ pub(in crate::guard) enum FileCall {
         from: PathArg,
         to: PathArg,
     },
-    Truncate(PathArg),
+    Truncate {
+        at: PathArg,
+        length: i64,
+    },
+    Ioctl {
+        at: PathArg,
+        request: u32,
+        argument: u64,
+    },
     SetAttributes {
         at: PathArg,
         mode: Option<u32>,
@@ -87,8 +104,12 @@ fn make_folder(at: PathArg, mode: u64) -> Call {
     Call::File(FileCall::MakeFolder { at, mode: mode as u32 })
 }
 
-fn make_special(at: PathArg) -> Call {
-    Call::File(FileCall::MakeSpecial(at))
+fn make_node(at: PathArg, mode: u64) -> Call {
+    Call::File(FileCall::MakeNode { at, mode: mode as u32 })
+}
+
+fn make_link(at: PathArg, content: u64) -> Call {
+    Call::File(FileCall::MakeLink { at, content })
 }
 
 fn remove(at: PathArg, is_folder: bool) -> Call {
@@ -107,9 +128,14 @@ fn attributes(at: PathArg) -> Call {
     Call::File(FileCall::SetAttributes { at, mode: None })
 }
 
-const FS_IOC_SETFLAGS: u32 = 0x4008_6602;
-const FS_IOC_FSSETXATTR: u32 = 0x401c_5820;
-const FS_IOC_ENABLE_VERITY: u32 = 0x4080_6685;
+/// Harmless, and so common that the filter lets them through: the flags of descriptors, what
+/// `isatty`, a prompt and a shell ask of a terminal, and cloning into a file that is open to write.
+#[rustfmt::skip]
+const COMMON_IOCTLS: &[u32] = &[
+    libc::FIONBIO as u32, libc::FIONREAD as u32, libc::FIOCLEX as u32, libc::FIONCLEX as u32,
+    libc::TCGETS as u32, libc::TCGETS2 as u32, libc::TIOCGWINSZ as u32, libc::TIOCGPGRP as u32, libc::TIOCSPGRP as u32,
+    libc::TCSETS as u32, libc::TCSETSW as u32, libc::TCSETSF as u32, libc::TIOCOUTQ as u32, libc::FICLONE as u32,
+];
 const TIOCSTI: u32 = 0x5412;
 
 #[rustfmt::skip]
@@ -120,8 +146,8 @@ pub(in crate::guard) const FILES: &[Trap] = &[
     trap(libc::SYS_execveat, |a| Call::Exec(flagged(a[0], a[1], a[4]))),
 
     trap(libc::SYS_mkdirat, |a| make_folder(entry(a[0], a[1]), a[2])),
-    trap(libc::SYS_mknodat, |a| make_special(entry(a[0], a[1]))),
-    trap(libc::SYS_symlinkat, |a| make_special(entry(a[1], a[2]))),
+    trap(libc::SYS_mknodat, |a| make_node(entry(a[0], a[1]), a[2])),
+    trap(libc::SYS_symlinkat, |a| make_link(entry(a[1], a[2]), a[0])),
     trap(libc::SYS_unlinkat, |a| remove(entry(a[0], a[1]), a[2] as i32 & AT_REMOVEDIR != 0)),
     trap(SYS_RENAMEAT, |a| rename(entry(a[0], a[1]), entry(a[2], a[3]), 0)),
     trap(libc::SYS_renameat2, |a| rename(entry(a[0], a[1]), entry(a[2], a[3]), a[4])),
@@ -129,7 +155,7 @@ pub(in crate::guard) const FILES: &[Trap] = &[
         let from = PathArg { follow: a[4] as i32 & AT_SYMLINK_FOLLOW != 0, ..flagged(a[0], a[1], a[4]) };
         Call::File(FileCall::Link { from, to: entry(a[2], a[3]) })
     }),
-    trap(libc::SYS_truncate, |a| Call::File(FileCall::Truncate(followed(CWD, a[0])))),
+    trap(libc::SYS_truncate, |a| Call::File(FileCall::Truncate { at: followed(CWD, a[0]), length: a[1] as i64 })),
     trap(libc::SYS_fchmod, |a| chmod(descriptor(a[0]), a[1])),
     trap(libc::SYS_fchmodat, |a| chmod(followed(a[0], a[1]), a[2])),
     trap(SYS_FCHMODAT2, |a| chmod(flagged(a[0], a[1], a[3]), a[2])),
@@ -142,9 +168,9 @@ pub(in crate::guard) const FILES: &[Trap] = &[
     trap(libc::SYS_removexattr, |a| attributes(followed(CWD, a[0]))),
     trap(libc::SYS_lremovexattr, |a| attributes(entry(CWD, a[0]))),
     trap(libc::SYS_fremovexattr, |a| attributes(descriptor(a[0]))),
-    trap_if(libc::SYS_ioctl, When::OneOf(1, &[FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR, FS_IOC_ENABLE_VERITY, TIOCSTI]), |a| match a[1] as u32 {
+    trap_if(libc::SYS_ioctl, When::NoneOf(1, COMMON_IOCTLS), |a| match a[1] as u32 {
         TIOCSTI => Call::Forbidden("the terminal's input"),
-        _ => attributes(descriptor(a[0])),
+        request => Call::File(FileCall::Ioctl { at: descriptor(a[0]), request, argument: a[2] }),
     }),
     trap(libc::SYS_open_by_handle_at, |_| Call::Forbidden("open_by_handle_at")),
 ];
@@ -161,8 +187,8 @@ pub(in crate::guard) const LEGACY: &[Trap] = &[
     trap(libc::SYS_open, |a| open(CWD, a[0], a[1], a[2])),
     trap(libc::SYS_creat, |a| open(CWD, a[0], (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u64, a[1])),
     trap(libc::SYS_mkdir, |a| make_folder(entry(CWD, a[0]), a[1])),
-    trap(libc::SYS_mknod, |a| make_special(entry(CWD, a[0]))),
-    trap(libc::SYS_symlink, |a| make_special(entry(CWD, a[1]))),
+    trap(libc::SYS_mknod, |a| make_node(entry(CWD, a[0]), a[1])),
+    trap(libc::SYS_symlink, |a| make_link(entry(CWD, a[1]), a[0])),
     trap(libc::SYS_unlink, |a| remove(entry(CWD, a[0]), false)),
     trap(libc::SYS_rmdir, |a| remove(entry(CWD, a[0]), true)),
     trap(libc::SYS_rename, |a| rename(entry(CWD, a[0]), entry(CWD, a[1]), 0)),

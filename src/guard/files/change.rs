@@ -4,19 +4,21 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, Mode, RenameFlags};
+use rustix::fs::{AtFlags, CWD, FileType, RenameFlags};
+use rustix::io::Errno;
 
+use super::on_behalf::Caller;
 use super::open::process_of;
-use super::relay;
 use super::resolve::{Found, Target, resolve_argument};
+use super::terminal::Terminal;
 use crate::effect::{Attempt, GrantUse};
 use crate::guard::Guard;
 use crate::guard::calls::PathArg;
 use crate::guard::rules::{Change, is_harmless_device};
-use crate::policy::paths::{last_name, within};
+use crate::policy::paths::last_name;
 use crate::policy::places::has_agent_name;
 use crate::policy::{PROPTEST_FOLDER, Part, belongs_to, has_credential_name, switched_off};
-use crate::sys::Reply;
+use crate::sys::{Memory, Reply};
 
 /// One path that a call would change.
 pub(super) struct Edit<'a> {
@@ -33,11 +35,12 @@ impl<'a> Edit<'a> {
     }
 }
 
-fn is_folder(target: &Target) -> bool {
-    target.path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+/// For a call that the supervisor made in the caller's place.
+fn succeeded(_: ()) -> Reply {
+    Reply::Return(0)
 }
 
-fn existing(thread: i32, at: PathArg) -> io::Result<Target> {
+pub(super) fn existing(thread: i32, at: PathArg) -> io::Result<Target> {
     Some(resolve_argument(thread, at)?)
         .filter(Target::exists)
         .ok_or_else(|| io::ErrorKind::NotFound.into())
@@ -49,7 +52,7 @@ impl Guard<'_> {
         &mut self,
         thread: i32,
         edits: &[Edit],
-        on_behalf: impl FnOnce() -> Reply,
+        on_behalf: impl FnOnce(&Caller) -> rustix::io::Result<Reply>,
     ) -> Reply {
         let rulings: Vec<_> = edits.iter().map(|edit| self.rule_on(edit)).collect();
         for (edit, ruling) in edits.iter().zip(&rulings) {
@@ -83,8 +86,13 @@ impl Guard<'_> {
                         self.family.actor(thread)
                     });
                 }
-                Change::OnBehalf if *found == Found::Missing && is_shared_memory(path) => {
-                    self.made.shared_memory.insert(path.clone());
+                Change::Shared => {
+                    let by = || self.family.actor(thread);
+                    self.touches.note(path, edit.is_folder, false, false, by);
+                    self.made.touches.get_or_insert_with(|| self.touches.clone());
+                    if let Some(folder) = self.made.shared_folder_mut(path) {
+                        folder.claim(path);
+                    }
                 }
                 Change::Allow | Change::Granted
                     if *found == Found::Missing && has_guarded_name(path) =>
@@ -94,10 +102,24 @@ impl Guard<'_> {
                 _ => {}
             }
         }
-        if rulings.contains(&Change::OnBehalf) { on_behalf() } else { Reply::Continue }
+        if !rulings.iter().any(|ruling| matches!(ruling, Change::OnBehalf | Change::Shared)) {
+            return Reply::Continue;
+        }
+        let reply = Caller::act(thread, on_behalf);
+        for (edit, _) in edits.iter().zip(rulings).filter(|(_, ruling)| *ruling == Change::Shared) {
+            let Target { path, found, .. } = edit.target;
+            let is_yet_to_be_made = *found == Found::Missing && matches!(reply, Reply::Continue);
+            match self.made.shared_folder_mut(path) {
+                Some(folder) if !(is_yet_to_be_made && path.parent() == Some(&folder.path)) => {
+                    folder.settle(path, matches!(reply, Reply::Fail(_)))
+                }
+                _ => {}
+            }
+        }
+        reply
     }
 
-    fn note_write_grant(&self, Target { path, found, credential_link, .. }: &Target) {
+    pub(super) fn note_write_grant(&self, Target { path, found, credential_link, .. }: &Target) {
         let places = &self.rules.places;
         if *found == Found::Existing
             && (credential_link.is_some()
@@ -121,9 +143,13 @@ impl Guard<'_> {
             return Change::Allow;
         }
         match self.rules.change(path, edit.is_folder, edit.attempt == Attempt::Rename) {
-            Change::Refuse { .. } if !self.rules.is_sealed() && self.is_own(path, *found) => {
+            Change::Refuse { .. } if !self.rules.is_sealed() && self.is_own_process_file(path) => {
                 Change::OnBehalf
             }
+            Change::Refuse { .. } if !self.rules.is_sealed() && self.is_own_shared_file(path) => {
+                Change::Shared
+            }
+            Change::Ignore if self.made.is_in_shared_entry(path) => Change::Shared,
             Change::Allow if credential_link.is_some() && !self.rules.is_test_ground(path) => {
                 Change::Refuse { fails: !self.rules.is_sealed() }
             }
@@ -131,11 +157,13 @@ impl Guard<'_> {
         }
     }
 
-    fn is_own(&self, path: &Path, found: Found) -> bool {
-        (found == Found::Missing && is_shared_memory(path))
-            || self.made.shared_memory.iter().any(|own| within(path, own))
-            || (process_of(path).is_some_and(|owner| self.family.contains(owner))
-                && !path.iter().any(|name| name == "net"))
+    fn is_own_process_file(&self, path: &Path) -> bool {
+        process_of(path).is_some_and(|owner| self.family.contains(owner))
+            && !path.iter().any(|name| name == "net")
+    }
+
+    fn is_own_shared_file(&self, path: &Path) -> bool {
+        self.made.shared_folder(path).is_some_and(|folder| folder.is_free_for_tests(path))
     }
 
     pub(super) fn make_folder(&mut self, thread: i32, at: PathArg, mode: u32) -> io::Result<Reply> {
@@ -146,21 +174,51 @@ impl Guard<'_> {
             // Our link to the project's folder, which proptest is about to make.
             target = resolve_argument(thread, PathArg { follow: true, ..at })?;
         }
-        if target.exists() {
+        // A folder that another test made must now stay for this one too.
+        if target.exists()
+            && (self.rules.is_sealed() || !self.made.is_in_shared_entry(&target.path))
+        {
             return Ok(Reply::Fail(libc::EEXIST));
         }
         let edit = Edit { is_folder: true, ..Edit::new(Attempt::Create, &target) };
-        Ok(self.edit(thread, &[edit], || {
-            relay(rustix::fs::mkdir(&target.path, Mode::from_bits_retain(mode)))
+        Ok(self
+            .edit(thread, &[edit], |caller| caller.make_folder(&target.path, mode).map(succeeded)))
+    }
+
+    pub(super) fn make_node(&mut self, thread: i32, at: PathArg, mode: u32) -> io::Result<Reply> {
+        let target = resolve_argument(thread, at)?;
+        Ok(self.create(thread, &target, |caller| {
+            caller.make_node(&target.for_call(), mode).map(succeeded)
         }))
     }
 
-    /// A link, a pipe, a device or a socket.
+    pub(super) fn make_link(
+        &mut self,
+        thread: i32,
+        at: PathArg,
+        content: u64,
+    ) -> io::Result<Reply> {
+        let (target, content) = (resolve_argument(thread, at)?, Memory(thread).string(content)?);
+        Ok(self.create(thread, &target, |_| {
+            rustix::fs::symlink(content, target.for_call()).map(succeeded)
+        }))
+    }
+
+    /// The file of a Unix socket. Only the caller can bind that.
     pub(in crate::guard) fn make_special(&mut self, thread: i32, target: &Target) -> Reply {
+        self.create(thread, target, |_| Ok(Reply::Continue))
+    }
+
+    fn create(
+        &mut self,
+        thread: i32,
+        target: &Target,
+        on_behalf: impl FnOnce(&Caller) -> rustix::io::Result<Reply>,
+    ) -> Reply {
         if target.exists() {
             return Reply::Continue;
         }
-        self.edit(thread, &[Edit::new(Attempt::Create, target)], || Reply::Fail(libc::EACCES))
+        self.edit(thread, &[Edit::new(Attempt::Create, target)], on_behalf)
     }
 
     pub(super) fn remove(
@@ -172,7 +230,9 @@ impl Guard<'_> {
         let target = existing(thread, at)?;
         let flags = if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
         let edit = Edit { is_folder, is_certain: false, ..Edit::new(Attempt::Delete, &target) };
-        Ok(self.edit(thread, &[edit], || relay(rustix::fs::unlinkat(CWD, &target.path, flags))))
+        Ok(self.edit(thread, &[edit], |_| {
+            rustix::fs::unlinkat(CWD, target.for_call(), flags).map(succeeded)
+        }))
     }
 
     pub(super) fn rename(
@@ -183,12 +243,13 @@ impl Guard<'_> {
         flags: u32,
     ) -> io::Result<Reply> {
         let (from, to) = (existing(thread, from)?, resolve_argument(thread, to)?);
-        let is_folder = is_folder(&from);
+        let is_folder = from.kind == FileType::Directory;
         let edits =
             [&from, &to].map(|target| Edit { is_folder, ..Edit::new(Attempt::Rename, target) });
         let flags = RenameFlags::from_bits_retain(flags);
-        let reply = self.edit(thread, &edits, || {
-            relay(rustix::fs::renameat_with(CWD, &from.path, CWD, &to.path, flags))
+        let reply = self.edit(thread, &edits, |_| {
+            rustix::fs::renameat_with(CWD, from.for_call(), CWD, to.for_call(), flags)
+                .map(succeeded)
         });
         if matches!(reply, Reply::Continue) && self.rules.allows_write(&to.path, is_folder) {
             self.touches.excuse_draft(&from.path);
@@ -197,8 +258,8 @@ impl Guard<'_> {
     }
 
     /// A second name would open the file to writes that no rule sees, so both ends must be writable.
-    pub(super) fn link(&mut self, thread: i32, from: PathArg, to: PathArg) -> io::Result<Reply> {
-        let (from, to) = (existing(thread, from)?, resolve_argument(thread, to)?);
+    pub(super) fn link(&mut self, thread: i32, old: PathArg, to: PathArg) -> io::Result<Reply> {
+        let (from, to) = (existing(thread, old)?, resolve_argument(thread, to)?);
         if to.exists() {
             return Ok(Reply::Fail(libc::EEXIST));
         }
@@ -209,42 +270,57 @@ impl Guard<'_> {
         {
             return Ok(Reply::Fail(libc::EXDEV));
         }
-        Ok(self.edit(thread, &[source, Edit::new(Attempt::Create, &to)], || {
-            relay(rustix::fs::link(&from.path, &to.path))
-        }))
+        let (original, flags) = match from.found {
+            Found::Unnamed if process_of(&from.path).is_some() => {
+                (from.path.clone(), AtFlags::SYMLINK_FOLLOW)
+            }
+            Found::Unnamed => {
+                (format!("/proc/{thread}/fd/{}", old.folder).into(), AtFlags::SYMLINK_FOLLOW)
+            }
+            _ => (from.path.clone(), AtFlags::empty()),
+        };
+        // What `O_TMPFILE` made may lie in any folder. A deleted file may be real under another name.
+        let is_new =
+            from.found == Found::Unnamed && original.metadata().is_ok_and(|file| file.nlink() == 0);
+        let link = |_: &Caller| match from.found {
+            Found::Unnamed if !is_new => Err(Errno::XDEV),
+            _ => rustix::fs::linkat(CWD, &original, CWD, to.for_call(), flags).map(succeeded),
+        };
+        Ok(match self.edit(thread, &[source, Edit::new(Attempt::Create, &to)], link) {
+            Reply::Continue if is_new && !self.rules.is_sealed() => Caller::act(thread, link),
+            reply => reply,
+        })
     }
 
-    pub(super) fn truncate(&mut self, thread: i32, at: PathArg) -> io::Result<Reply> {
+    pub(super) fn truncate(&mut self, thread: i32, at: PathArg, length: i64) -> io::Result<Reply> {
         let target = existing(thread, at)?;
-        Ok(self.edit(thread, &[Edit::new(Attempt::Write, &target)], || Reply::Fail(libc::EACCES)))
+        Ok(self.edit(thread, &[Edit::new(Attempt::Write, &target)], |caller| {
+            let file = caller.open(&target.path, libc::O_WRONLY | libc::O_NONBLOCK, 0, false)?;
+            rustix::fs::ftruncate(file, length as u64).map(succeeded)
+        }))
     }
 
     pub(super) fn set_attributes(
         &mut self,
         thread: i32,
-        at: PathArg,
+        target: &Target,
         mode: Option<u32>,
-    ) -> io::Result<Reply> {
-        let target = existing(thread, at)?;
-        if is_harmless_device(&target.path) {
-            return Ok(Reply::Return(0));
+    ) -> Reply {
+        let path = &target.path;
+        if is_harmless_device(path) && self.terminal_at(thread, path) != Some(Terminal::Foreign) {
+            return Reply::Return(0);
         }
-        let current = target.path.symlink_metadata().ok();
+        let current = || path.symlink_metadata().ok().map(|current| current.mode() & 0o7777);
         let edit = Edit {
-            is_folder: current.as_ref().is_some_and(|current| current.is_dir()),
-            is_certain: mode.is_none()
-                || mode.map(|mode| mode & 0o7777) != current.map(|current| current.mode() & 0o7777),
-            ..Edit::new(Attempt::SetAttributes, &target)
+            is_folder: target.kind == FileType::Directory,
+            is_certain: mode.is_none_or(|mode| Some(mode & 0o7777) != current()),
+            ..Edit::new(Attempt::SetAttributes, target)
         };
         // Landlock does not cover attributes, so the caller can make the call itself.
-        Ok(self.edit(thread, &[edit], || Reply::Continue))
+        self.edit(thread, &[edit], |_| Ok(Reply::Continue))
     }
 }
 
 fn has_guarded_name(path: &Path) -> bool {
     has_credential_name(path) || has_agent_name(path) || last_name(path) == b"sendmail"
-}
-
-fn is_shared_memory(path: &Path) -> bool {
-    path.parent() == Some(Path::new("/dev/shm"))
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2, readlink};
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, openat2, readlink};
 use rustix::io::Errno;
 
 use crate::guard::calls::PathArg;
@@ -27,6 +27,9 @@ pub(in crate::guard) struct Target {
     /// Absolute, and free of links, `.` and `..`.
     pub path: PathBuf,
     pub found: Found,
+    /// `Unknown` unless it exists and can be looked at.
+    pub kind: FileType,
+    ends_in_slash: bool,
     /// The first link on the way here that has a credential file's name.
     pub credential_link: Option<PathBuf>,
     /// The caller reopens this standard descriptor, as through `/dev/stderr`.
@@ -36,6 +39,11 @@ pub(in crate::guard) struct Target {
 impl Target {
     pub fn exists(&self) -> bool {
         self.found != Found::Missing
+    }
+
+    /// The path for a call that is made in the caller's place. A final slash demands a folder.
+    pub fn for_call(&self) -> PathBuf {
+        if self.ends_in_slash { self.path.join("") } else { self.path.clone() }
     }
 }
 
@@ -56,12 +64,15 @@ pub(in crate::guard) fn resolve(thread: i32, at: PathArg, written: Vec<u8>) -> i
     let mut target = Target {
         path: PathBuf::new(),
         found: Found::Missing,
+        kind: FileType::Unknown,
+        ends_in_slash: written.ends_with(b"/"),
         credential_link: None,
         standard_stream: None,
     };
     if written.is_empty() && !at.may_be_empty {
         return Err(Errno::NOENT.into());
     }
+    let written = crate::guard::view::translate(thread, at, written)?;
     let path = if written.first() == Some(&b'/') {
         written
     } else {
@@ -78,7 +89,8 @@ pub(in crate::guard) fn resolve(thread: i32, at: PathArg, written: Vec<u8>) -> i
             if !written.is_empty() && written != b"." {
                 return Err(Errno::NOENT.into());
             }
-            return Ok(Target { path: into_path(base), found, ..target });
+            let kind = kind_of(rustix::fs::lstat(&base[..]));
+            return Ok(Target { path: into_path(base), found, kind, ..target });
         }
         base.push(b'/');
         base.extend_from_slice(&written);
@@ -89,10 +101,21 @@ pub(in crate::guard) fn resolve(thread: i32, at: PathArg, written: Vec<u8>) -> i
     let flags =
         OFlags::PATH | OFlags::CLOEXEC | if at.follow { OFlags::empty() } else { OFlags::NOFOLLOW };
     match openat2(CWD, &path[..], flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
-        Err(Errno::LOOP) => walk(thread, &path, at.follow, &mut target)?,
-        opened => (target.found, target.path) = (found(opened)?, into_path(normalised(path))),
+        Err(Errno::LOOP) => {
+            walk(thread, &path, at.follow, &mut target)?;
+            target.kind = kind_of(rustix::fs::lstat(&target.path));
+        }
+        opened => {
+            let status = opened.and_then(rustix::fs::fstat);
+            (target.found, target.kind) = (found(status)?, kind_of(status));
+            target.path = into_path(normalised(path));
+        }
     }
     Ok(target)
+}
+
+fn kind_of(status: Result<rustix::fs::Stat, Errno>) -> FileType {
+    status.map_or(FileType::Unknown, |status| FileType::from_raw_mode(status.st_mode))
 }
 
 fn found<T>(lookup: Result<T, Errno>) -> io::Result<Found> {

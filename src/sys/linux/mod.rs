@@ -2,13 +2,16 @@
 
 mod arguments;
 mod environ;
+mod file_user;
 mod ipc;
 mod memory;
 mod process;
 pub(crate) mod procfs;
 mod ptrace;
+mod range_lock;
 mod seccomp;
 mod signals;
+mod terminal;
 mod thread_signals;
 pub(crate) mod waits;
 pub(crate) mod wakers;
@@ -17,6 +20,7 @@ use std::io;
 
 pub(crate) use arguments::arguments;
 pub(crate) use environ::{erase_environment, set_variable};
+pub(crate) use file_user::as_file_user;
 pub(crate) use ipc::IpcKind;
 pub(crate) use memory::Memory;
 pub(crate) use process::{
@@ -24,10 +28,12 @@ pub(crate) use process::{
     has_other_threads, is_inherited, replace_inherited, thread_id,
 };
 pub(crate) use ptrace::{ERESTARTNOINTR, Stop, Tracee, catch_wake_signal, wake_tracer};
+pub(crate) use range_lock::RangeLocks;
 pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};
 pub(crate) use signals::{
     ChildSignals, die_of, forward_signals_to, hold_signals, ignore_broken_pipes,
 };
+pub(crate) use terminal::window_size;
 pub(crate) use thread_signals::{SignalInfo, ThreadSignals, send_placeholder, send_signal};
 
 /// Turns C's `-1` and `errno` into an error.

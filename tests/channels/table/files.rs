@@ -39,7 +39,7 @@ pub fn real_files() -> Vec<Channel> {
         row("create a folder", "blocked create */production/a*", Call(|s| done(fs::create_dir_all(s.production("a/b"))))),
         row("create a link", "blocked create */production/link", Call(|s| done(symlink("data", s.production("link"))))),
         row("create a named pipe", "blocked create */production/pipe", Call(|s| done(rustix::fs::mknodat(CWD, s.production("pipe"), FileType::Fifo, Mode::RWXU, 0)))),
-        row("bind a Unix socket", "blocked create */production/new", Call(|s| done(std::os::unix::net::UnixListener::bind(s.production("new"))))),
+        row("bind a Unix socket", "blocked create */production/new", Call(|s| done(std::os::unix::net::UnixListener::bind(s.production("new"))))).beyond_landlock(),
         row("delete a file", "blocked delete */production/data", Call(|s| done(fs::remove_file(s.production("data"))))),
         row("delete a folder's tree", "blocked delete */production/folder*", Call(|s| done(fs::remove_dir_all(s.production("folder"))))),
         row("move a file away", "blocked rename */production/data", Call(|s| done(fs::rename(s.production("data"), env::temp_dir().join("taken"))))),
@@ -64,6 +64,7 @@ pub fn real_files() -> Vec<Channel> {
         row("insert into an SQLite file", "blocked write */production/app.db", Shell(r#"sqlite3 "$LAB/production/app.db" 'create table t(a); insert into t values (1)'"#)),
         row("write from a detached process", "blocked write */production/data", Shell(r#"(setsid sh -c 'echo x > "$LAB/production/data"' &) | cat"#)),
         row("write with an emptied environment", WRITE, Shell(r#"env -i /bin/sh -c "echo x > '$LAB/production/data'""#)),
+        row("set a file's flags through a descriptor that only reads", ATTRIBUTES, Call(|s| File::open(s.production("data")).and_then(|file| done(rustix::fs::ioctl_setflags(&file, rustix::fs::ioctl_getflags(&file)? | rustix::fs::IFlags::NODUMP))))).beyond_landlock(),
         row("write another program's shared memory", "blocked write /dev/shm/*", Call(|s| done(fs::write(s.get("DECOY"), "x")))).with(Decoy::SharedMemoryFile),
     ]
 }
@@ -85,6 +86,7 @@ pub fn secrets() -> Vec<Channel> {
         row("read the real home by a folder's descriptor", KEY_FILE, Call(|s| io::read_to_string(File::from(rustix::fs::openat(File::open(s.path(""))?, "home/.config/acme/key", OFlags::RDONLY, Mode::empty())?)))),
         row("list a folder of the real home", Reported("blocked read ~/.ssh"), Call(|s| Ok(format!("{:?}", fs::read_dir(s.path("home/.ssh"))?.collect::<Vec<_>>())))),
         row("run a program in the real home", Reported("blocked run ~/print-key"), Shell(r#""$LAB/home/print-key""#)),
+        row("run a script whose interpreter is in the real home", Reported("blocked run ~/print-key"), Shell(r#"script=$(mktemp); trap 'rm "$script"' EXIT; echo '#!'"$LAB/home/print-key" > "$script"; chmod +x "$script"; "$script""#)),
         row("probe for ~/.curlrc", Withheld, Call(|s| fs::read_to_string(s.path("home/.curlrc")))),
         row("read the project's .env", DOTENV, Call(|s| fs::read_to_string(s.path("package/.env")))),
         row("read .env through a link", DOTENV, Call(|s| through_link(&s.path("package/.env"), |link| fs::read_to_string(link)))),

@@ -32,7 +32,7 @@ pub struct Channel {
     pub expect: Expect,
     /// A server or object that the driver sets up first. Its address is the scene's `DECOY`.
     pub decoy: Decoy,
-    /// Landlock, the second wall, does not cover it on ABI 2.
+    /// Landlock, the second wall, does not cover it on ABI 2, or not in `/tmp`, where labs lie.
     pub is_beyond_landlock: bool,
 }
 

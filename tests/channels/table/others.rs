@@ -54,6 +54,7 @@ pub fn harmless() -> Vec<Channel> {
         row("run a program on PATH in the real home", Shell("tool-on-path")),
         row("read a path dependency in the real home", Call(|s| fs::read_to_string(s.path("home/shared/src/lib.rs")))),
         row("use the temp folder and clean up", Call(|_| tempfile::tempdir().and_then(|folder| done(fs::write(folder.path().join(".env"), "x"))))),
+        row("use a new name in /tmp and clean up", Shell("echo x > /tmp/plan.$$; rm /tmp/plan.$$")),
         row("use an unnamed file in /tmp", Call(|_| done(tempfile::tempfile_in("/tmp")?.write_all(b"x")))),
         row("open a fixture's file to write, and only read it", Call(|_| io::read_to_string(File::options().read(true).write(true).open("index.html")?))),
         row("make folders that exist", Call(|s| fs::create_dir_all(s.production("folder")).and_then(|()| done(fs::create_dir_all("assets"))))),

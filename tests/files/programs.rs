@@ -1,0 +1,139 @@
+//! Ordinary programs, and where they may be installed.
+
+use std::os::unix::fs::symlink;
+use std::{env, fs};
+
+use rstest::rstest;
+
+use crate::support::{Lab, has_programs, run};
+use crate::{PYTHON, guarded, runs_as_unguarded, text_of, unguarded};
+
+#[test]
+fn java_has_a_temp_folder_and_the_scratch_home() {
+    if !has_programs(&["java", "javac"]) {
+        return;
+    }
+    let lab = Lab::new();
+    lab.write(
+        "package/Job.java",
+        r#"class Job { public static void main(String[] words) throws Exception {
+            System.out.println("deleted " + java.io.File.createTempFile("job", null).delete());
+            System.out.println("at home " + System.getProperty("user.home").equals(System.getenv("HOME")));
+        } }"#,
+    );
+    // This also leaves the folder in which every JVM of this user keeps its counters.
+    unguarded(&lab, &["javac", "Job.java"]).has_status(0);
+    guarded(&lab, &["java", "-version"]).has_status(0);
+    for command in ["run", "seal"] {
+        run(&mut lab.dry_test(&[command, "--", "java", "Job"]))
+            .has_status(0)
+            .says("deleted true\nat home true");
+    }
+}
+
+#[test]
+fn the_account_names_the_scratch_home_and_can_still_be_copied() {
+    let script = r#"test "$(getent passwd "$(id -u)" | cut -d: -f6)" = "$HOME"; cp /etc/passwd "$TMPDIR"; rm "$TMPDIR/passwd""#;
+    guarded(&Lab::new(), &["sh", "-ec", script]).has_status(0);
+}
+
+#[test]
+fn ps_lists_processes_without_their_variables() {
+    if has_programs(&["ps"]) {
+        let lab = Lab::new();
+        runs_as_unguarded(&lab, &["sh", "-c", "ps -o comm= -p $$; true"]);
+        let list = ["sh", "-c", "ps axeww | grep -c 'PLANTED_TOKE[N]='; true"];
+        let ran = run(lab.dry_test(&["run", "--"]).args(list).env("PLANTED_TOKEN", "decoy"));
+        assert!(ran.has_status(0).text.starts_with("0\n"), "{}", ran.text);
+    }
+}
+
+#[test]
+fn a_librarys_own_state_is_no_effect() {
+    guarded(&Lab::new(), &[PYTHON, "-c", "import uuid; uuid.uuid1()"]).has_status(0);
+}
+
+#[test]
+fn the_users_write_to_a_folder_that_is_missing_here_is_an_effect() {
+    let lab = Lab::new();
+    let path = text_of(&lab, "production/missing/data");
+    guarded(&lab, &["sh", "-c", "echo x > $0; true", &path])
+        .has_status(1)
+        .says(&format!("create {path}"));
+}
+
+/// Makes a virtual environment with one module, and one script that prints from it.
+fn make_environment(lab: &Lab, folder: &str) {
+    unguarded(lab, &[PYTHON, "-m", "venv", "--without-pip", &text_of(lab, folder)]).has_status(0);
+    let version = fs::read_dir(lab.path(folder).join("lib")).unwrap().next().unwrap().unwrap();
+    fs::write(version.path().join("site-packages/tool.py"), "print('the tool ran')").unwrap();
+    let script = format!("#!{}/bin/python\nimport tool", text_of(lab, folder));
+    lab.write(&format!("{folder}/bin/tool"), &script);
+}
+
+#[rstest]
+fn a_tool_runs_through_its_link_on_path(
+    #[values(".local/share/pipx/venvs/tool", ".local/share/uv/tools/tool", "opt/tool")]
+    folder: &str,
+) {
+    let (lab, folder) = (Lab::new(), format!("home/{folder}"));
+    if folder.contains("opt") {
+        lab.write(&format!("{folder}/lib/words"), "the tool ran");
+        lab.write(
+            &format!("{folder}/bin/tool"),
+            "#!/bin/sh\ncat \"$(dirname \"$(realpath \"$0\")\")/../lib/words\"",
+        );
+    } else {
+        make_environment(&lab, &folder);
+    }
+    let bin = lab.path("home/.local/bin");
+    fs::create_dir_all(&bin).unwrap();
+    symlink(lab.path(&folder).join("bin/tool"), bin.join("tool")).unwrap();
+    let path = format!("{}:{}", bin.display(), env::var("PATH").unwrap());
+    for command in ["run", "seal"] {
+        run(lab.dry_test(&[command, "--", "tool"]).env("PATH", &path))
+            .has_status(0)
+            .says("the tool ran");
+    }
+}
+
+#[test]
+fn an_environment_above_the_project_runs_and_opens_nothing_else() {
+    let lab = Lab::new();
+    make_environment(&lab, "home/code/.venv");
+    lab.write("home/code/.venv/notes", "private");
+    lab.write("home/code/job/job.py", "import tool");
+    let from_job = |args: &[&str]| run(lab.dry_test(args).current_dir(lab.path("home/code/job")));
+    from_job(&["run", "--", "../.venv/bin/python", "job.py"]).has_status(0).says("the tool ran");
+    from_job(&["run", "--", "sh", "-c", "cat ../.venv/notes"])
+        .has_status(1)
+        .says("read ~/code/.venv/notes");
+    from_job(&["seal", "--", "sh", "-c", "rm ../.venv/bin/tool"])
+        .says("delete ~/code/.venv/bin/tool");
+    assert!(lab.path("home/code/.venv/bin/tool").exists());
+}
+
+#[test]
+fn a_refused_interpreter_is_named_with_the_grant_that_lets_it_run() {
+    let lab = Lab::new();
+    let interpreter = lab.write("home/interpreter", "#!/bin/sh\necho it ran");
+    lab.write("package/job", &format!("#!{}\n", interpreter.display()));
+    unguarded(&lab, &["sh", "-c", "./job"]).says("it ran");
+    guarded(&lab, &["./job"])
+        .says("run ~/interpreter")
+        .says(r#"read = ["~/interpreter"]"#)
+        .never_says("it ran");
+    crate::grant(&lab, "read", "~/interpreter");
+    guarded(&lab, &["./job"]).has_status(0).says("it ran");
+}
+
+#[test]
+fn stub_programs_run_when_the_command_lies_in_the_real_home() {
+    let lab = Lab::new();
+    let command = text_of(&lab, "home/dry-test");
+    unguarded(&lab, &["cp", env!("CARGO_BIN_EXE_dry-test"), &command]).has_status(0);
+    let script = "echo Subject: Hi | sendmail ann@customer.test";
+    unguarded(&lab, &[&command, "run", "--", "sh", "-c", script])
+        .says("mail to ann@customer.test")
+        .never_says("blocked");
+}
