@@ -19,6 +19,8 @@ const SHORTEST_BODY: usize = 6;
 const SHORTEST_RANDOM: usize = 20;
 /// Shorter ones are nearly always identifiers, as MongoDB's are.
 const SHORTEST_HEX: usize = 32;
+/// A name seldom has this many numbers without a separator.
+const MANY_NUMBERS: usize = 3;
 const COMMIT_LENGTH: usize = 40;
 const SHORTEST_IN_HOOK: usize = 12;
 
@@ -87,24 +89,30 @@ pub(super) fn private_keys(text: &[u8]) -> Vec<Range<usize>> {
 
 /// The long random runs that are no part of a file's path.
 pub(super) fn random(text: &[u8]) -> Vec<Range<usize>> {
-    let is_base64_byte =
-        |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'+' | b'/');
-    let is_secret = |run: &Range<usize>| {
-        let word = &text[run.clone()];
-        word.len() >= SHORTEST_RANDOM && !is_path(word) && is_random(word)
-    };
     let with_padding = |run: Range<usize>| {
         run.start..run.end + text[run.end..].iter().take_while(|&&byte| byte == b'=').count()
     };
-    runs(text, is_base64_byte).filter(is_secret).map(with_padding).collect()
+    let mut found = Vec::new();
+    for word in runs(text, |byte| is_base64_byte(byte) || byte == b'.') {
+        if word.len() >= SHORTEST_RANDOM && !is_path(&text[word.clone()]) {
+            let inner = runs(&text[word.clone()], is_base64_byte);
+            let inner = inner.map(|run| word.start + run.start..word.start + run.end);
+            found.extend(inner.filter(|run| is_random(&text[run.clone()])).map(with_padding));
+        }
+    }
+    found
 }
 
-/// Base64 has slashes too, but hardly ever a whole word between them.
-fn is_path(run: &[u8]) -> bool {
+fn is_base64_byte(byte: u8) -> bool {
+    matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'-' | b'+' | b'/')
+}
+
+/// Base64 has slashes too, but no dot, and hardly ever a whole word between them.
+fn is_path(word: &[u8]) -> bool {
     let is_name = |part: &[u8]| {
         part.len() >= 3 && part[1..].iter().all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'-'))
     };
-    run.contains(&b'/') && run.split(|&byte| byte == b'/').any(is_name)
+    word.contains(&b'/') && (word.contains(&b'.') || word.split(|&byte| byte == b'/').any(is_name))
 }
 
 /// The tokens in a URL's path, where chat bots and webhooks have them.
@@ -172,9 +180,12 @@ fn is_random(run: &[u8]) -> bool {
     let size = |keep: fn(&[u8]) -> bool| -> usize {
         pieces.iter().filter(|piece| keep(piece)).map(|piece| piece.len()).sum()
     };
+    let has_scattered_digits =
+        |part: &&[u8]| runs(part, |byte| byte.is_ascii_digit()).count() >= MANY_NUMBERS;
     let is_long = length >= SHORTEST_RANDOM && stretches.iter().any(|part| part.len() >= 12);
     is_long
         && (pieces.len() * 3 > length
+            || stretches.iter().any(has_scattered_digits)
             || size(is_word) * 10 < size(|piece| !piece[0].is_ascii_digit()) * 7)
 }
 
@@ -191,7 +202,10 @@ fn pieces(part: &[u8]) -> impl Iterator<Item = &[u8]> {
 fn is_word(piece: &[u8]) -> bool {
     let consonants = piece.split(|byte| b"aeiouyAEIOUY".contains(byte));
     let longest = consonants.map(<[u8]>::len).max().unwrap_or_default();
-    piece.len() >= 3 && longest < piece.len().min(5)
+    let capitals = piece.iter().take_while(|byte| byte.is_ascii_uppercase()).count();
+    // After an abbreviation comes a whole word, as in `HTTPServer`.
+    let has_odd_case = capitals >= 2 && (1..4).contains(&(piece.len() - capitals));
+    piece.len() >= 3 && longest < piece.len().min(5) && !has_odd_case
 }
 
 #[cfg(test)]

@@ -1,1 +1,48 @@
-//! Tests that a driver runs.
+//! Tests that tests/variables runs. Each does what the package's `script.sh` says.
+#![cfg(unix)]
+
+use std::env;
+use std::process::Command;
+
+use dry_test::dry_test;
+
+fn run_script() {
+    let script = env::var("CARGO_MANIFEST_DIR").unwrap() + "/script.sh";
+    assert!(Command::new("sh").arg(script).status().unwrap().success());
+}
+
+#[test]
+fn plain() {
+    run_script();
+}
+
+#[dry_test]
+fn guarded() {
+    run_script();
+}
+
+#[dry_test(fixture = ".")]
+fn in_a_copy_of_the_package() {
+    run_script();
+}
+
+#[dry_test(fixture = ".env")]
+fn with_the_dotenv_as_fixture() {
+    run_script();
+}
+
+#[dry_test(decoy = ".env")]
+fn with_the_dotenv_declared() {
+    run_script();
+}
+
+#[dry_test]
+fn misses_a_variable() {
+    env::var("APP_REGION").expect("APP_REGION is set");
+}
+
+#[test]
+fn checks_a_switch() {
+    let switch = dry_test::Switch::new("MODE").dry("dry").live("live");
+    println!("{}", switch.report(run_script));
+}
