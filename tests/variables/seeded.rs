@@ -80,7 +80,8 @@ fn draw(rng: &mut Rng, number: usize) -> Drawn {
 fn dotenv(rng: &mut Rng, variables: &[Drawn]) -> String {
     let line = |Drawn { name, value, secret, .. }: &Drawn| {
         let export = rng.choice(["", "export ", "  "]).unwrap();
-        let quote = rng.choice(["'", "\"", if value.contains(' ') { "'" } else { "" }]).unwrap();
+        let quote =
+            rng.choice(["'", "\"", if value.contains([' ', '&']) { "'" } else { "" }]).unwrap();
         let comment = secret.as_ref().filter(|_| rng.bool()).map(|it| format!(" # was {it}"));
         format!("{export}{name}={quote}{value}{quote}{}\n", comment.unwrap_or_default())
     };
