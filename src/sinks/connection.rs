@@ -12,6 +12,7 @@ use super::socket::{Socket, Transport};
 use super::{Sinks, dns, http, lock, mail};
 use crate::effect::{Action, Actor};
 use crate::policy::DNS_PORT;
+use crate::policy::ports::is_localhost;
 
 const IMPLICIT_TLS_MAIL_PORT: u16 = 465;
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -36,8 +37,7 @@ impl Endpoint {
 
     pub fn is_local(&self) -> bool {
         let address = self.host.trim_matches(['[', ']']).parse::<IpAddr>();
-        dns::is_localhost(&self.host)
-            || address.is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+        is_localhost(&self.host) || address.is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
     }
 }
 

@@ -12,7 +12,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::connection::Connection;
 use super::lock;
+use super::search::Search;
 use super::socket::Socket;
+use crate::policy::ports::is_localhost;
 
 /// The block 198.18.0.0/15, which is reserved for benchmarks and routed nowhere.
 const FIRST_ADDRESS: u32 = Ipv4Addr::new(198, 18, 0, 1).to_bits();
@@ -37,10 +39,6 @@ pub(super) struct Malformed {
     pub reply: Option<Vec<u8>>,
 }
 
-pub(super) fn is_localhost(name: &str) -> bool {
-    name == "localhost" || name.ends_with(".localhost") || name.starts_with("localhost.localdomain")
-}
-
 impl Names {
     pub fn pin(&self, name: &str, addresses: Vec<IpAddr>) {
         lock(&self.0).pinned.push((name.trim_end_matches('.').to_ascii_lowercase(), addresses));
@@ -48,11 +46,25 @@ impl Names {
 
     pub fn name_of(&self, address: IpAddr) -> Option<String> {
         let (zone, address) = (lock(&self.0), address.to_canonical());
-        if let Some((name, _)) = zone.pinned.iter().find(|(_, real)| real.contains(&address)) {
+        // Most who dial loopback used no name, even if a granted one leads there.
+        let pinned = zone.pinned.iter().find(|(_, real)| real.contains(&address));
+        if let Some((name, _)) = pinned.filter(|_| !address.is_loopback()) {
             return Some(name.clone());
         }
         let IpAddr::V4(address) = address else { return None };
         zone.names.get(address.to_bits().checked_sub(FIRST_ADDRESS)? as usize).cloned()
+    }
+
+    /// Every name exists but the reserved `.invalid` ones, and those that a resolver makes up on its
+    /// way to a name whose answer matters.
+    fn exists(&self, name: &str) -> bool {
+        let pinned = &lock(&self.0).pinned;
+        let is_pinned = |name: &str| pinned.iter().any(|(other, _)| other == name);
+        let is_invalid = |name: &str| name.rsplit('.').next() == Some("invalid");
+        let is_special = |stem| is_pinned(stem) || is_invalid(stem) || is_localhost(stem);
+        is_pinned(name)
+            || is_localhost(name)
+            || !(is_invalid(name) || Search::of_this_machine().stems(name).any(is_special))
     }
 
     fn addresses_of(&self, name: String) -> Vec<IpAddr> {
@@ -63,6 +75,7 @@ impl Names {
         if is_localhost(&name) {
             return vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
         }
+        let name = Search::of_this_machine().as_given(&name).to_owned();
         let place = places.get(&name).copied().unwrap_or(names.len());
         if place == names.len() && place < MOST_NAMES {
             places.insert(name.clone(), place);
@@ -94,7 +107,11 @@ impl Names {
         reply.questions.push(question.clone());
         let record =
             |data| ResourceRecord::new(question.qname.clone(), CLASS::IN, SECONDS_TO_LIVE, data);
-        reply.answers.extend(self.records(question).into_iter().map(record));
+        if self.exists(&question.qname.to_string().to_ascii_lowercase()) {
+            reply.answers.extend(self.records(question).into_iter().map(record));
+        } else {
+            *reply.rcode_mut() = RCODE::NameError;
+        }
         Ok(reply.build_bytes_vec_compressed().ok())
     }
 

@@ -15,6 +15,7 @@ mod mail;
 mod matching;
 mod rulebook;
 mod rules;
+mod search;
 mod socket;
 mod spare;
 mod tasks;

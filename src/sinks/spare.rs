@@ -62,12 +62,30 @@ impl Sinks {
     pub(super) fn names_local_port(&self, port: u16) -> bool {
         let port = port.to_string();
         self.rules().http.any(&|rule| {
-            origin(rule).is_some_and(|(host, named)| {
-                named == port
-                    && (Endpoint::named(host, 0).is_local()
-                        || LOCAL_HOSTS.iter().any(|h| like(host, h)))
-            })
+            origin(rule).is_some_and(|(host, named)| named == port && may_be_local(host))
         })
+    }
+
+    /// Whether a rule gives this port by its number, for any host.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn names_port(&self, port: u16) -> bool {
+        let port = port.to_string();
+        self.rules().http.any(&|rule| origin(rule).is_some_and(|(_, named)| named == port))
+    }
+
+    /// Whether a bare path or a wildcard could permit a request to this local port.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn may_stub_local_port(&self, port: u16) -> bool {
+        let port = port.to_string();
+        self.rules().http.any(&|rule| {
+            rule.wanted().most() > 0
+                && origin(rule).is_none_or(|(host, named)| like(named, &port) && may_be_local(host))
+        })
+    }
+
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn permits_requests(&self) -> bool {
+        self.rules().http.any(&|rule| rule.wanted().most() > 0)
     }
 
     /// Records a connection that carried no message, unless it was a spare.
@@ -107,6 +125,10 @@ impl Sinks {
             }
         }
     }
+}
+
+fn may_be_local(pattern: &str) -> bool {
+    Endpoint::named(pattern, 0).is_local() || LOCAL_HOSTS.iter().any(|host| like(pattern, host))
 }
 
 /// The patterns for host and port, unless the rule has a bare path.

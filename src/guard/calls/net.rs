@@ -15,6 +15,7 @@ pub(in crate::guard) enum NetCall {
         protocol: i32,
     },
     Bind {
+        fd: i32,
         address: Buffer,
     },
     Listen {
@@ -61,7 +62,7 @@ const LOCAL_DOMAINS: &[u32] = &[libc::AF_UNIX as u32, libc::AF_NETLINK as u32, l
 pub(in crate::guard) const SOCKETS: &[Trap] = &[
     trap_if(libc::SYS_socket, When::NoneOf(0, LOCAL_DOMAINS), |a| Call::Net(NetCall::Socket { domain: a[0] as i32, kind: a[1] as i32, protocol: a[2] as i32 })),
     trap(libc::SYS_connect, |a| Call::Net(NetCall::Connect { fd: a[0] as i32, address: buffer(a[1], a[2]) })),
-    trap(libc::SYS_bind, |a| Call::Net(NetCall::Bind { address: buffer(a[1], a[2]) })),
+    trap(libc::SYS_bind, |a| Call::Net(NetCall::Bind { fd: a[0] as i32, address: buffer(a[1], a[2]) })),
     trap(libc::SYS_listen, |a| Call::Net(NetCall::Listen { fd: a[0] as i32 })),
     trap_if(libc::SYS_sendto, When::Set(4), |a| Call::Net(NetCall::SendTo { fd: a[0] as i32, data: buffer(a[1], a[2]), flags: a[3] as i32, address: buffer(a[4], a[5]) })),
     trap_if(libc::SYS_sendmsg, When::NoneOf(2, &[HANDOVER_FLAGS]), |a| Call::Net(NetCall::SendMessages { fd: a[0] as i32, headers: a[1], count: None, flags: a[2] as i32 })),

@@ -2,10 +2,8 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
-use std::path::{Path, PathBuf};
 
 use crate::guard::calls::Buffer;
-use crate::policy::paths::last_name;
 use crate::sys::Memory;
 
 const LONGEST: u32 = size_of::<libc::sockaddr_storage>() as u32;
@@ -20,7 +18,7 @@ pub(super) enum Address {
     Other,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum UnixName {
     Path(Vec<u8>),
     Abstract(Vec<u8>),
@@ -71,61 +69,32 @@ pub(super) fn canonical(address: SocketAddr) -> SocketAddr {
     SocketAddr::new(ip, address.port())
 }
 
+/// The second address of `localhost`, given the first.
+pub(super) fn other_loopback(ip: IpAddr) -> Option<IpAddr> {
+    match ip {
+        IpAddr::V4(Ipv4Addr::LOCALHOST) => Some(Ipv6Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::LOCALHOST) => Some(Ipv4Addr::LOCALHOST.into()),
+        _ => None,
+    }
+}
+
+/// Any address and any port, in the same family.
+pub(super) fn any_like(address: SocketAddr) -> SocketAddr {
+    match address {
+        SocketAddr::V4(_) => (Ipv4Addr::UNSPECIFIED, 0).into(),
+        SocketAddr::V6(_) => (Ipv6Addr::UNSPECIFIED, 0).into(),
+    }
+}
+
 /// Whether this canonical address is one of the machine's own.
 pub(super) fn is_local(address: SocketAddr) -> bool {
     let source = || {
         // Connecting a UDP socket only asks for the route, whose source is the destination itself.
-        let any: IpAddr = if address.is_ipv4() {
-            Ipv4Addr::UNSPECIFIED.into()
-        } else {
-            Ipv6Addr::UNSPECIFIED.into()
-        };
-        let probe = UdpSocket::bind((any, 0))?;
+        let probe = UdpSocket::bind(any_like(address))?;
         probe.connect((address.ip(), 9))?;
         probe.local_addr()
     };
     address.ip().is_loopback() || source().is_ok_and(|source| source.ip() == address.ip())
-}
-
-/// Endpoints from `dry-test.toml`, with their host names looked up.
-#[derive(Default)]
-pub(crate) struct Destinations {
-    /// Each with its grant, as that was written.
-    pub granted: Vec<(SocketAddr, String)>,
-    pub granted_sockets: Vec<PathBuf>,
-    pub audited: Vec<SocketAddr>,
-    pub audited_sockets: Vec<PathBuf>,
-}
-
-impl Destinations {
-    pub(super) fn grants(&self, destination: SocketAddr) -> impl Iterator<Item = &String> {
-        let fitting = self.granted.iter().filter(move |(to, _)| canonical(*to) == destination);
-        fitting.map(|(_, written)| written)
-    }
-
-    /// A local server answers on more addresses than the one that the audit uses.
-    pub(super) fn is_audited(&self, destination: SocketAddr) -> bool {
-        let mut same_port = self
-            .audited
-            .iter()
-            .map(|&audited| canonical(audited))
-            .filter(|audited| audited.port() == destination.port());
-        same_port
-            .any(|audited| audited == destination || (is_local(audited) && is_local(destination)))
-    }
-
-    /// An audited server on this machine also has a Unix socket, known by its usual name.
-    pub(super) fn is_audited_socket(&self, path: &Path) -> bool {
-        let name = String::from_utf8_lossy(last_name(path));
-        let is_usual_name = |port: u16| {
-            name == format!(".s.PGSQL.{port}") || (port == 3306 && name.starts_with("mysql"))
-        };
-        self.audited_sockets.iter().any(|audited| audited == path)
-            || self
-                .audited
-                .iter()
-                .any(|&audited| is_usual_name(audited.port()) && is_local(canonical(audited)))
-    }
 }
 
 #[cfg(test)]

@@ -1,37 +1,49 @@
 //! Answers the socket calls.
 //!
 //! A trapped `connect` cannot be given another address, and swapping the descriptor would lose its
-//! options and epoll registrations. So the supervisor makes each socket itself, keeps a copy, and
-//! connects that copy to a sink.
+//! options and epoll registrations. So the supervisor borrows the caller's socket, and connects it
+//! to a sink.
 
 mod address;
+mod create;
 mod datagram;
+mod destinations;
+mod grants;
 mod held;
 mod listeners;
+mod own;
+mod receive;
+mod redirect;
+mod socket;
 mod stream;
+mod traps;
+mod undecided;
 mod unix;
 
-use std::collections::HashSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpStream};
-use std::os::fd::AsFd;
 
 use address::Address;
-pub(crate) use address::Destinations;
-use held::{Held, Transport};
+pub(crate) use destinations::Destinations;
+pub(crate) use redirect::Redirector;
 use rustix::event::{PollFd, PollFlags};
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
-pub(crate) use stream::Redirector;
+use socket::{Socket, Transport};
 
 use super::Guard;
 use super::calls::NetCall;
-use crate::effect::{Actor, Attempt, GrantUse};
+use crate::effect::{Actor, Attempt};
 use crate::sys::{Notification, Reply};
 
 /// What the guard needs from the sinks.
 pub(crate) trait NetworkHost {
-    /// Whether a sink takes this local port although nothing listens there.
+    /// Whether a sink takes this local port from anyone but the test itself.
     fn claims(&self, port: u16) -> bool;
+    /// Whether an HTTP rule gives this port by its number, for any host.
+    fn stubs_port(&self, port: u16) -> bool;
+    /// Whether a bare path or a wildcard could permit a request to this local port.
+    fn may_stub_local_port(&self, port: u16) -> bool;
+    /// Whether any HTTP request could be permitted.
+    fn permits_requests(&self) -> bool;
     fn host_name(&self, address: IpAddr) -> Option<String>;
     fn answer_dns(&self, query: &[u8], by: &dyn Fn() -> Actor) -> Option<Vec<u8>>;
     fn accept(&self, stream: TcpStream, destination: SocketAddr, by: Actor);
@@ -39,57 +51,54 @@ pub(crate) trait NetworkHost {
 
 pub(super) struct Network<'a> {
     redirector: &'a mut Redirector,
-    held: Held,
-    /// The inodes of the sockets that the test listens on.
-    servers: HashSet<u64>,
-    abstract_names: HashSet<Vec<u8>>,
-    traps: Vec<datagram::Trap>,
+    held: held::Held,
+    own: own::Own,
+    traps: traps::Traps,
+    unsent: Vec<grants::Unsent>,
+    undecided: undecided::Undecided,
 }
 
 impl<'a> Network<'a> {
     pub fn new(redirector: &'a mut Redirector) -> Self {
-        let (held, servers, abstract_names, traps) = Default::default();
-        Self { redirector, held, servers, abstract_names, traps }
+        let (held, own, traps, unsent, undecided) = Default::default();
+        Self { redirector, held, own, traps, unsent, undecided }
     }
 
+    /// Adds the descriptors that call for [`Guard::drain_datagrams`] when they can be read.
     pub fn watch<'b>(&'b self, watched: &mut Vec<PollFd<'b>>) {
-        for trap in &self.traps {
-            watched.push(PollFd::new(&trap.socket, PollFlags::IN));
-        }
+        watched.extend(self.traps.all.iter().map(|trap| PollFd::new(&trap.socket, PollFlags::IN)));
+        watched.extend(self.unsent.iter().map(|unsent| PollFd::new(&unsent.sends, PollFlags::IN)));
+        watched.extend(self.undecided.timer.iter().map(|timer| PollFd::new(timer, PollFlags::IN)));
     }
 }
 
 impl Guard<'_> {
+    /// `None` if the call will be answered later.
     pub(super) fn net_call(
         &mut self,
         notification: &Notification,
         call: NetCall,
-    ) -> io::Result<Reply> {
+    ) -> io::Result<Option<Reply>> {
         let thread = notification.thread;
-        match call {
+        let reply = match call {
             NetCall::Socket { domain, kind, protocol } => {
-                self.socket(notification, domain, kind, protocol)
+                self.create_socket(notification, domain, kind, protocol)
             }
-            NetCall::Bind { address } => match Address::read(thread, address)? {
-                Address::Internet(address) => {
-                    self.network.held.release_closed(Some(address.port()), self.family.ancestor);
-                    Ok(Reply::Continue)
-                }
+            NetCall::Bind { fd, address } => match Address::read(thread, address)? {
+                Address::Internet(address) => self.bind(Socket::of(thread, fd)?, address),
                 Address::Unix(name) => self.bind_unix(thread, name),
                 Address::Unspecified(_) | Address::Other => Ok(Reply::Continue),
             },
-            NetCall::Listen { fd } => {
-                let inode = held::inode(thread, fd)?;
-                self.network.held.take(inode);
-                self.network.servers.insert(inode);
-                Ok(Reply::Continue)
-            }
+            NetCall::Listen { fd } => self.listen(Socket::of(thread, fd)?),
             NetCall::Connect { fd, address } => match Address::read(thread, address)? {
                 Address::Internet(destination) => {
-                    let inode = held::inode(thread, fd)?;
-                    match self.network.held.transport(inode) {
-                        Some(Transport::Udp) => self.connect_datagram(thread, inode, destination),
-                        _ => self.connect_stream(thread, inode, destination),
+                    let socket = Socket::of(thread, fd)?;
+                    match socket.transport {
+                        Transport::Tcp => {
+                            return self.connect_stream(notification, socket, destination);
+                        }
+                        Transport::Local => Ok(Reply::Continue),
+                        _ => self.connect_datagram(socket, destination),
                     }
                 }
                 Address::Unix(name) => self.reach_unix(thread, name, Attempt::Connect),
@@ -107,74 +116,22 @@ impl Guard<'_> {
             NetCall::ReceiveMessage { fd, header, flags } => {
                 self.receive_message(thread, fd, header, flags)
             }
-        }
+        };
+        reply.map(Some)
     }
 
-    fn socket(
-        &mut self,
-        call: &Notification,
-        domain: i32,
-        kind: i32,
-        protocol: i32,
-    ) -> io::Result<Reply> {
-        let is_internet = domain == libc::AF_INET || domain == libc::AF_INET6;
-        let (transport, socket_type) = match (kind & 0xf, protocol) {
-            (libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) if is_internet => {
-                (Transport::Tcp, SocketType::STREAM)
-            }
-            (libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) if is_internet => {
-                (Transport::Udp, SocketType::DGRAM)
-            }
-            // Clients try it first, and fall back to TCP.
-            (_, libc::IPPROTO_MPTCP) => return Ok(Reply::Fail(libc::EPROTONOSUPPORT)),
-            _ => {
-                let what = format!(
-                    "a socket that is neither TCP nor UDP (family {domain}, type {}, protocol {protocol})",
-                    kind & 0xf
-                );
-                return Ok(self.refuse(call.thread, Attempt::Use, what, libc::EPERM));
-            }
-        };
-        let is_sealed = self.rules.is_sealed();
-        // With two threads and no capabilities, a guarded test's process cannot leave the network.
-        let mut shares_network = || {
-            (!is_sealed && self.family.is_in_test_process(call.thread))
-                || self.network.redirector.shares_network_with(call.thread)
-        };
-        // The seal redirects nothing but name lookups.
-        if (is_sealed && transport == Transport::Tcp) || !shares_network() {
-            return Ok(Reply::Continue);
-        }
-        let flags = SocketFlags::from_bits_retain((kind & libc::SOCK_NONBLOCK) as u32)
-            | SocketFlags::CLOEXEC;
-        let socket = match rustix::net::socket_with(
-            AddressFamily::from_raw(domain as u16),
-            socket_type,
-            flags,
-            None,
-        ) {
-            Err(rustix::io::Errno::AFNOSUPPORT) => return Ok(Reply::Fail(libc::EAFNOSUPPORT)),
-            made => made?,
-        };
-        match self.listener.inject(call, socket.as_fd(), kind & libc::SOCK_CLOEXEC != 0) {
-            Ok(number) => {
-                self.network.held.keep(
-                    socket,
-                    transport,
-                    (call.thread, number as i32),
-                    self.family.ancestor,
-                )?;
-                Ok(Reply::Return(number))
-            }
-            Err(error) => Ok(Reply::Fail(error.raw_os_error().unwrap_or(libc::EMFILE))),
-        }
+    /// Sees to what no trapped call announces: datagrams on connected sockets, and calls that wait.
+    pub(crate) fn drain_datagrams(&mut self) {
+        self.look_at_undecided();
+        self.drain_traps();
+        self.note_granted_sends();
     }
 
-    /// Whether a grant opens this canonical address. If so, it counts as used.
-    fn use_grant(&self, destination: SocketAddr) -> bool {
-        let note =
-            |written: &String| self.ledger.note_grant_use(GrantUse::Connect(written.clone()));
-        self.rules.destinations.grants(destination).map(note).count() > 0
+    /// Whether the thread is in the supervisor's network namespace.
+    fn shares_network(&mut self, thread: i32) -> bool {
+        // With two threads and no capabilities, a guarded test's process cannot leave it.
+        (!self.rules.is_sealed() && self.family.is_in_test_process(thread))
+            || self.network.redirector.shares_network_with(thread)
     }
 
     /// As `host:port`, with the name that the stub resolver gave this address to.
@@ -184,4 +141,9 @@ impl Guard<'_> {
             |name| format!("{name}:{}", destination.port()),
         )
     }
+}
+
+/// Passes on the result of a call that the supervisor made in the caller's place.
+fn relay(result: rustix::io::Result<usize>) -> Reply {
+    result.map_or_else(|error| Reply::Fail(error.raw_os_error()), |n| Reply::Return(n as i64))
 }

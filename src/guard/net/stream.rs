@@ -1,194 +1,167 @@
 //! TCP connections: let through, refused, or led to a sink.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::OwnedFd;
-use std::time::Duration;
+use std::net::SocketAddr;
 
-use rustix::io::Errno;
-use rustix::net::sockopt;
-
-use super::address::{canonical, is_local};
-use super::listeners::listener_at;
-use crate::effect::Attempt;
+use super::address::{canonical, is_local, other_loopback};
+use super::own::Peer;
+use super::socket::{Socket, Transport};
 use crate::guard::Guard;
+use crate::policy::ports::is_dead_port;
 use crate::policy::{DNS_PORT, is_database_port};
-use crate::sys::Reply;
+use crate::sys::{Notification, Reply};
 
-/// The loopback listeners that redirected connections arrive at. One serves many tests in turn.
-#[derive(Default)]
-pub(crate) struct Redirector {
-    v4: Option<(TcpListener, SocketAddr)>,
-    v6: Option<(TcpListener, SocketAddr)>,
-    own_network: Option<u64>,
-}
-
-impl Redirector {
-    /// A socket made here is of no use in another network namespace.
-    pub(super) fn shares_network_with(&mut self, thread: i32) -> bool {
-        let network = |process: &str| {
-            rustix::fs::stat(format!("/proc/{process}/ns/net")).map_or(0, |status| status.st_ino)
-        };
-        *self.own_network.get_or_insert_with(|| network("self")) == network(&thread.to_string())
-    }
-
-    /// A local address that no other program can take.
-    pub fn address(&mut self) -> io::Result<SocketAddr> {
-        self.listener(Ipv4Addr::LOCALHOST.into()).map(|&(_, address)| address)
-    }
-
-    fn listener(&mut self, ip: IpAddr) -> io::Result<&(TcpListener, SocketAddr)> {
-        let slot = if ip.is_ipv4() { &mut self.v4 } else { &mut self.v6 };
-        Ok(match slot {
-            Some(listener) => listener,
-            None => {
-                let listener = TcpListener::bind((ip, 0))?;
-                sockopt::set_socket_timeout(
-                    &listener,
-                    sockopt::Timeout::Recv,
-                    Some(Duration::from_secs(5)),
-                )?;
-                let address = listener.local_addr()?;
-                slot.insert((listener, address))
-            }
-        })
-    }
-
-    /// Connects `client`, and returns the other end.
-    fn connect(&mut self, client: &OwnedFd) -> io::Result<TcpStream> {
-        let (ip, dialled) = loopback_for(client)?;
-        let (listener, bound) = self.listener(ip)?;
-        let address = SocketAddr::new(dialled, bound.port());
-        let connect = || match rustix::net::connect(client, &address) {
-            Ok(()) | Err(Errno::INPROGRESS | Errno::ALREADY | Errno::ISCONN | Errno::INTR) => {
-                Ok(())
-            }
-            Err(error) => Err(error),
-        };
-        connect()?;
-        let source = SocketAddr::try_from(rustix::net::getsockname(client)?)?;
-        loop {
-            let (stream, peer) = listener.accept()?;
-            if peer.port() == source.port() {
-                // A non-blocking socket counts as connected only after it has asked again.
-                connect()?;
-                stream.set_read_timeout(None)?;
-                return Ok(stream);
-            }
-        }
-    }
-}
-
-/// A loopback address that this socket can reach: as the other end binds it, and as it is dialled.
-pub(super) fn loopback_for(socket: &OwnedFd) -> io::Result<(IpAddr, IpAddr)> {
-    let v4 = Ipv4Addr::LOCALHOST;
-    Ok(match SocketAddr::try_from(rustix::net::getsockname(socket)?)?.ip() {
-        IpAddr::V4(_) => (v4.into(), v4.into()),
-        // IPv4 inside IPv6 works even where `::1` is switched off.
-        IpAddr::V6(own)
-            if (own.is_unspecified() || own.to_ipv4_mapped().is_some())
-                && !sockopt::ipv6_v6only(socket)? =>
-        {
-            (v4.into(), v4.to_ipv6_mapped().into())
-        }
-        IpAddr::V6(_) => (Ipv6Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()),
-    })
-}
-
-/// What is at a destination.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Peer {
-    OwnServer,
-    LocalServer,
-    ClosedPort,
-    OtherMachine,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-enum Route {
+#[derive(Clone, Copy)]
+pub(super) enum Route {
     Through,
     Sink,
-    /// As if nothing listened, which is so.
+    /// As if nothing listened, and without a record.
     Closed,
     Refuse {
         fails: bool,
     },
 }
 
-fn guarded_route(peer: Peer, port: u16, is_claimed: bool) -> Route {
-    match peer {
-        Peer::OwnServer => Route::Through,
-        _ if is_claimed || port == DNS_PORT => Route::Sink,
-        _ if is_database_port(port) => Route::Refuse { fails: true },
-        Peer::ClosedPort => Route::Closed,
-        Peer::LocalServer | Peer::OtherMachine => Route::Sink,
-    }
-}
-
-/// Under the seal the sinks claim the mail ports alone.
-fn sealed_route(peer: Peer, port: u16, is_mail: bool, is_audited: bool) -> Route {
-    match peer {
-        Peer::OwnServer => Route::Through,
-        _ if is_mail || is_audited => Route::Refuse { fails: true },
-        Peer::LocalServer | Peer::ClosedPort if port != DNS_PORT => Route::Through,
-        _ => Route::Refuse { fails: false },
-    }
+/// The same port at the other address of `localhost`, which clients try in turn.
+fn twin_of(destination: SocketAddr) -> Option<SocketAddr> {
+    other_loopback(destination.ip()).map(|ip| SocketAddr::new(ip, destination.port()))
 }
 
 impl Guard<'_> {
+    /// `None` if the call will be answered later.
     pub(super) fn connect_stream(
         &mut self,
+        call: &Notification,
+        socket: Socket,
+        written: SocketAddr,
+    ) -> io::Result<Option<Reply>> {
+        let destination = canonical(written);
+        match self.route(socket.thread, destination)? {
+            Some(route) => Ok(Some(self.follow(route, socket, destination))),
+            None => self.keep_waiting(call, socket, destination).map(|()| None),
+        }
+    }
+
+    /// For a canonical address. `None` if the test may be about to serve there.
+    pub(super) fn route(
+        &mut self,
         thread: i32,
-        inode: u64,
         destination: SocketAddr,
-    ) -> io::Result<Reply> {
-        let destination = canonical(destination);
-        let route = self.route(destination)?;
-        // A refused socket may be tried again, so its copy stays.
-        let client = matches!(route, Route::Through | Route::Sink)
-            .then(|| self.network.held.take(inode))
-            .flatten();
-        Ok(match (route, client) {
-            (Route::Through, _) => Reply::Continue,
+    ) -> io::Result<Option<Route>> {
+        if self.is_granted(destination) {
+            self.note_grant_use(destination);
+            let twin = other_loopback(destination.ip());
+            self.withdraw_attempts((Transport::Tcp, destination.port()), |ip| Some(ip) == twin);
+            Ok(Some(Route::Through))
+        } else if self.rules.is_sealed() {
+            self.sealed_route(thread, destination).map(Some)
+        } else {
+            self.guarded_route(destination)
+        }
+    }
+
+    pub(super) fn follow(
+        &mut self,
+        route: Route,
+        socket: Socket,
+        destination: SocketAddr,
+    ) -> Reply {
+        let reply = match route {
+            Route::Through => Reply::Continue,
             // Not left to the kernel: a firewall may forward a port on which nothing listens.
-            (Route::Closed, _) => Reply::Fail(libc::ECONNREFUSED),
-            (Route::Sink, Some(client)) => {
-                let stream = self.network.redirector.connect(&client)?;
-                self.host.accept(stream, destination, self.family.actor(thread));
+            Route::Closed => Reply::Fail(libc::ECONNREFUSED),
+            Route::Sink => self.lead_to_sink(socket, destination),
+            Route::Refuse { fails } => self.refuse_stream(socket, destination, fails),
+        };
+        // A copy would keep a refused socket in its epoll sets. Few clients try one a second time.
+        self.network.held.release(socket.inode);
+        reply
+    }
+
+    fn lead_to_sink(&mut self, socket: Socket, destination: SocketAddr) -> Reply {
+        let client = self.shares_network(socket.thread).then(|| self.borrow(socket)).flatten();
+        match client.map(|client| self.network.redirector.connect(&client)) {
+            Some(Ok(stream)) => {
+                self.host.accept(stream, destination, self.family.actor(socket.thread));
                 Reply::Return(0)
             }
-            (route, _) => {
-                self.record(
-                    thread,
-                    Attempt::Connect,
-                    self.show_destination(destination),
-                    route != Route::Refuse { fails: false },
-                );
-                Reply::Fail(libc::ECONNREFUSED)
+            Some(Err(error)) if error.raw_os_error() == Some(libc::EISCONN) => {
+                Reply::Fail(libc::EISCONN)
             }
+            _ => self.refuse_stream(socket, destination, true),
+        }
+    }
+
+    fn refuse_stream(&mut self, socket: Socket, destination: SocketAddr, fails: bool) -> Reply {
+        let by = self.family.actor(socket.thread);
+        self.record_unless_awaited(by, (Transport::Tcp, destination), fails);
+        Reply::Fail(libc::ECONNREFUSED)
+    }
+
+    /// The route to a local address, if a server of the test's own is meant.
+    fn own_route(&self, destination: SocketAddr) -> io::Result<Option<Route>> {
+        let own = &self.network.own;
+        let is_own = |address| own.peer_at(Transport::Tcp, address).map(|peer| peer == Peer::Own);
+        Ok(if !own.has_sockets() {
+            None
+        } else if is_own(destination)? {
+            Some(Route::Through)
+        } else {
+            twin_of(destination).map_or(Ok(false), is_own)?.then_some(Route::Closed)
         })
     }
 
-    fn route(&mut self, destination: SocketAddr) -> io::Result<Route> {
-        let destinations = &self.rules.destinations;
-        if self.use_grant(destination) {
+    pub(super) fn guarded_route(&self, destination: SocketAddr) -> io::Result<Option<Route>> {
+        let (port, is_local) = (destination.port(), is_local(destination));
+        if is_local && let Some(route) = self.own_route(destination)? {
+            return Ok(Some(route));
+        }
+        let refuse = Route::Refuse { fails: true };
+        Ok(Some(if port == DNS_PORT || self.host.claims(port) {
+            Route::Sink
+        } else if !is_local {
+            if is_database_port(port) && !self.host.stubs_port(port) { refuse } else { Route::Sink }
+        } else if is_dead_port(port) || self.network.own.has_bound(Transport::Tcp, destination) {
+            Route::Closed
+        } else if is_database_port(port)
+            || twin_of(destination).is_some_and(|twin| self.is_granted(twin))
+        {
+            refuse
+        } else if self.host.may_stub_local_port(port) || self.ledger.is_capturing() {
+            return Ok(self.network.undecided.decided.get(&port).copied());
+        } else if self.may_show_request(destination)? {
+            Route::Sink
+        } else {
+            // Not a sink, which would tell a test that waits for its own server that it is up.
+            refuse
+        }))
+    }
+
+    /// Where a stranger listens the test cannot be waiting for its own server, so a sink may show
+    /// what it wanted. The test must then fail as it would if refused. So no rule may be able to
+    /// match, as one for another host would if the stranger is a proxy.
+    fn may_show_request(&self, destination: SocketAddr) -> io::Result<bool> {
+        Ok(!self.host.permits_requests()
+            && self.network.own.peer_at(Transport::Tcp, destination)? == Peer::Stranger)
+    }
+
+    fn sealed_route(&mut self, thread: i32, destination: SocketAddr) -> io::Result<Route> {
+        let (port, destinations) = (destination.port(), &self.rules.destinations);
+        // Under the seal the sinks claim the mail ports alone.
+        let fails = self.host.claims(port) || destinations.is_audited(destination);
+        if !is_local(destination) {
+            return Ok(Route::Refuse { fails });
+        }
+        let is_open = !fails && port != DNS_PORT && !destinations.is_known_server(port);
+        if is_open || (destination.ip().is_loopback() && !self.shares_network(thread)) {
             return Ok(Route::Through);
         }
-        let (port, is_claimed) = (destination.port(), self.host.claims(destination.port()));
-        // The sinks take such a port from anyone but the test itself.
-        let is_settled = is_claimed && self.network.servers.is_empty();
-        let peer = match (!is_settled && is_local(destination))
-            .then(|| listener_at(destination))
-            .transpose()?
-        {
-            Some(Some(inode)) if self.network.servers.contains(&inode) => Peer::OwnServer,
-            Some(Some(_)) => Peer::LocalServer,
-            Some(None) => Peer::ClosedPort,
-            None => Peer::OtherMachine,
-        };
-        Ok(match self.rules.is_sealed() {
-            true => sealed_route(peer, port, is_claimed, destinations.is_audited(destination)),
-            false => guarded_route(peer, port, is_claimed),
-        })
+        if let Some(route) = self.own_route(destination)? {
+            return Ok(route);
+        }
+        let own = &self.network.own;
+        let is_vacant = own.has_bound(Transport::Tcp, destination)
+            && own.peer_at(Transport::Tcp, destination)? == Peer::Nobody;
+        Ok(if is_vacant { Route::Closed } else { Route::Refuse { fails } })
     }
 }

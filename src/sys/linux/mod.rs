@@ -11,8 +11,10 @@ mod ptrace;
 mod range_lock;
 mod seccomp;
 mod signals;
+mod sockets;
 mod terminal;
 mod thread_signals;
+mod ticker;
 pub(crate) mod waits;
 pub(crate) mod wakers;
 
@@ -33,8 +35,10 @@ pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};
 pub(crate) use signals::{
     ChildSignals, die_of, forward_signals_to, hold_signals, ignore_broken_pipes,
 };
+pub(crate) use sockets::{bind_to_device, bound_device};
 pub(crate) use terminal::window_size;
 pub(crate) use thread_signals::{SignalInfo, ThreadSignals, send_placeholder, send_signal};
+pub(crate) use ticker::ticker;
 
 /// Turns C's `-1` and `errno` into an error.
 fn checked(result: impl TryInto<i64>) -> io::Result<i64> {
