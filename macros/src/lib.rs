@@ -40,7 +40,7 @@ use crate::order::{Progress, Step};
 /// | `decoy = "NAME"` or `"~/path"` | A recognisable fake secret, as a variable or a file in the scratch home. |
 /// | `decoy = ".env"` | Declares the read of that file, and puts its twin, with fake secrets, in the workspace. |
 /// | `fixture = "tests/site"` | A folder that is copied into the workspace first. |
-/// | `allow_write = "out/**"` | Permits changes in the workspace, in `~/...` or in `$TMPDIR/...`. |
+/// | `allow_write = "out/**"` | Permits changes in the workspace, in `~/...`, in `$TMPDIR/...` or to new names in `/tmp/...`. |
 /// | `audit = "name"` | Compares that source of `dry-test.toml` around this test. |
 /// | `timeout = "30s"` | Ends the test and all that it started. Units: `ms`, `s`, `m`, `h`. |
 ///

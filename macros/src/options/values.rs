@@ -47,7 +47,8 @@ pub fn source_name(text: &str) -> Result<String, String> {
 }
 
 pub fn glob(text: &str) -> Result<String, String> {
-    let below_root = text.strip_prefix("~/").or_else(|| text.strip_prefix("$TMPDIR/"));
+    let below_root =
+        ["~/", "$TMPDIR/", "/tmp/"].into_iter().find_map(|root| text.strip_prefix(root));
     let pattern = below_root.unwrap_or(text);
     let mut parts = pattern.split('/');
     let problem = if pattern.is_empty() {
@@ -108,9 +109,13 @@ mod tests {
         sorts(
             glob,
             &["**", "out/**", "~/.cache/**", "$TMPDIR/*.log", "a..b", "[]]", "[!a-c]x", "~lock"],
-            &["", "~", "~/", "/tmp/x", "~//x", "C:\\x", "..", "a/../../b", "~/../x", "$HOME/x"],
+            &["", "~", "~/", "/tmp/../x", "~//x", "C:\\x", "..", "a/../../b", "~/../x", "$HOME/x"],
         );
-        sorts(glob, &[], &["$TMPDIR", "out**", "***", "[a", "[]", "[a]["]);
+        sorts(
+            glob,
+            &["/tmp/plan.*"],
+            &["/tmp", "/tmpx/y", "$TMPDIR", "out**", "***", "[a", "[]", "[a]["],
+        );
     }
 
     #[test]
