@@ -109,6 +109,22 @@ fn two_tests_at_once_may_use_one_name_a_thousand_times() {
 }
 
 #[test]
+fn runs_that_race_to_write_and_remove_one_name_are_clean() {
+    let (lab, name) = (Lab::new(), free_name("/tmp"));
+    let script = "
+import os, sys
+for _ in range(1000):
+    open(sys.argv[1], 'w').close()
+    try: os.remove(sys.argv[1])
+    except FileNotFoundError: pass";
+    let race = || {
+        guarded(&lab, &[PYTHON, "-c", script, &name]).has_status(0);
+    };
+    std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(race))));
+    assert!(!Path::new(&name).exists());
+}
+
+#[test]
 fn an_unnamed_file_can_be_linked_into_a_granted_folder_only() {
     let lab = Lab::new();
     let script = "

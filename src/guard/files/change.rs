@@ -109,9 +109,10 @@ impl Guard<'_> {
         for (edit, _) in edits.iter().zip(rulings).filter(|(_, ruling)| *ruling == Change::Shared) {
             let Target { path, found, .. } = edit.target;
             let is_yet_to_be_made = *found == Found::Missing && matches!(reply, Reply::Continue);
+            let may_have_made = edit.attempt != Attempt::Delete && !matches!(reply, Reply::Fail(_));
             match self.made.shared_folder_mut(path) {
                 Some(folder) if !(is_yet_to_be_made && path.parent() == Some(&folder.path)) => {
-                    folder.settle(path, matches!(reply, Reply::Fail(_)))
+                    folder.settle(path, may_have_made)
                 }
                 _ => {}
             }

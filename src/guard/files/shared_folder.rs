@@ -44,10 +44,16 @@ impl SharedFolder {
 
     /// Whether nothing real is at `path` or above it.
     pub fn is_free_for_tests(&self, path: &Path) -> bool {
-        // In this order, an entry that another test removes meanwhile is not taken for real.
-        self.entry_of(path).is_some_and(|entry| {
-            self.is_claimed(&entry) || (identity(&entry).is_none() && !self.is_real_journal(&entry))
-        })
+        let Some(entry) = self.entry_of(path) else { return false };
+        // Another test may remove or replace its entry while we look. A real one stays.
+        loop {
+            let Some(seen) = identity(&entry) else { return !self.is_real_journal(&entry) };
+            if self.is_claimed(&entry) {
+                return true;
+            } else if identity(&entry) == Some(seen) {
+                return false;
+            }
+        }
     }
 
     /// Call it before a call that changes `path`, and [`Self::settle`] after that call.
@@ -58,17 +64,12 @@ impl SharedFolder {
         self.set_claim(entry, Some(claim));
     }
 
-    /// What has appeared although the call failed is someone else's.
-    pub fn settle(&mut self, path: &Path, has_failed: bool) {
+    /// What is new there is the test's only if its call `may_have_made` it.
+    pub fn settle(&mut self, path: &Path, may_have_made: bool) {
         let Some(entry) = self.entry_of(path) else { return };
-        let may_be_own = match self.entries.get(&entry) {
-            Some(Claim::Made(_)) => true,
-            Some(Claim::Pending) => !has_failed,
-            None => false,
-        };
-        let name = name_byte(&entry);
-        let claim = identity(&entry).filter(|_| may_be_own).map(Claim::Made);
-        self.set_claim(entry, claim);
+        let (name, before) = (name_byte(&entry), self.entries.get(&entry).copied());
+        let claim = identity(&entry).map(Claim::Made);
+        self.set_claim(entry, claim.filter(|_| may_have_made || claim == before));
         self.unlock(name);
     }
 
@@ -112,10 +113,10 @@ impl SharedFolder {
     }
 
     fn is_claimed(&self, entry: &Path) -> bool {
-        // Another test locks the name until it has locked what it made, which may be meanwhile.
+        // Another test locks the name before it locks what it made, and again to remove that.
         let is_busy = || self.is_locked_by_another(name_byte(entry));
         let is_held = || identity(entry).is_some_and(|made| self.is_locked_by_another(made));
-        self.holds(entry) || is_busy() || is_held()
+        self.holds(entry) || is_busy() || is_held() || is_busy()
     }
 
     /// What SQLite keeps beside a real database is part of that database.
@@ -188,7 +189,7 @@ mod tests {
         assert!(folder.is_free_for_tests(file));
         folder.claim(file);
         fs::write(file, "made").unwrap();
-        folder.settle(file, false);
+        folder.settle(file, true);
     }
 
     #[test]
