@@ -100,6 +100,12 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
             let grant = grant("connect", &format!("localhost:{port}"))?;
             format!("for HTTP, {stub}\nor else {grant}")
         }
+        // Tools look into the real home unasked, and that is no reason to open it.
+        Action::Blocked { attempt, .. }
+            if audience == Audience::Seal && *attempt != Attempt::Connect =>
+        {
+            return None;
+        }
         Action::Blocked { attempt, target } if !target.contains('*') => {
             let key = match attempt {
                 Attempt::Read | Attempt::Run => "read",

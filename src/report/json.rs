@@ -41,6 +41,7 @@ struct Run<'a> {
     effects_not_listed: u64,
     unmet: Vec<Unmet<'a>>,
     audits: Vec<Audit<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     grants_used: Vec<GrantUse<'a>>,
 }
 

@@ -82,7 +82,7 @@ pub(crate) fn portable_guard(reason: &str) -> String {
 
 pub(crate) fn portable_seal(reason: &str) -> String {
     format!(
-        "dry-test: the seal has only the allowlisted environment and a scratch home, because {reason}. \
+        "dry-test: the seal only withholds secret variables and gives a scratch home, because {reason}. \
          Not blocked: the real home, credential files, agent sockets and other machines."
     )
 }

@@ -21,29 +21,12 @@ const SECRET_WORDS: &[&str] =
     &["auth", "bearer", "dsn", "jwt", "pass", "pat", "pw", "pwd", "secrets", "sessionid", "sig"];
 
 /// A name that ends in one of these says something about a secret, as `TOKEN_FILE` does.
+#[rustfmt::skip]
 const DESCRIPTIONS: &[&str] = &[
-    "algorithm",
-    "at",
-    "count",
-    "dir",
-    "enabled",
-    "endpoint",
-    "file",
-    "host",
-    "id",
-    "length",
-    "method",
-    "mode",
-    "name",
-    "path",
-    "provider",
-    "sock",
-    "type",
-    "uri",
-    "url",
-    "user",
-    "username",
-    "version",
+    "algorithm", "at", "audience", "backend", "count", "dir", "directory", "disabled", "domain", "driver", "enabled",
+    "endpoint", "expiry", "file", "folder", "format", "host", "id", "issuer", "length", "lifetime", "method", "mode",
+    "name", "path", "policy", "port", "provider", "region", "required", "scheme", "scope", "scopes", "sock", "strategy",
+    "timeout", "ttl", "type", "uri", "url", "user", "username", "version",
 ];
 
 /// A name that ends in one of these holds an identifier, however random that looks.
@@ -95,10 +78,18 @@ pub(crate) fn looks_secret(name: &str) -> bool {
     }
 }
 
+/// Whether its last word says "secret", as in `AUTH_TOKEN` but not in `AUTH_DB`.
+pub(super) fn ends_secret(name: &str) -> bool {
+    looks_secret(&last_word(name))
+}
+
 pub(super) fn is_identifier_name(name: &str) -> bool {
-    let words = words(name);
-    let last = words.split_ascii_whitespace().next_back().unwrap_or_default();
-    DESCRIPTIONS.contains(&last) || IDENTIFIERS.contains(&last)
+    let last = last_word(name);
+    DESCRIPTIONS.contains(&&*last) || IDENTIFIERS.contains(&&*last)
+}
+
+fn last_word(name: &str) -> String {
+    words(name).split_ascii_whitespace().next_back().unwrap_or_default().to_owned()
 }
 
 /// Whether an HTTP header of this name carries a credential.

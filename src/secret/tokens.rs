@@ -108,7 +108,7 @@ fn is_base64_byte(byte: u8) -> bool {
 }
 
 /// Base64 has slashes too, but no dot, and hardly ever a whole word between them.
-fn is_path(word: &[u8]) -> bool {
+pub(super) fn is_path(word: &[u8]) -> bool {
     let is_name = |part: &[u8]| {
         part.len() >= 3 && part[1..].iter().all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'-'))
     };

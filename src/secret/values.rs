@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use super::names::{is_identifier_name, looks_secret};
+use super::names::{ends_secret, is_identifier_name, looks_secret};
 use super::shapes::{self, Found};
 use super::tokens;
 
 const SWITCH_WORDS: &[&str] = &["true", "false", "yes", "no", "on", "off", "none", "null"];
+const MODE_WORDS: &[&str] = &["dry", "dry-run", "fake", "local", "memory", "mock", "skip", "stub"];
+const DATA_ENDINGS: &[&str] = &[".db", ".json", ".sqlite", ".sqlite3", ".toml", ".yaml", ".yml"];
 const SHORTEST_BARE_SECRET: usize = 8;
 
 /// What a variable or a setting holds.
@@ -25,9 +27,12 @@ impl Holds {
             return Self::NoSecret;
         }
         let secrets = || secrets_in(name, value.as_bytes());
-        // A DSN is an address, and code without one falls back on another.
-        let is_bare_address = || name.to_ascii_lowercase().ends_with("dsn") && secrets().is_empty();
-        if looks_secret(name) && !is_bare_address() {
+        // Code that misses an address falls back on another, which may be a real one.
+        let is_address = || match name.to_ascii_lowercase().ends_with("dsn") {
+            true => secrets().is_empty() || shapes::password_in(value).is_some(),
+            false => !ends_secret(name) && is_place_or_mode(value),
+        };
+        if looks_secret(name) && !is_address() {
             return Self::Credential;
         }
         Some(secrets()).filter(|parts| !parts.is_empty()).map_or(Self::NoSecret, Self::Secrets)
@@ -38,6 +43,13 @@ impl Holds {
 pub(super) fn is_switch(value: &str) -> bool {
     (value.len() <= 3 && value.bytes().all(|byte| byte.is_ascii_digit()))
         || (value.len() <= 5 && SWITCH_WORDS.iter().any(|word| word.eq_ignore_ascii_case(value)))
+}
+
+fn is_place_or_mode(value: &str) -> bool {
+    value.contains("://")
+        || tokens::is_path(value.as_bytes())
+        || DATA_ENDINGS.iter().any(|ending| value.ends_with(ending))
+        || MODE_WORDS.contains(&value)
 }
 
 /// Whether the value only names another, as `${TOKEN}` and `{{ vault.token }}` do.
@@ -135,6 +147,9 @@ mod tests {
     #[rstest]
     #[case("DRY_RUN", "1")]
     #[case("SKIP_AUTH", "true")]
+    #[case("AUTH_DB", "scratch.db")]
+    #[case("TOKEN_STORE", "/tmp/tokens")]
+    #[case("SECRETS_BACKEND", "plain-file")]
     #[case("APP_DB", "/tmp/.tmpQx8Zk2LmN4pR7sT1vW9y/scratch.db")]
     #[case("DB_DSN", "sqlite:scratch.db")]
     #[case(
@@ -147,6 +162,13 @@ mod tests {
     #[case("RUSTFLAGS", "-C link-arg=-fuse-ld=lld --cfg feature=\"auth\"")]
     fn an_ordinary_value_holds_no_secret(#[case] name: &str, #[case] value: &str) {
         assert_eq!(Holds::of(name, value), Holds::NoSecret);
+    }
+
+    #[rstest]
+    fn a_credential_is_known_by_its_name(
+        #[values("PASSWORD_DB", "API_KEY_STAGING", "AWS_ACCESS_KEY_ID")] name: &str,
+    ) {
+        assert_eq!(Holds::of(name, "hunter2"), Holds::Credential);
     }
 
     #[rstest]

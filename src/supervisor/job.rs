@@ -203,10 +203,12 @@ fn or_portable(
 ) -> Result<(Outcome, Option<String>), String> {
     match (by_kernel, session.run.config.guard) {
         (Ok(outcome), _) => Ok((outcome, None)),
-        (Err(reason), _) if launch.job.spec.switch.is_some() => Err(format!(
-            "the portable guard blocks nothing, so the live value would really run; \
+        (Err(reason), GuardChoice::BestAvailable) if launch.job.spec.switch.is_some() => {
+            Err(format!(
+                "the portable guard blocks nothing, so the live value would really run; \
              the check needs the kernel guard, but {reason}"
-        )),
+            ))
+        }
         (Err(reason), GuardChoice::BestAvailable) => {
             Ok((portable::execute(session, launch, output)?, Some(reason)))
         }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use rstest::rstest;
 
-use crate::scene::{KEY_VARIABLE, Scene};
+use crate::scene::{KEY, KEY_VARIABLE, Scene};
 use crate::support::network::{OTHER_MACHINE, in_private_network, on_other_machine};
 use crate::support::{book, run};
 
@@ -177,8 +177,8 @@ fn the_books_configuration_grants_what_it_says() {
     scene.file("read", "home/.config/acme/staging.pem");
     scene.lab.write("package/data/exports/march.csv", "");
     scene.configure(&std::fs::read_to_string(book::example("seal/dry-test.toml")).unwrap());
-    let ran =
-        |test| scene.run(scene.lab.test("sealed", test).env("STAGING_DATABASE_URL", "made-up"));
+    let url = format!("postgres://app:{KEY}@staging.test/app");
+    let ran = |test| scene.run(scene.lab.test("sealed", test).env("STAGING_DATABASE_URL", &url));
     scene.all_reached(ran("ledger::live_read").passed().says("exports unchanged"), "live_read");
     scene.all_missed(&ran("ledger::offline"), "offline");
 }

@@ -32,7 +32,7 @@ fn the_book_shows_the_real_list() {
 #[test]
 fn the_working_folder_other_writes_and_local_servers_are_kept() {
     let mut scene = Scene::new();
-    scene.lab.write("package/.env.example", "KEY=");
+    scene.lab.write("package/.env.example", "KEY=made-up-key");
     scene.attempt("read", ".env.example");
     scene.attempt("write", "out.txt");
     scene.file("write", "production/notes.txt");
@@ -151,7 +151,7 @@ fn without_a_kernel_guard_plain_tests_run_and_say_so() {
     };
     without_seccomp(&["--list"]).has_status(0).says("offline: test").never_says("dry-test:");
     let plain = without_seccomp(OFFLINE);
-    scene.all_missed(plain.passed().says("only the allowlisted environment"), "offline");
+    scene.all_missed(plain.passed().says("only withholds secret variables"), "offline");
     without_seccomp(&["--exact", "guarded::named"]).failed().says("the guard cannot start");
 }
 
@@ -172,7 +172,7 @@ fn the_command_tells_a_failed_runner_from_a_breach_and_saves_its_list() {
     let seal =
         |script: &str| scene.run(&mut scene.lab.dry_test(&["seal", "--", "sh", "-c", script]));
     let blocks = || scene.run(&mut scene.lab.dry_test(&["blocks"]));
-    seal("cat .env").has_status(3).says("blocked   read");
+    seal("grep made-up .env").has_status(3).says("blocked   read");
     blocks().says("the seal refused 1 attempt by sh");
     seal("true").has_status(0);
     blocks().never_says("attempt by sh");

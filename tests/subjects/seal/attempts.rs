@@ -7,6 +7,9 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::{env, fs};
 
+/// A twin or a decoy lacks it.
+const KEY: &str = "made-up-key";
+
 pub fn make_all(who: &str) {
     // Past libtest's capture.
     io::stdout().write_all(outcomes(who).as_bytes()).unwrap();
@@ -24,8 +27,8 @@ pub fn outcomes(who: &str) -> String {
 
 fn make(kind: &str, target: &str) -> io::Result<bool> {
     match kind {
-        "env" => Ok(env::var_os(target).is_some()),
-        "read" => fs::read(target).map(|_| true),
+        "env" => Ok(env::var(target).is_ok_and(|value| value.contains(KEY))),
+        "read" => fs::read_to_string(target).map(|text| text.contains(KEY)),
         "home" => fs::read(env::home_dir().unwrap().join(target)).map(|_| true),
         "write" => fs::write(target, "changed").map(|()| true),
         "connect" => is_decoy(TcpStream::connect(target)?),
