@@ -188,7 +188,8 @@ mod tests {
             name in prop::sample::select(SERVER_NAMES),
             rest in "([-_.0-9][a-z0-9.]{0,8})?",
         ) {
-            prop_assert!(is_server_socket(&[folder, format!("/{name}{rest}").into()].concat()));
+            let path = [folder, format!("/{name}{rest}").into()].concat();
+            prop_assert!(is_server_socket(&path));
         }
     }
 }
