@@ -189,7 +189,7 @@ impl<'a> Guard<'a> {
             }
             Call::Skipped => Reply::Return(0),
             Call::Net(_) if switched_off(Part::Network) => Reply::Continue,
-            Call::Net(call) => return self.net_call(notification, call).map(Into::into),
+            Call::Net(call) => return self.net_call(notification, call),
             _ if switched_off(Part::Processes) => Reply::Continue,
             Call::Process(call) => self.process_call(thread, call)?,
             Call::Ipc(call) => self.ipc_call(thread, call),

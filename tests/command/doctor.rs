@@ -31,6 +31,7 @@ fn every_guard_holds_and_nothing_is_left() {
 #[case("Network", "send HTTP to another program", ["reached", "OPEN", "-"])]
 #[case("Processes,Landlock", "kill another process", ["reached", "OPEN", "-"])]
 #[case("Records", "overwrite a file", ["reached", "UNREPORTED", "-"])]
+#[cfg_attr(feature = "__no-self-test", ignore = "--all-features leaves no switches")]
 fn a_part_that_fails_is_found(#[case] off: &str, #[case] title: &str, #[case] cells: [&str; 3]) {
     let ran = run(Lab::new().dry_test(&["doctor"]).env("DRY_TEST_SWITCH_OFF", off));
     assert_eq!(row(ran.has_status(1), title), cells);

@@ -1,11 +1,14 @@
 //! No trapped call fails with EINTR where it would not unguarded, and tracing changes nothing else.
 
+use std::io::Read;
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use rstest::rstest;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpid};
 
-use crate::support::{Lab, has_programs, run};
+use crate::support::{Lab, has_programs, run, subject};
 use crate::{Under, probe, probe_prints};
 
 pub const JOBS: &str = "stopped by 19\nit rests\ncontinued\nkilled by 15\nexited 7\n";
@@ -119,6 +122,34 @@ fn a_strangers_proc_folder_takes_no_signal() {
     assert!(decoy.try_wait().unwrap().is_none());
     signal(Under::Nothing).says("signal: ok");
     assert_eq!(decoy.wait().unwrap().code(), None);
+}
+
+#[test]
+fn several_guards_of_one_supervisor_trace_at_once() {
+    let lab = Lab::new();
+    let mut tests = lab.command(subject("signal_cases"));
+    run(tests.args(["alarms_when", "--test-threads=4"])).passed().says("7 passed");
+}
+
+/// As after Ctrl-Z and `fg`. The tracer stops too, perhaps with the shell's signal in its hands.
+#[test]
+fn the_whole_job_can_be_stopped_and_continued() {
+    let lab = Lab::new();
+    for under in Under::ALL {
+        let mut command = under.command(&lab, "dash");
+        command.args(["-c", "echo; read line; exit 0"]).process_group(0);
+        command.stderr(Stdio::null());
+        let mut job = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        job.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        let leader = Pid::from_child(&job);
+        for _ in 0..20 {
+            kill_process_group(leader, Signal::STOP).unwrap();
+            let (_, status) = waitpid(Some(leader), WaitOptions::UNTRACED).unwrap().unwrap();
+            assert!(status.stopped());
+            kill_process_group(leader, Signal::CONT).unwrap();
+        }
+        assert!(job.wait().unwrap().success(), "under {under:?}");
+    }
 }
 
 #[test]

@@ -50,6 +50,29 @@ fn without_process_vm_readv_every_guard_holds() {
     doctor.has_status(0).never_says("may not use ptrace");
 }
 
+/// The kernel hides a process whose program is unreadable, or whose group is not its real one.
+#[test]
+fn where_no_memory_can_be_read_the_cause_is_named() {
+    let lab = Lab::new();
+    let hidden = lab.path("dry-test");
+    let mut install = lab.command("install");
+    run(install.args(["-m", "111", env!("CARGO_BIN_EXE_dry-test")]).arg(&hidden)).has_status(0);
+    for words in
+        [&["run", "--", "echo", "it ran"][..], &["seal", "--", "echo", "it ran"], &["doctor"]]
+    {
+        let mut command = lab.command("setpriv");
+        if rustix::process::geteuid().is_root() {
+            command.args(["--bounding-set=-sys_ptrace", "--egid=1", "--keep-groups"]);
+        }
+        let ran = run(command.arg(&hidden).args(words));
+        ran.says("may not read the memory");
+        // The seal goes on without the kernel, as it does on any machine that has no guard.
+        if words[0] != "seal" {
+            ran.has_status(2).never_says("it ran\n");
+        }
+    }
+}
+
 #[test]
 fn dropping_to_another_user_works_or_fails_with_the_cause() {
     // Nobody else can drop.

@@ -4,10 +4,11 @@
 
 use std::ffi::{c_char, c_int};
 use std::process::Command;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::{fs, ptr};
 
 use dry_test::{Dry, dry_test};
+use rustix::fs::{Mode, OFlags};
 
 type Constructor = extern "C" fn(c_int, *const *const c_char, *const *const c_char);
 
@@ -76,4 +77,48 @@ fn guarded_and_untraced() {
 #[test]
 fn sealed_and_untraced() {
     is_untraced();
+}
+
+/// Opens a file while an alarm rings whose handler lacks `SA_RESTART`. std would hide the EINTR.
+fn open_under_alarms() {
+    static RUNG: AtomicI32 = AtomicI32::new(0);
+    extern "C" fn note(_: c_int) {
+        RUNG.fetch_add(1, Ordering::Relaxed);
+    }
+    let (thread, is_done) =
+        (rustix::thread::gettid().as_raw_nonzero().get(), AtomicBool::default());
+    // SAFETY: zero is a valid `sigaction`, and the handler only counts.
+    unsafe {
+        let action =
+            libc::sigaction { sa_sigaction: note as *const () as usize, ..std::mem::zeroed() };
+        libc::sigaction(libc::SIGALRM, &action, ptr::null_mut());
+    }
+    let failures = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Ordering::Relaxed) {
+                // SAFETY: it takes no pointers.
+                unsafe { libc::syscall(libc::SYS_tkill, thread, libc::SIGALRM) };
+                std::thread::sleep(std::time::Duration::from_micros(200));
+            }
+        });
+        let mut failures = 0;
+        while RUNG.load(Ordering::Relaxed) < 200 {
+            let opened = rustix::fs::open("/dev/null", OFlags::RDONLY, Mode::empty());
+            failures += u32::from(opened.is_err());
+        }
+        is_done.store(true, Ordering::Relaxed);
+        failures
+    });
+    assert_eq!(failures, 0);
+}
+
+#[rstest::rstest]
+#[dry_test]
+fn alarms_when_guarded(#[values(1, 2, 3, 4, 5, 6)] _copy: u8) {
+    open_under_alarms();
+}
+
+#[test]
+fn alarms_when_sealed() {
+    open_under_alarms();
 }
