@@ -24,6 +24,8 @@ pub enum Role {
     Rstest,
     /// One case of rstest.
     Case,
+    /// test-case, which makes a function for each case.
+    TestCase,
     /// Known to leave the function as it is.
     Inert,
     /// `#[$meta]` in the source of a `macro_rules!`.
@@ -42,6 +44,7 @@ impl Role {
             [.., "test"] => Self::OtherTest,
             [""] => Self::MacroArgument,
             ["case", ..] => Self::Case,
+            [.., "test_case" | "test_matrix"] => Self::TestCase,
             [.., "rstest" | "apply"] => Self::Rstest,
             [.., "serial" | "parallel" | "file_serial" | "file_parallel"] => Self::Lock,
             ["doc" | "ignore" | "cfg" | "allow" | "expect" | "warn" | "deny" | "forbid"]
@@ -56,7 +59,7 @@ impl Role {
 
     /// Whether it may add code to the function, or make several functions of it.
     pub fn may_rewrite(self) -> bool {
-        matches!(self, Self::OtherTest | Self::Rstest | Self::Case | Self::Unknown)
+        matches!(self, Self::OtherTest | Self::Rstest | Self::Case | Self::TestCase | Self::Unknown)
     }
 }
 

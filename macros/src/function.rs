@@ -78,10 +78,20 @@ impl Function {
         if bindings.is_empty() {
             return;
         }
-        // A block of its own keeps the body's inner attributes first in their block.
-        bindings.push(group(Delimiter::Brace, [self.body.stream()]).into());
-        self.body = with_content(&self.body, bindings.into_iter().collect());
+        self.begin_with(bindings);
         self.parameters = with_content(&self.parameters, others.into_iter().collect());
+    }
+
+    /// Makes the body panic outside the guard. Another macro is about to be trusted with this
+    /// attribute, and if it drops it, no code of ours is left to raise a compile error.
+    pub fn require_guard(&mut self) {
+        self.begin_with(vec![code("let _ = ::dry_test::Dry::current();")]);
+    }
+
+    fn begin_with(&mut self, mut statements: Vec<TokenStream>) {
+        // A block of its own keeps the body's inner attributes first in their block.
+        statements.push(group(Delimiter::Brace, [self.body.stream()]).into());
+        self.body = with_content(&self.body, statements.into_iter().collect());
     }
 
     pub fn into_tokens(self) -> TokenStream {

@@ -6,7 +6,9 @@
 use proc_macro::{Delimiter, Group, TokenStream, TokenTree};
 
 use crate::function::with_content;
-use crate::tokens::{as_group, code, group, is_punct, stream};
+use crate::tokens::{as_group, code, group, is_punct, is_word, stream};
+
+const CRATE: &str = "serial_test";
 
 /// A call such as `serial_test::local_serial_core(keys, path, ..)`, less its last argument.
 pub struct Lock {
@@ -31,6 +33,20 @@ pub fn lift(body: &mut Group) -> Vec<Lock> {
         *body = with_content(body, without_locks(body.stream(), &mut locks));
     }
     locks
+}
+
+/// Whether serial_test wrote anything into `body` that [`lift`] did not recognise.
+pub fn remains_in(body: &Group) -> bool {
+    fn search(tokens: TokenStream) -> bool {
+        tokens.into_iter().any(|token| match token {
+            TokenTree::Group(inner) => search(inner.stream()),
+            // A word that a macro made up points at that macro's attribute.
+            word => {
+                is_word(&word, CRATE) && word.span().source_text().is_some_and(|text| text != CRATE)
+            }
+        })
+    }
+    body.to_string().contains(CRATE) && search(body.stream())
 }
 
 fn without_locks(tokens: TokenStream, locks: &mut Vec<Lock>) -> TokenStream {

@@ -45,6 +45,7 @@ impl Progress {
         check_cases(written.as_ref(), function)?;
         let written = written.unwrap_or_default();
         check_dry_parameter(&written)?;
+        check_test_case(&written, function)?;
         Ok(Self {
             options,
             registered: written
@@ -100,11 +101,16 @@ pub fn next_step(mut progress: Progress, mut function: Function) -> Result<Step>
     let rewriters = function.attributes.iter().filter(|other| other.role.may_rewrite());
     let rewriters = rewriters.map(|other| other.path.as_str()).collect::<Vec<_>>().join(" ");
     if !rewriters.is_empty() && rewriters != progress.waited_for {
+        if progress.waited_for.is_empty() {
+            function.require_guard();
+        }
         progress.waited_for = rewriters;
         progress.registered |= function.has(Role::OtherTest);
         let tests = function.take(Role::registers);
+        let locks = take_locks_of_every_case(&mut function);
         let last = function.attributes.iter().rposition(|other| other.role.may_rewrite());
         function.attributes.insert(last.map_or(0, |last| last + 1), progress.into_attribute());
+        function.attributes.extend(locks);
         function.attributes.extend(tests);
         return Ok(Step::Wait(function));
     }
@@ -124,10 +130,10 @@ pub fn next_step(mut progress: Progress, mut function: Function) -> Result<Step>
 
     check_signature(&function)?;
     let locks = lock::lift(&mut function.body);
-    if progress.locked && locks.is_empty() {
+    if (progress.locked && locks.is_empty()) || lock::remains_in(&function.body) {
         return Err(Error::at_attribute(
-            "this lock would be taken inside the test's own process, where it excludes nothing: \
-             put #[dry_test] above it",
+            "a lock would be taken inside the test's own process, where it excludes nothing: \
+             put #[dry_test] first, and the lock last among this function's attributes",
         ));
     }
     let registered_above =
@@ -144,10 +150,32 @@ pub fn next_step(mut progress: Progress, mut function: Function) -> Result<Step>
     }))
 }
 
+/// A lock that expands after this attribute encloses the guard, however it is implemented.
+fn take_locks_of_every_case(function: &mut Function) -> Vec<Attribute> {
+    let last_case = function.attributes.iter().rposition(|other| other.role == Role::Case);
+    let shared = last_case.map_or(0, |last| last + 1)..;
+    function.attributes.extract_if(shared, |other| other.role == Role::Lock).collect()
+}
+
 /// test-case puts its `#[test]` first, out of sight, but signs each function that it writes.
 fn is_from_test_case(function: &Function) -> bool {
     function.attributes.iter().any(|other| other.mentions("bool_assert_comparison"))
         && function.body.to_string().replace([' ', '\n'], "").contains("let_result=super::")
+}
+
+/// Whether libtest has seen a case already depends on how test-case writes it.
+fn check_test_case(written: &Neighbours, function: &Function) -> Result<()> {
+    let is_registered = |other: &Attribute| other.role.registers() || other.role == Role::OtherTest;
+    if written.above.contains(&Role::TestCase)
+        && !is_from_test_case(function)
+        && !function.attributes.iter().any(is_registered)
+        && !written.above.contains(&Role::OtherTest)
+    {
+        return Err(Error::at_attribute(
+            "this version of #[test_case] writes its tests in an unknown way: put #[dry_test] first",
+        ));
+    }
+    Ok(())
 }
 
 fn check_cases(written: Option<&Neighbours>, function: &Function) -> Result<()> {

@@ -32,11 +32,3 @@ fn each_mistake_is_named_in_its_place() {
     errors.retain(|error| !ran.text.contains(error));
     assert!(errors.is_empty(), "{errors:#?} are missing from:\n{}", ran.text);
 }
-
-#[test]
-fn without_default_features_the_crate_has_no_dependency() {
-    let tree = ["tree", "--package=dry-test", "--edges=normal,build", "--no-default-features"];
-    let ran =
-        run(crate::support::cargo().args(tree).arg("--quiet").current_dir(crate::support::ROOT));
-    assert_eq!(ran.has_status(0).text.lines().count(), 1, "{}", ran.text);
-}

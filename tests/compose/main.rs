@@ -1,7 +1,9 @@
 //! `#[dry_test]` beside other attributes and tools, in throwaway projects made from `sources/`.
 #![cfg(target_os = "linux")]
 
+mod changes;
 mod errors;
+mod features;
 mod orders;
 mod project;
 mod runners;
