@@ -12,7 +12,7 @@ pub mod network;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::{env, fs};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -68,6 +68,25 @@ fn subject_variable(name: &str) -> String {
 /// A temp folder with a made-up home and a made-up package, so that a subject has nothing real near it.
 pub struct Lab {
     folder: tempfile::TempDir,
+    /// The shared target folder in which its project was built.
+    target: OnceLock<PathBuf>,
+}
+
+/// Removes the project's executables, which take tens of megabytes each and are never run again.
+/// `cargo clean --package` would also remove other projects' tests of the same name.
+impl Drop for Lab {
+    fn drop(&mut self) {
+        let built = self.target.get().and_then(|target| target.join("debug/deps").read_dir().ok());
+        let lab = self.folder.path().to_string_lossy();
+        for path in built.into_iter().flatten().flatten().map(|entry| entry.path()) {
+            // Beside each, rustc lists the files and variables that it was made from.
+            if path.extension().is_some_and(|extension| extension == "d")
+                && fs::read_to_string(&path).is_ok_and(|inputs| inputs.contains(&*lab))
+            {
+                let _ = fs::remove_file(path.with_extension(""));
+            }
+        }
+    }
 }
 
 impl Lab {
@@ -79,7 +98,7 @@ impl Lab {
         for name in ["home", "package", "tmp", "production"] {
             fs::create_dir(folder.path().join(name)).unwrap();
         }
-        Self { folder }
+        Self { folder, target: OnceLock::new() }
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
@@ -145,6 +164,7 @@ impl Lab {
 
     /// For a throwaway project that is built in `target`, with nothing of the cargo that runs this test.
     pub fn project_command(&self, program: &str, target: &Path) -> Command {
+        self.target.get_or_init(|| target.to_owned());
         let mut command = self.command(program);
         withhold(&mut command, &["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "CARGO_BUILD_"]);
         withhold(&mut command, &["CARGO_TARGET_", "NEXTEST", "INSTA_", "PROPTEST_"]);
