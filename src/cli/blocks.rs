@@ -8,7 +8,7 @@ use super::workspace::Workspace;
 use crate::policy::cargo_config::variable_names;
 use crate::policy::credentials::{CREDENTIAL_NAMES, HARMLESS_ENV_SUFFIXES, SETTINGS_ENDINGS};
 use crate::policy::places::HARMLESS_PROBES;
-use crate::policy::ports::DATABASE_PORTS;
+use crate::policy::ports::{DATABASE_PORTS, HTTP_DATABASE_PORTS};
 use crate::policy::{
     CONFIG_FILE, Config, Endpoint, Environment, Grant, Places, Project, Tooling, scratch_variables,
 };
@@ -135,7 +135,7 @@ impl Here {
     fn sockets(&self) -> Vec<String> {
         let mut lines = vec![
             "in a guarded test, every Unix socket that is not its own".to_owned(),
-            "in a sealed test, those of SSH and GPG agents, of D-Bus, and in the real home"
+            "in a sealed test, those of databases, of SSH and GPG agents, of D-Bus, and in the real home"
                 .to_owned(),
         ];
         lines.extend(self.show_existing(&self.places.agents));
@@ -208,8 +208,16 @@ fn destinations() -> Vec<String> {
     let mut lines = vec!["every other machine".to_owned()];
     lines.extend(labelled("sendmail, and the mail ports", MAIL_PORTS));
     lines.push("in a guarded test, every local server that is not its own".to_owned());
-    let databases = DATABASE_PORTS.iter().map(|(port, name)| format!("{port} ({name})"));
-    lines.extend(labelled("in a guarded test, even where nothing listens:", databases));
+    let named =
+        |ports: &'static [(u16, &str)]| ports.iter().map(|(port, name)| format!("{port} ({name})"));
+    lines.extend(labelled(
+        "databases, caches and queues, whether or not one listens:",
+        named(DATABASE_PORTS),
+    ));
+    lines.extend(labelled(
+        "in a sealed test, also those that speak HTTP:",
+        named(HTTP_DATABASE_PORTS),
+    ));
     lines
 }
 

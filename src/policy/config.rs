@@ -67,7 +67,8 @@ impl Config {
                 Ok(size) if size as u64 > LARGEST_FILE => {
                     return Err(format!("{} is larger than 1 MiB", file.display()));
                 }
-                Ok(_) => return Self::parse(&text, file, home),
+                // The parser would keep CRLF inside a multi-line string.
+                Ok(_) => return Self::parse(&text.replace("\r\n", "\n"), file, home),
                 Err(error) if error.kind() == io::ErrorKind::NotFound && !file.is_symlink() => {}
                 Err(error) => return Err(format!("cannot read {}: {error}", file.display())),
             }

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use super::Palette;
 use super::rows::Row;
 use super::table::shown;
+use super::text::is_unprintable;
 use crate::effect::{Action, Attempt};
 use crate::policy::credentials::has_dotenv_name;
 use crate::policy::stubs::is_reading_method;
@@ -135,7 +136,7 @@ fn local_web_port(target: &str) -> Option<u16> {
 }
 
 fn shell_word(text: &str) -> String {
-    format!("'{}'", text.replace(char::is_control, "?").replace('\'', r"'\''"))
+    format!("'{}'", text.replace(is_unprintable, "?").replace('\'', r"'\''"))
 }
 
 /// Nothing grants an abstract socket or another process's files.
@@ -149,7 +150,10 @@ fn grant(key: &str, target: &str) -> Option<String> {
 fn toml_string(text: &str) -> String {
     let escape = |letter: char| match letter {
         '"' | '\\' => format!("\\{letter}"),
-        _ if letter.is_control() => format!("\\u{:04x}", u32::from(letter)),
+        _ if is_unprintable(letter) && letter <= '\u{ffff}' => {
+            format!("\\u{:04x}", u32::from(letter))
+        }
+        _ if is_unprintable(letter) => format!("\\U{:08x}", u32::from(letter)),
         _ => letter.into(),
     };
     format!("\"{}\"", text.chars().map(escape).collect::<String>())
