@@ -103,7 +103,7 @@ fn gdb_stops_in_the_body() {
             .replace("--args", "-ex backtrace --args")
             .as_str(),
     ]);
-    gdb.env("FUNCTION", "lifecycle_cases::package")
+    gdb.env("FUNCTION", "lifecycle_cases.rs:package")
         .env("TEST", "reads_its_variables")
         .env("BINARY", crate::support::subject(crate::SUBJECT));
     run(&mut gdb).says("hit Breakpoint 1").says("reads_its_variables");
