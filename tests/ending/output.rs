@@ -83,7 +83,7 @@ fn a_slow_reader_of_a_non_blocking_pipe_gets_everything(
 
 #[rstest]
 #[case("run -- echo data")]
-#[case("run -- yes")]
+#[case("run --timeout 20s -- yes")]
 #[case("seal -- echo data")]
 #[case("blocks")]
 #[case("--help")]
