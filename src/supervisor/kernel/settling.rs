@@ -18,9 +18,9 @@ use crate::sys::procfs;
 use crate::sys::waits::{Wait, is_runnable, wait_of};
 use crate::wire::Wakers;
 
-/// How long past the grace a thread may go on while it never rests. On a loaded machine, work that
-/// began in time may not have had a processor yet.
-const OVERTIME: Duration = Duration::from_secs(1);
+/// On a loaded machine, work that began in time may end late. So the grace runs only while every
+/// thread rests and the guard keeps up. This is the most that it grows by that.
+const MOST_OVERTIME: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_micros(250);
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 
@@ -39,8 +39,9 @@ pub(super) struct Settling {
     body_ended: Instant,
     /// What the first step saw, while the process works on the second.
     first_look: Option<Look>,
-    /// In overtime: how many calls the guard had answered when all threads last rested.
-    rested_at: Option<u64>,
+    overtime: Duration,
+    /// From then until the next look is overtime.
+    rests_until: Instant,
 }
 
 #[derive(PartialEq)]
@@ -52,7 +53,16 @@ struct Look {
 
 impl Settling {
     pub fn new(pid: i32, worker: i32, started: Instant) -> Self {
-        Self { pid, worker, started, body_ended: Instant::now(), first_look: None, rested_at: None }
+        let now = Instant::now();
+        Self {
+            pid,
+            worker,
+            started,
+            body_ended: now,
+            first_look: None,
+            overtime: Duration::ZERO,
+            rests_until: now,
+        }
     }
 
     pub fn awaits_answer(&self) -> bool {
@@ -61,7 +71,7 @@ impl Settling {
 
     /// The guard must have had a turn since the last look.
     pub fn look(&mut self, guard: &Guard, session: &Session) -> Next {
-        let Some(span) = self.grace_left() else { return self.look_in_overtime(guard, session) };
+        let Some(span) = self.grace_left() else { return Next::Exit };
         if self.awaits_answer() {
             return Next::LookAgain(span);
         }
@@ -71,39 +81,38 @@ impl Settling {
                 self.first_look = look;
                 Next::Examine(wakers, span)
             }
-            None => self.pause(),
+            None => self.pause(session),
         }
     }
 
     /// Takes the process's answer to [`Next::Examine`].
     pub fn conclude(&mut self, can_wake: bool, guard: &mut Guard, session: &Session) -> Next {
         let first_look = self.first_look.take();
-        let Some(span) = self.grace_left().filter(|_| !can_wake) else { return self.pause() };
+        let Some(span) = self.grace_left().filter(|_| !can_wake) else {
+            return self.pause(session);
+        };
         guard.drain_datagrams();
-        let is_idle = session.sinks.is_idle_until(self.body_ended + GRACE)
+        let is_idle = session.sinks.is_idle_until(Instant::now() + span)
             && first_look.is_some_and(|first| self.idle_threads(guard, span) == Some(first));
-        if is_idle { Next::Exit } else { self.pause() }
+        if is_idle { Next::Exit } else { self.pause(session) }
     }
 
-    fn grace_left(&self) -> Option<Duration> {
-        GRACE.checked_sub(self.body_ended.elapsed())
+    fn grace_left(&mut self) -> Option<Duration> {
+        let now = Instant::now();
+        self.overtime += now.saturating_duration_since(self.rests_until);
+        self.rests_until = now;
+        (GRACE + self.overtime.min(MOST_OVERTIME)).checked_sub(now - self.body_ended)
     }
 
-    fn pause(&self) -> Next {
-        Next::LookAgain((self.body_ended.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
-    }
-
-    fn look_in_overtime(&mut self, guard: &Guard, session: &Session) -> Next {
+    fn pause(&mut self, session: &Session) -> Next {
+        let length = (self.body_ended.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        // This waits for the sinks, so the time that they take is overtime too.
+        let _ = session.sinks.is_settled();
         let mut threads = procfs::descendants(self.worker).into_iter().flat_map(procfs::threads);
-        let rests = session.sinks.is_settled() && !threads.any(is_runnable);
-        // Twice with no call between, since a thread also rests while the guard has its call.
-        let has_rested = rests && self.rested_at == Some(guard.answered);
-        self.rested_at = rests.then_some(guard.answered);
-        if has_rested || self.body_ended.elapsed() >= GRACE + OVERTIME {
-            Next::Exit
-        } else {
-            Next::LookAgain(if rests { SHORTEST_PAUSE } else { LONGEST_PAUSE })
+        if !threads.any(is_runnable) {
+            self.rests_until += length;
         }
+        Next::LookAgain(length)
     }
 
     /// The main thread is left out: it only waits for us.

@@ -53,7 +53,7 @@ fn time_left(call: libc::c_long, timer: libc::c_int) -> Option<Duration> {
 /// Whether a read of this socket gives up after `span` or less.
 pub(crate) fn times_out_within(socket: RawFd, span: Duration) -> bool {
     // SAFETY: any bytes are a valid `timeval`.
-    let limit = unsafe { option(socket, libc::SO_RCVTIMEO) };
+    let limit = unsafe { option(socket, libc::SOL_SOCKET, libc::SO_RCVTIMEO) };
     limit.is_none_or(|limit| is_within(of_timeval(limit), span))
 }
 
@@ -61,15 +61,16 @@ pub(crate) fn times_out_within(socket: RawFd, span: Duration) -> bool {
 /// Only with `has_grant` can an internet socket lead to anything but those.
 pub(crate) fn is_socket_live(socket: RawFd, has_grant: bool) -> bool {
     // SAFETY: any bytes are a valid integer.
-    let [domain, kind] =
-        [libc::SO_DOMAIN, libc::SO_TYPE].map(|name| unsafe { option(socket, name) });
+    let [domain, kind] = [libc::SO_DOMAIN, libc::SO_TYPE]
+        .map(|name| unsafe { option(socket, libc::SOL_SOCKET, name) });
     match domain {
         Some(libc::AF_INET | libc::AF_INET6) => {
             has_grant || (kind == Some(libc::SOCK_STREAM) && has_unsent_bytes(socket))
         }
         Some(libc::AF_UNIX) if has_named_peer(socket) => {
             // SAFETY: any bytes are a valid `ucred`.
-            let peer = unsafe { option::<libc::ucred>(socket, libc::SO_PEERCRED) };
+            let peer =
+                unsafe { option::<libc::ucred>(socket, libc::SOL_SOCKET, libc::SO_PEERCRED) };
             peer.is_none_or(|peer| peer.pid as u32 != std::process::id())
         }
         Some(libc::AF_UNIX) => false,
@@ -79,11 +80,11 @@ pub(crate) fn is_socket_live(socket: RawFd, has_grant: bool) -> bool {
 
 /// TCP holds a small write back until the one before it is acknowledged, which can take 40 ms.
 fn has_unsent_bytes(socket: RawFd) -> bool {
-    const SIOCOUTQNSD: libc::Ioctl = 0x894B;
-    let mut count: libc::c_int = 0;
-    // SAFETY: the kernel writes one integer. For a listener it fails, and the count stays 0.
-    unsafe { libc::ioctl(socket, SIOCOUTQNSD, &raw mut count) };
-    count != 0
+    /// Where `tcpi_notsent_bytes` lies in `tcp_info`. The `ioctl` for it would be a trapped call.
+    const NOT_SENT: usize = 36;
+    // SAFETY: any bytes are valid integers.
+    let info = unsafe { option::<[u32; NOT_SENT + 1]>(socket, libc::SOL_TCP, libc::TCP_INFO) };
+    info.is_none_or(|info| info[NOT_SENT] != 0)
 }
 
 fn has_named_peer(socket: RawFd) -> bool {
@@ -96,13 +97,13 @@ fn has_named_peer(socket: RawFd) -> bool {
 /// # Safety
 ///
 /// Any bytes must be a valid `T`.
-unsafe fn option<T>(socket: RawFd, name: libc::c_int) -> Option<T> {
+unsafe fn option<T>(socket: RawFd, level: libc::c_int, name: libc::c_int) -> Option<T> {
     let mut length = size_of::<T>() as libc::socklen_t;
     // SAFETY: the kernel writes at most `length` bytes, and the caller vouches for them.
     unsafe {
         let mut value: T = zeroed();
         let place = (&raw mut value).cast();
-        (libc::getsockopt(socket, libc::SOL_SOCKET, name, place, &mut length) == 0).then_some(value)
+        (libc::getsockopt(socket, level, name, place, &mut length) == 0).then_some(value)
     }
 }
 
