@@ -57,11 +57,11 @@ fn by_default_the_test_fails_unrun_with_the_cause_and_the_way_out(
 fn plain_tests_and_listing_still_work() {
     run_without(BOTH, &Lab::new(), "plain", &[])
         .passed()
-        .says("the seal has only the allowlisted environment and a scratch home");
+        .says("the seal only withholds secret variables and gives a scratch home");
     run_without(BOTH, &Lab::new(), "plain", &["--list"])
         .has_status(0)
         .says("plain: test")
-        .never_says("the seal has");
+        .never_says("the seal only");
 }
 
 #[rstest]

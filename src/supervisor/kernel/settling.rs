@@ -71,7 +71,11 @@ impl Settling {
 
     /// The guard must have had a turn since the last look.
     pub fn look(&mut self, guard: &Guard, session: &Session) -> Next {
-        let Some(span) = self.grace_left() else { return Next::Exit };
+        let Some(span) = self.grace_left() else {
+            // A thread may have woken in the last pause.
+            let goes_on = self.overtime < MOST_OVERTIME && self.is_at_work(session);
+            return if goes_on { Next::LookAgain(LONGEST_PAUSE) } else { Next::Exit };
+        };
         if self.awaits_answer() {
             return Next::LookAgain(span);
         }
@@ -106,13 +110,16 @@ impl Settling {
 
     fn pause(&mut self, session: &Session) -> Next {
         let length = (self.body_ended.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        // This waits for the sinks, so the time that they take is overtime too.
-        let _ = session.sinks.is_settled();
-        let mut threads = procfs::descendants(self.worker).into_iter().flat_map(procfs::threads);
-        if !threads.any(is_runnable) {
+        if !self.is_at_work(session) {
             self.rests_until += length;
         }
         Next::LookAgain(length)
+    }
+
+    fn is_at_work(&self, session: &Session) -> bool {
+        // This waits for the sinks, so that a thread which waited for them is seen to run.
+        let _ = session.sinks.is_settled();
+        procfs::descendants(self.worker).into_iter().flat_map(procfs::threads).any(is_runnable)
     }
 
     /// The main thread is left out: it only waits for us.
