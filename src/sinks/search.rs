@@ -34,8 +34,9 @@ impl Search {
             match words.next() {
                 Some("search" | "domain") => search.domains = words.map(tidy).collect(),
                 Some("options") => {
-                    let ndots = words.filter_map(|word| word.strip_prefix("ndots:")?.parse().ok());
-                    search.ndots = ndots.last().unwrap_or(search.ndots);
+                    let mut ndots =
+                        words.filter_map(|word| word.strip_prefix("ndots:")?.parse().ok());
+                    search.ndots = ndots.next_back().unwrap_or(search.ndots);
                 }
                 _ => {}
             }
