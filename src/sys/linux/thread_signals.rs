@@ -59,6 +59,7 @@ pub(crate) struct ThreadSignals {
     pub process: i32,
     /// Sent to this very thread, and not blocked.
     pub due: SignalSet,
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     pub ignored: SignalSet,
     pub caught: SignalSet,
     /// Only a fatal signal could wake it.
