@@ -99,6 +99,10 @@ fn the_switch_check_sees_every_glob() {
     "first connect: ok\nopen: Interrupted system call\nrecvmsg: Interrupted system call\n\
      connect: Interrupted system call\n"
 )]
+#[case::so_is_one_that_waits_in_the_guard(
+    "shared_fifo",
+    "open: Interrupted system call\nkilled by 15\n"
+)]
 #[case::job_control_works("jobs", JOBS)]
 #[case::a_thread_can_run_a_program("exec_from_thread", &"exited 5\n".repeat(20))]
 #[case::the_tests_own_tracer_attaches("tracers", TRACERS)]

@@ -126,6 +126,24 @@ static void blocking(void) {
     unlink("socket");
 }
 
+/* Outside the scratch area the guard opens the FIFO, and so it is the guard that waits. */
+static void shared_fifo(void) {
+    char folder[] = "/tmp/probe-XXXXXX", fifo[32];
+    sprintf(fifo, "%s/fifo", mkdtemp(folder));
+    mkfifo(fifo, 0600);
+    catch(SIGALRM);
+    alarm_in(30000, 30000);
+    say("open", open(fifo, O_WRONLY));
+    alarm_in(0, 0);
+    pid_t child = fork();
+    if (child == 0) _exit(open(fifo, O_WRONLY));
+    usleep(50000);
+    kill(child, SIGTERM);
+    say_end_of(child, 0);
+    unlink(fifo);
+    rmdir(folder);
+}
+
 static void jobs(void) {
     int ticks[2];
     char bytes[4096];
@@ -244,6 +262,7 @@ int main(int count, char **words) {
     CASE(storm);
     CASE(values);
     CASE(blocking);
+    CASE(shared_fifo);
     CASE(jobs);
     CASE(exec_from_thread);
     CASE(tracers);

@@ -10,6 +10,8 @@ use super::{Memory, SignalInfo, checked};
 
 /// As the answer to a trapped call of an interrupted tracee, it makes the kernel repeat the call.
 pub(crate) const ERESTARTNOINTR: i32 = 513;
+/// It becomes EINTR if a handler without `SA_RESTART` runs. Otherwise the call is repeated.
+pub(super) const ERESTARTSYS: i32 = 512;
 const NT_PRSTATUS: usize = 1;
 const PTRACE_EVENT_STOP: i32 = 128;
 /// Clear of the 128 bytes below the stack pointer that x86-64 code may use.
@@ -115,8 +117,7 @@ impl Tracee {
     /// The call that a signal has broken off, and that the kernel repeats unless a handler runs.
     #[cfg(target_arch = "x86_64")]
     pub fn restartable_call(self) -> io::Result<Option<SystemCall>> {
-        const ERESTARTSYS: i64 = 512;
-        self.call_with_result(-ERESTARTSYS)
+        self.call_with_result(-i64::from(ERESTARTSYS))
     }
 
     /// The call that a signal has broken off, and that the kernel repeats unless a handler runs.

@@ -4,7 +4,8 @@ use std::io;
 use std::mem::zeroed;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use super::checked;
+use super::ptrace::ERESTARTSYS;
+use super::{ThreadSignals, checked};
 
 /// Filters this thread and all it starts, for good. The descriptor receives the trapped calls.
 pub(crate) fn install_filter(program: &[libc::sock_filter]) -> io::Result<OwnedFd> {
@@ -83,6 +84,17 @@ impl Listener {
         unsafe {
             libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) == 0
         }
+    }
+
+    /// Ends a call that is kept waiting if its thread has a signal, as the kernel would end its own
+    /// wait. Says whether it did.
+    pub fn yield_to_signal(&self, call: &Notification) -> bool {
+        // Without a signal, the kernel would pass this error on to the program.
+        let is_signalled = ThreadSignals::of(call.thread).is_some_and(|it| it.is_signalled);
+        if is_signalled {
+            self.reply(call, Reply::Fail(ERESTARTSYS));
+        }
+        is_signalled
     }
 
     /// Gives the caller a copy of `fd` without answering, and returns its number there.

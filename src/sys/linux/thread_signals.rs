@@ -62,6 +62,8 @@ pub(crate) struct ThreadSignals {
     #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     pub ignored: SignalSet,
     pub caught: SignalSet,
+    /// The kernel has surely chosen this thread to receive a signal.
+    pub is_signalled: bool,
     /// Only a fatal signal could wake it.
     pub is_in_deep_sleep: bool,
 }
@@ -73,9 +75,18 @@ impl ThreadSignals {
         let text = String::from_utf8_lossy(&bytes);
         let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
         let set = |name| u64::from_str_radix(field(name)?, 16).ok();
+        let (process, unblocked) = (field("Tgid:")?.parse().ok()?, !set("SigBlk:")?);
+        // The main thread gets its process's signals, but SIGCHLD goes to the child's own parent.
+        let for_process = match field("Threads:")? {
+            "1" => set("ShdPnd:")?,
+            _ if thread == process => set("ShdPnd:")? & !(1 << (libc::SIGCHLD - 1)),
+            _ => 0,
+        };
+        let due = set("SigPnd:")? & unblocked;
         Some(Self {
-            process: field("Tgid:")?.parse().ok()?,
-            due: SignalSet(set("SigPnd:")? & !set("SigBlk:")?),
+            process,
+            due: SignalSet(due),
+            is_signalled: due | (for_process & unblocked) != 0,
             ignored: SignalSet(set("SigIgn:")?),
             caught: SignalSet(set("SigCgt:")?),
             is_in_deep_sleep: field("State:")?.starts_with('D'),
