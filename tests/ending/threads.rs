@@ -80,5 +80,5 @@ fn a_thread_that_never_rests_does_not_hold_the_test_for_long() {
     let lab = Lab::new();
     let (mut test, started) = (lab.test(SUBJECT, "never_rests"), Instant::now());
     run(&mut test).passed();
-    assert!(started.elapsed() < Duration::from_secs(10));
+    assert!(started.elapsed() < Duration::from_secs(25));
 }

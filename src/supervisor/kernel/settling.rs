@@ -19,8 +19,9 @@ use crate::sys::waits::{Wait, is_runnable, wait_of};
 use crate::wire::Wakers;
 
 /// On a loaded machine, work that began in time may end late. So the grace runs only while every
-/// thread rests and the guard keeps up. This is the most that it grows by that.
-const MOST_OVERTIME: Duration = Duration::from_secs(1);
+/// thread rests and the guard keeps up. It grows by this much at most, and no further once the
+/// test's processes have had a processor for the length of the grace.
+const MOST_OVERTIME: Duration = Duration::from_secs(10);
 const SHORTEST_PAUSE: Duration = Duration::from_micros(250);
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 
@@ -42,6 +43,8 @@ pub(super) struct Settling {
     overtime: Duration,
     /// From then until the next look is overtime.
     rests_until: Instant,
+    /// The processor time that had been used at the first pause.
+    used_before: Option<Duration>,
 }
 
 #[derive(PartialEq)]
@@ -62,6 +65,7 @@ impl Settling {
             first_look: None,
             overtime: Duration::ZERO,
             rests_until: now,
+            used_before: None,
         }
     }
 
@@ -71,6 +75,9 @@ impl Settling {
 
     /// The guard must have had a turn since the last look.
     pub fn look(&mut self, guard: &Guard, session: &Session) -> Next {
+        if self.has_had_its_turn() {
+            return Next::Exit;
+        }
         let Some(span) = self.grace_left() else {
             // A thread may have woken in the last pause.
             let goes_on = self.overtime < MOST_OVERTIME && self.is_at_work(session);
@@ -110,10 +117,20 @@ impl Settling {
 
     fn pause(&mut self, session: &Session) -> Next {
         let length = (self.body_ended.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        self.used_before = self.used_before.or_else(|| Some(self.processor_time()));
         if !self.is_at_work(session) {
             self.rests_until += length;
         }
         Next::LookAgain(length)
+    }
+
+    fn has_had_its_turn(&self) -> bool {
+        self.body_ended.elapsed() >= GRACE
+            && self.used_before.is_some_and(|before| self.processor_time() >= before + GRACE)
+    }
+
+    fn processor_time(&self) -> Duration {
+        procfs::descendants(self.worker).into_iter().filter_map(procfs::processor_time).sum()
     }
 
     fn is_at_work(&self, session: &Session) -> bool {

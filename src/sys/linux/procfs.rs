@@ -1,6 +1,7 @@
 //! What `/proc` says about processes. One that has gone simply has no answer.
 
 use std::fs;
+use std::time::Duration;
 
 pub(crate) struct Status {
     /// The process's id, also when a thread was asked about.
@@ -25,6 +26,17 @@ pub(crate) fn status(thread: i32) -> Option<Status> {
 pub(crate) fn has_thread(process: i32, thread: i32) -> bool {
     // SAFETY: signal 0 only checks that the thread is there.
     unsafe { libc::syscall(libc::SYS_tgkill, process, thread, 0) == 0 }
+}
+
+/// What the process and the children that it has reaped have used.
+pub(crate) fn processor_time(process: i32) -> Option<Duration> {
+    /// `/proc` counts in hundredths of a second, whatever the kernel's own tick.
+    const TICK: Duration = Duration::from_millis(10);
+    let bytes = fs::read(format!("/proc/{process}/stat")).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    // The name may hold anything. After it come eleven fields, then utime, stime, cutime and cstime.
+    let times = text.rsplit_once(')')?.1.split_whitespace().skip(11).take(4);
+    times.map(|ticks| Some(TICK * ticks.parse::<u32>().ok()?)).sum()
 }
 
 pub(crate) fn command_line(process: i32) -> Vec<String> {
