@@ -1,6 +1,6 @@
 //! A program's output arrives whole, in order and without secrets, whatever its reader does.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -103,26 +103,28 @@ fn a_report_that_cannot_be_written_is_no_success(#[case] arguments: &str, #[case
     run(&mut bash(&Lab::new(), &format!("$DRY_TEST {arguments} 2> /dev/full"))).has_status(status);
 }
 
-/// Nobody reads until `dry-test` has ended.
-fn times_out_behind_a_stalled_reader(lab: &Lab) {
+/// Its output is a full pipe that nobody reads. Gives the report.
+fn times_out_behind_a_stalled_reader(lab: &Lab) -> String {
+    let (_stalled, mut full) = io::pipe().unwrap();
+    full.write_all(&vec![0; rustix::pipe::fcntl_getpipe_size(&full).unwrap()]).unwrap();
     let mut command = lab.dry_test(&["run", "--timeout", "1s", "--", "yes"]);
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let (_stalled, started) = (child.stdout.take(), Instant::now());
+    let mut child = command.stdout(full).stderr(Stdio::piped()).spawn().unwrap();
+    let started = Instant::now();
     while child.try_wait().unwrap().is_none() {
         assert!(started.elapsed() < Duration::from_secs(30), "it still runs");
         thread::sleep(Duration::from_millis(50));
     }
     let ended = child.wait_with_output().unwrap();
-    let report = String::from_utf8_lossy(&ended.stderr);
-    assert_eq!(ended.status.code(), Some(3), "{report}");
-    assert!(report.contains("timed out after 1s") && report.contains("had stalled"), "{report}");
+    let report = String::from_utf8(ended.stderr).unwrap();
+    assert!(ended.status.code() == Some(3) && report.contains("timed out after 1s"), "{report}");
+    report
 }
 
 #[rstest]
 fn a_stalled_reader_does_not_delay_a_timeout(
     #[values(Guard::Kernel, Guard::Portable)] guard: Guard,
 ) {
-    guard.test("", times_out_behind_a_stalled_reader);
+    guard.test("", |lab| assert!(times_out_behind_a_stalled_reader(lab).contains("had stalled")));
 }
 
 #[test]
@@ -130,7 +132,9 @@ fn a_stalled_reader_does_not_delay_a_timeout(
 fn a_stalled_reader_does_not_delay_a_thousand_timeouts() {
     thread::scope(|scope| {
         for _ in 0..25 {
-            scope.spawn(|| (0..40).for_each(|_| times_out_behind_a_stalled_reader(&Lab::new())));
+            scope.spawn(|| {
+                (0..40).for_each(|_| drop(times_out_behind_a_stalled_reader(&Lab::new())))
+            });
         }
     });
 }
