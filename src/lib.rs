@@ -46,25 +46,25 @@
 
 #[cfg(feature = "harness")]
 pub mod audit;
+#[cfg(feature = "harness")]
+mod backend;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "harness")]
-mod effect;
-#[cfg(all(feature = "harness", target_os = "linux"))]
-mod guard;
+mod client;
 #[cfg(feature = "harness")]
-mod handle;
-#[cfg(feature = "harness")]
-mod launch;
+mod config;
 pub mod mode;
 #[cfg(feature = "harness")]
-mod policy;
+mod model;
+#[cfg(feature = "harness")]
+mod protocols;
 #[cfg(feature = "harness")]
 mod report;
 #[cfg(feature = "harness")]
-mod secret;
+mod scratch;
 #[cfg(feature = "harness")]
-mod sinks;
+mod secret;
 #[cfg(feature = "harness")]
 mod supervisor;
 #[cfg(feature = "harness")]
@@ -77,13 +77,13 @@ mod verdict;
 mod wire;
 
 #[cfg(feature = "rstest")]
-pub use handle::dry;
+pub use client::dry;
 #[cfg(feature = "harness")]
 pub use {
+    client::{Command, Dry, Effects, Http, HttpRule, Mail, MailRule, Switch, SwitchReport},
+    config::stubs::{Response, Times},
     dry_test_macros::{dry_test, dry_test as test},
-    effect::{Action, Actor, Attempt, Change, Difference, Effect, Nearest},
-    handle::{Command, Dry, Effects, Http, HttpRule, Mail, MailRule, Switch, SwitchReport},
-    policy::stubs::{Response, Times},
+    model::{Action, Actor, Attempt, Change, Difference, Effect, Nearest},
     wire::sinks::{Attachment, Invocation, Message, Request},
 };
 
@@ -129,8 +129,8 @@ pub mod __private {
 
     #[cfg(feature = "cli")]
     pub use crate::cli::command_line;
-    pub use crate::handle::attribute::run;
-    pub use crate::policy::Options;
+    pub use crate::client::attribute::run;
+    pub use crate::config::Options;
     pub use crate::supervisor::start;
     pub use crate::sys::Test;
 }

@@ -1,7 +1,7 @@
 //! Judges what was observed. Pure: it looks at nothing else.
 
-use crate::effect::{Effect, Observed, Outcome};
-use crate::policy::Spec;
+use crate::config::Spec;
+use crate::model::{Effect, Observed, Outcome};
 
 /// Why the body or command itself counts as failed.
 #[derive(Clone, Debug, PartialEq, Eq)]

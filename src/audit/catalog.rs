@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Job;
 use super::error::{Error, ErrorKind, Result};
 use super::rows::{Detail, RowDiffer, Shape};
-use crate::effect::audit::{Diff, Edit, Extent, SchemaChange};
+use crate::model::audit::{Diff, Edit, Extent, SchemaChange};
 
 /// A database at one moment. `S` tells the engine where a table's rows are.
 pub(super) struct Catalog<S> {

@@ -1,7 +1,7 @@
 //! Values as bytes that are equal exactly when type and content are. Written by hand because it
 //! runs once a value in unoptimised builds.
 
-use crate::effect::audit::Value;
+use crate::model::audit::Value;
 
 /// A borrowed value.
 #[derive(Clone, Copy)]

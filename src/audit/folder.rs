@@ -14,7 +14,7 @@ use super::cell::Cell;
 use super::error::{Error, ErrorKind, Result};
 use super::rows::{Detail, RowDiffer, Shape, Side};
 use super::{Job, Recording};
-use crate::effect::audit::{Diff, Extent};
+use crate::model::audit::{Diff, Extent};
 
 const COLUMNS: [&str; 7] = ["path", "kind", "size", "content", "mode", "owner", "modified"];
 

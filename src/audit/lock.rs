@@ -6,8 +6,8 @@ use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
 use super::error::{Error, Result};
-use crate::policy::paths::real;
-use crate::policy::{Address, Location, Source};
+use crate::config::paths::real;
+use crate::config::{Address, Location, Source};
 
 /// A turn at a source, until it is dropped. Each lock is its own holder, also within a process:
 /// asking for an exclusive one while holding a shared one waits for ever. Take several in order of

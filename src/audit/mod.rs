@@ -44,6 +44,6 @@ pub(crate) use run::{Audit, Options, stage};
 pub use snapshot::Snapshot;
 use snapshot::{Job, Recording};
 
-pub use crate::effect::audit::{
+pub use crate::model::audit::{
     ColumnChange, Diff, Edit, Extent, Real, RowChange, SchemaChange, TableDiff, Value,
 };

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::cell::Cell;
 use super::tally::{Keyed, Surplus, Tally};
-use crate::effect::audit::{ColumnChange, Edit, RowChange, TableDiff, Value};
+use crate::model::audit::{ColumnChange, Edit, RowChange, TableDiff, Value};
 
 /// A table's columns, and those of them that identify a row.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -8,8 +8,8 @@ use super::error::{Error, ErrorKind, Result};
 use super::lock::Presence;
 use super::rows::Detail;
 use super::{Job, Snapshot};
-use crate::effect::audit::{Audited, OnProgress};
-use crate::policy::{Location, Source};
+use crate::config::{Location, Source};
+use crate::model::audit::{Audited, OnProgress};
 
 /// How many rows of each table a report lists.
 const LISTED_ROWS: usize = 10;

@@ -8,8 +8,8 @@ use tempfile::TempDir;
 use super::error::{Error, ErrorKind, Result};
 use super::folder::Folder;
 use super::rows::Detail;
-use crate::effect::audit::{Diff, OnProgress, Progress};
-use crate::policy::{Engine, ServerUrl};
+use crate::config::{Engine, ServerUrl};
+use crate::model::audit::{Diff, OnProgress, Progress};
 
 /// A folder or database as it was at one moment.
 ///

@@ -9,7 +9,7 @@ use pretty_assertions::assert_eq;
 use tempfile::TempDir;
 
 use super::*;
-use crate::policy::Source;
+use crate::config::Source;
 use crate::report;
 
 /// A folder `data` to audit, and options that keep the audit's own files beside it.

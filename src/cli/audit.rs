@@ -6,7 +6,7 @@ use std::process::{Command, ExitStatus};
 use clap::Args;
 
 use super::{Program, STATUS_COMMAND_FAILED};
-use crate::policy::CONFIG_FILE;
+use crate::config::CONFIG_FILE;
 use crate::supervisor::{AUDITED_VARIABLE, Run, STATUS_EFFECTS};
 
 #[derive(Args)]

@@ -5,15 +5,15 @@ use std::{env, fs};
 
 use super::print;
 use super::workspace::Workspace;
-use crate::policy::cargo_config::variable_names;
-use crate::policy::credentials::{CREDENTIAL_NAMES, HARMLESS_ENV_SUFFIXES, SETTINGS_ENDINGS};
-use crate::policy::places::HARMLESS_PROBES;
-use crate::policy::ports::{DATABASE_PORTS, HTTP_DATABASE_PORTS};
-use crate::policy::{
+use crate::config::cargo_config::variable_names;
+use crate::config::credentials::{CREDENTIAL_NAMES, HARMLESS_ENV_SUFFIXES, SETTINGS_ENDINGS};
+use crate::config::places::HARMLESS_PROBES;
+use crate::config::ports::{DATABASE_PORTS, HTTP_DATABASE_PORTS};
+use crate::config::{
     CONFIG_FILE, Config, Endpoint, Environment, Grant, Places, Project, Tooling, scratch_variables,
 };
+use crate::protocols::MAIL_PORTS;
 use crate::report::{Palette, escape_controls};
-use crate::sinks::MAIL_PORTS;
 use crate::supervisor::{REFUSALS_FOLDER, Sorted};
 
 const LINE_WIDTH: usize = 96;

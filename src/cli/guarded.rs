@@ -9,7 +9,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::Program;
-use crate::policy::{Spec, Stubs};
+use crate::config::{Spec, Stubs};
 use crate::report::json;
 use crate::supervisor::{Run, Runner};
 

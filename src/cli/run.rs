@@ -7,8 +7,8 @@ use clap::Args;
 
 use super::guarded::{Checked, Guarded, Prepared};
 use super::{Program, STATUS_COMMAND_FAILED};
-use crate::effect::{Action, Attempt};
-use crate::policy::{AllowWrite, Folder, Spec};
+use crate::config::{AllowWrite, Folder, Spec};
+use crate::model::{Action, Attempt};
 use crate::report::{self, Audience, Palette, json};
 use crate::supervisor::STATUS_EFFECTS;
 use crate::verdict::Verdict;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::text::{counted, escape_controls};
-use crate::effect::audit::{
+use crate::model::audit::{
     Audited, ColumnChange, Diff, Edit, Extent, RowChange, SchemaChange, TableDiff, Value,
 };
 

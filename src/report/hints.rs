@@ -6,10 +6,10 @@ use super::Palette;
 use super::rows::Row;
 use super::table::shown;
 use super::text::is_unprintable;
-use crate::effect::{Action, Attempt};
-use crate::policy::credentials::has_dotenv_name;
-use crate::policy::stubs::is_reading_method;
-use crate::policy::{CONFIG_FILE, Folder, is_database_port};
+use crate::config::credentials::has_dotenv_name;
+use crate::config::stubs::is_reading_method;
+use crate::config::{CONFIG_FILE, Folder, is_database_port};
+use crate::model::{Action, Attempt};
 use crate::secret::REDACTED;
 
 /// Who reads the report, and so in which words it can be answered.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::audit;
-use crate::effect::{self, Action, Attempt, Change};
+use crate::model::{self, Action, Attempt, Change};
 use crate::switch::{Breach, Role, Table, Trial};
 use crate::verdict::{Failure, Verdict};
 
@@ -79,7 +79,7 @@ pub(crate) fn run(program: &str, verdict: &Verdict) -> String {
         unchanged: audited.is_unchanged(),
         report: audit::lines(audited),
     });
-    let grants_used = observed.effects.grants_used.iter().map(effect::GrantUse::key_and_target);
+    let grants_used = observed.effects.grants_used.iter().map(model::GrantUse::key_and_target);
     let word = match (verdict.is_clean(), &verdict.failure) {
         (false, _) => "effects",
         (true, Some(_)) => "failed",
@@ -198,7 +198,7 @@ enum Kind<'a> {
 }
 
 impl<'a> Effect<'a> {
-    fn of(effect: &'a effect::Effect) -> Self {
+    fn of(effect: &'a model::Effect) -> Self {
         let kind = match &effect.action {
             Action::Blocked { attempt, target } => Kind::Blocked { attempt: *attempt, target },
             Action::Changed { path, change } => Kind::Changed { path, change: *change },
@@ -215,7 +215,7 @@ impl<'a> Effect<'a> {
             Action::UntrustedCertificate { host } => Kind::UntrustedCertificate { host },
             Action::LeftRunning { command } => Kind::LeftRunning { command },
         };
-        let effect::Effect { by, times, permitted, decoys, .. } = effect;
+        let model::Effect { by, times, permitted, decoys, .. } = effect;
         Self { kind, by: &by.0, times: *times, permitted: *permitted, decoys }
     }
 }

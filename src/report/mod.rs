@@ -21,8 +21,8 @@ pub(crate) use switch::switch;
 pub(crate) use text::escape_controls;
 pub(crate) use verdict::verdict;
 
-use crate::effect::{Action, Entries, Withheld};
-use crate::policy::CONFIG_FILE;
+use crate::config::CONFIG_FILE;
+use crate::model::{Action, Entries, Withheld};
 
 /// What the seal refused during one run, and the real files that it let change.
 pub(crate) fn refusals(name: &str, refusals: &Entries, palette: Palette) -> String {

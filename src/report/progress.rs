@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::text::escape_controls;
-use crate::effect::audit::{OnProgress, Progress};
+use crate::model::audit::{OnProgress, Progress};
 
 /// A shorter snapshot shows nothing.
 const QUIET_FOR: Duration = Duration::from_millis(500);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::text::{counted, escape_controls, shortened};
-use crate::effect::{Action, Attempt, Change, Effect};
+use crate::model::{Action, Attempt, Change, Effect};
 
 /// Fewer effects than this are listed one by one, however alike.
 const FOLD_FROM: usize = 4;

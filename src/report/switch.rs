@@ -5,7 +5,7 @@ use super::table::table;
 use super::text::{counted, escape_controls, shortened};
 use super::verdict::failed;
 use super::{Audience, Palette};
-use crate::effect::{Action, Attempt};
+use crate::model::{Action, Attempt};
 use crate::switch::{Breach, Role, Table, Trial};
 use crate::verdict::Failure;
 

@@ -7,7 +7,7 @@ use pretty_assertions::StrComparison;
 use super::Palette;
 use super::rows::{Row, label, subject, with_times};
 use super::text::{counted, escape_controls, shortened};
-use crate::effect::{Action, Difference};
+use crate::model::{Action, Difference};
 
 /// For each label, so that a flood of one kind does not hide another.
 const MOST_ROWS: usize = 10;

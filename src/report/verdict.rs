@@ -5,7 +5,7 @@ use super::rows::fold;
 use super::table::table;
 use super::text::{counted, escape_controls};
 use super::{Palette, audit};
-use crate::effect::Observed;
+use crate::model::Observed;
 use crate::verdict::{Failure, Verdict};
 
 pub(crate) fn verdict(

@@ -1,7 +1,7 @@
 //! Real rows hold real secrets, even as their keys.
 
 use super::{REDACTED, Redactor, looks_secret};
-use crate::effect::audit::{Diff, Value};
+use crate::model::audit::{Diff, Value};
 
 impl Redactor {
     /// Hides the values of columns that are named like secrets, and known secrets in all others.

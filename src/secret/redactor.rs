@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use super::needles::{Needles, SHORTEST, base64_forms};
 use super::shapes::{self, Found};
 use super::{Holds, REDACTED, looks_secret, tokens};
-use crate::effect::{Action, Effect, Nearest};
+use crate::model::{Action, Effect, Nearest};
 
 /// A value that only its name makes a secret is ignored below this length, as `true` is.
 const SHORTEST_GUESS: usize = 6;
@@ -230,7 +230,7 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::effect::Actor;
+    use crate::model::Actor;
 
     #[rstest]
     #[case("postgres://ann:hunter2@db/x", "postgres://ann:<redacted>@db/x")]

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use super::run::Run;
 use crate::audit::{Audit, Lock, Options};
-use crate::effect::Audited;
-use crate::effect::audit::OnProgress;
-use crate::policy::paths::{real, within};
-use crate::policy::{Endpoint, Granted, Source, Spec};
+use crate::config::paths::{real, within};
+use crate::config::{Endpoint, Granted, Source, Spec};
+use crate::model::Audited;
+use crate::model::audit::OnProgress;
 use crate::report;
 use crate::wire::Pipe;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::job::Runner;
 use super::run::Run;
 use super::session::Session;
-use crate::effect::{Actor, Observed};
+use crate::model::{Actor, Observed};
 use crate::verdict::Verdict;
 use crate::wire::{Channel, Job, Progress, Request};
 

@@ -12,9 +12,9 @@ use super::output::{Output, Sink};
 use super::run::Run;
 use super::session::Session;
 use super::{context, lock, portable};
-use crate::effect::{Observed, Outcome};
-use crate::launch::{Area, Baseline, remove_tree};
-use crate::policy::{CONFIG_FILE, Folder, GuardChoice, Variables, scratch_variables};
+use crate::config::{CONFIG_FILE, Folder, GuardChoice, Variables, scratch_variables};
+use crate::model::{Observed, Outcome};
+use crate::scratch::{Area, Baseline, remove_tree};
 use crate::verdict::Verdict;
 use crate::wire::{Entry, Job};
 

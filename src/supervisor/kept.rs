@@ -7,9 +7,9 @@ use std::{fs, io};
 use walkdir::WalkDir;
 
 use super::session::Session;
-use crate::effect::{Action, Effect};
-use crate::launch::{Bring, copy_tree, remove_tree};
-use crate::policy::{Folder, TestName};
+use crate::config::{Folder, TestName};
+use crate::model::{Action, Effect};
+use crate::scratch::{Bring, copy_tree, remove_tree};
 use crate::secret::{Redactor, Stream};
 
 const LARGEST: u64 = 16 << 20;

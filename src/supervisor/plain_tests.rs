@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::run::Run;
-use crate::policy::{Granted, TestName};
+use crate::config::{Granted, TestName};
 use crate::sys::registered;
 
 /// libtest's flags whose value is the next word, besides `--skip`.

@@ -20,9 +20,9 @@ use super::run::Run;
 use super::seal::{Ended, printing, sealed_relay};
 use super::session::Session;
 use super::{context, lock};
-use crate::effect::{Action, Actor, Effect, Entries, Outcome};
-use crate::launch::GRACE;
-use crate::policy::Variables;
+use crate::backend::GRACE;
+use crate::config::Variables;
+use crate::model::{Action, Actor, Effect, Entries, Outcome};
 use crate::wire::{
     AfterBody, Body, Channel, DOOR_VARIABLE, Entry, Finished, KEY_LENGTH, PortableDoor,
     stop_waiting_for_stalled_readers,

@@ -6,8 +6,8 @@ use std::{fs, process};
 
 use super::run::Run;
 use super::seal::Sealing;
-use crate::effect::Entries;
-use crate::policy::Granted;
+use crate::config::Granted;
+use crate::model::Entries;
 use crate::report::{self, Audience, Palette};
 use crate::wire::Pipe;
 

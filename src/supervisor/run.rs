@@ -9,11 +9,11 @@ use std::{env, io};
 use super::context;
 use super::portable::Door;
 use super::variables::Sorted;
-use crate::launch::RunFolder;
-use crate::policy::cargo_config::variable_names;
-use crate::policy::{Config, Environment, Granted, Places, Project, TestName, Tooling, Variables};
+use crate::config::cargo_config::variable_names;
+use crate::config::{Config, Environment, Granted, Places, Project, TestName, Tooling, Variables};
+use crate::protocols;
+use crate::scratch::RunFolder;
 use crate::secret::{Redactor, looks_secret};
-use crate::sinks;
 
 /// Names the file that TLS clients take their roots from.
 pub(super) const TRUST_VARIABLES: &[&str] = &[
@@ -39,7 +39,7 @@ pub(crate) struct Run {
     pub(super) given_to_sealed: OnceLock<Variables>,
     /// The granted files whose secrets the redactor knows.
     pub(super) learnt_files: Mutex<HashSet<PathBuf>>,
-    pub(super) sinks: Arc<sinks::Shared>,
+    pub(super) sinks: Arc<protocols::Shared>,
     pub(super) door: OnceLock<io::Result<Door>>,
     /// The grants of the sealed process, which hold for as long as it runs.
     pub(super) sealed_grants: OnceLock<Granted>,
@@ -49,7 +49,7 @@ pub(crate) struct Run {
     #[cfg(feature = "tls")]
     trust: OnceLock<io::Result<()>>,
     #[cfg(target_os = "linux")]
-    pub(super) keeper: OnceLock<crate::launch::fork::Keeper>,
+    pub(super) keeper: OnceLock<crate::backend::linux::fork::Keeper>,
     /// Why the run had to be ended from within.
     #[cfg(target_os = "linux")]
     pub(super) fault: OnceLock<String>,
@@ -129,7 +129,7 @@ impl Run {
             )),
             places: Arc::new(places),
             folder: RunFolder::create()?,
-            sinks: Arc::new(sinks::Shared::new()),
+            sinks: Arc::new(protocols::Shared::new()),
             environment,
             config,
             executable,

@@ -9,10 +9,10 @@ use super::output::Output;
 use super::plain_tests::TestBinary;
 use super::run::Run;
 use super::{STATUS_EFFECTS, STATUS_TROUBLE, portable};
-use crate::effect::Entries;
 #[cfg(target_os = "linux")]
-use crate::launch::fork::{Redirect, SealedProcess};
-use crate::policy::Variables;
+use crate::backend::linux::fork::{Redirect, SealedProcess};
+use crate::config::Variables;
+use crate::model::Entries;
 use crate::report;
 use crate::wire::{Pipe, Relay, report_lost_output};
 

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use super::lock;
 use super::run::Run;
-use crate::launch::Bring;
-use crate::policy::credentials::{has_dotenv_name, read_start};
-use crate::policy::paths::{real, within};
-use crate::policy::{Granted, Twin, has_credential_name};
+use crate::config::credentials::{has_dotenv_name, read_start};
+use crate::config::paths::{real, within};
+use crate::config::{Granted, Twin, has_credential_name};
+use crate::scratch::Bring;
 use crate::secret::{Decoys, bare_secret, looks_secret, secrets_in_file};
 
 const LARGEST_DOTENV: u64 = 1 << 20;

@@ -9,13 +9,13 @@ use std::{fs, io};
 
 use super::run::{Run, TRUST_VARIABLES};
 use super::{context, lock};
-use crate::effect::{Action, Attempt, Entries, Ledger, Touches, Withheld};
-use crate::launch::{Area, Baseline, Witnesses, copy_tree};
-use crate::policy::credentials::has_dotenv_name;
-use crate::policy::paths::real;
-use crate::policy::{AllowWrite, Folder, Granted, Spec, expand};
+use crate::config::credentials::has_dotenv_name;
+use crate::config::paths::real;
+use crate::config::{AllowWrite, Folder, Granted, Spec, expand};
+use crate::model::{Action, Attempt, Entries, Ledger, Touches, Withheld};
+use crate::protocols::Sinks;
+use crate::scratch::{Area, Baseline, Witnesses, copy_tree};
 use crate::secret::{Decoys, Redactor};
-use crate::sinks::Sinks;
 
 /// In the temp folder, where a test may change it freely.
 const STAGING_FOLDER: &str = "dry-test-staging";

@@ -8,8 +8,8 @@ use super::STATUS_TROUBLE;
 use super::plain_tests::TestBinary;
 use super::run::Run;
 use super::seal::{Sealing, exit, seal};
-use crate::handle;
-use crate::launch::{Given, PreparedBody};
+use crate::backend::{Given, PreparedBody};
+use crate::client;
 use crate::secret::Redactor;
 use crate::sys::{self, Test};
 use crate::wire::{self, Body, Pipe, PortableDoor, Request};
@@ -45,7 +45,7 @@ fn arguments() -> impl Iterator<Item = OsString> {
 /// Stub programs are links to the supervisor's executable.
 pub(crate) fn act_as_stub_if_asked() {
     if let Some(name) = wire::stub_name() {
-        process::exit(handle::command::act_as(&name, arguments().collect()));
+        process::exit(client::command::act_as(&name, arguments().collect()));
     }
 }
 

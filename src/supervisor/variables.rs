@@ -5,10 +5,10 @@ use std::ffi::{OsStr, OsString};
 
 use super::context;
 use super::run::Run;
-use crate::effect::Withheld;
-use crate::policy::{
+use crate::config::{
     Config, Environment, Granted, Treatment, Variables, is_allowed, scratch_variables, with_decoys,
 };
+use crate::model::Withheld;
 
 /// A failing run names no more than these.
 const MOST_NAMED: usize = 8;

@@ -2,9 +2,9 @@
 
 use super::output::can_be_told_apart;
 use super::{Table, Trial};
-use crate::effect::Observed;
+use crate::config::Spec;
 use crate::mode::UGLY_VALUES;
-use crate::policy::Spec;
+use crate::model::Observed;
 use crate::wire::{Entry, Job, Pipe, Relay};
 
 /// More of a run's output than this is not compared.

@@ -1,9 +1,9 @@
 //! What each value did, and the rules that it is held to. Pure.
 
 use super::Role;
-use crate::effect::{Action, Effect, Observed, Withheld};
-use crate::policy::Spec;
-use crate::policy::stubs::is_reading_method;
+use crate::config::Spec;
+use crate::config::stubs::is_reading_method;
+use crate::model::{Action, Effect, Observed, Withheld};
 use crate::verdict::{Failure, Verdict};
 
 /// What a panic ends in where it does not unwind.

@@ -7,7 +7,7 @@
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::policy::Options;
+use crate::config::Options;
 
 /// What the attribute knows about one test. `seal!()` registers one without a name.
 #[allow(missing_docs)]

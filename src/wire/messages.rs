@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::sinks::SinkCall;
 use super::{Pipe, streams_are_joined};
-use crate::effect::{Observed, Outcome};
-use crate::policy::{Spec, TestName};
+use crate::config::{Spec, TestName};
+use crate::model::{Observed, Outcome};
 use crate::sys::{CodeOffset, Test, TestOffset};
 
 /// Each is answered with a `Result<_, String>` of the type named here.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::policy::stubs::{
+use crate::config::stubs::{
     Condition, HttpReply, Output, Program, Response, Rule, SmtpCode, Times,
 };
 

@@ -35,7 +35,7 @@ fn only_the_command_bundles_sqlite() {
 fn all_features_leave_the_guard_without_switches() {
     let lab = Lab::new();
     let main = format!(
-        "#[path = \"{ROOT}/src/policy/self_test.rs\"] mod switches;
+        "#[path = \"{ROOT}/src/config/self_test.rs\"] mod switches;
          fn main() {{ print!(\"off: {{}}\", switches::switched_off(switches::Part::Walk)) }}"
     );
     let (source, program) = (lab.write("main.rs", &main), lab.path("main"));

@@ -7,7 +7,7 @@ use mysql::{Conn, DriverError, OptsBuilder, SslOpts};
 use rustls::crypto::{CryptoProvider, ring};
 
 use crate::audit::error::{Error, ErrorKind, Result};
-use crate::policy::{Endpoint, ServerUrl, TlsMode};
+use crate::config::{Endpoint, ServerUrl, TlsMode};
 
 /// Values come exactly and alike in both passes, and no limit of the account's cuts them short.
 const SETTINGS: &str = "SET NAMES utf8mb4, character_set_results = NULL, time_zone = '+00:00', \

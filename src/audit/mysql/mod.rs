@@ -17,8 +17,8 @@ use super::error::{Error, Result};
 use super::rows::Detail;
 use super::spool::{Spool, Spooled};
 use super::{Job, Recording, align};
-use crate::effect::audit::Diff;
-use crate::policy::ServerUrl;
+use crate::config::ServerUrl;
+use crate::model::audit::Diff;
 
 const ROWS_PER_REPORT: u64 = 4096;
 

@@ -13,7 +13,7 @@ use super::schema::Relation;
 use crate::audit::Job;
 use crate::audit::error::{Error, Result};
 use crate::audit::spool::{Spool, Spooled};
-use crate::policy::ServerUrl;
+use crate::config::ServerUrl;
 
 const CHUNK_PAGES: u64 = 128;
 /// The server joins a chunk's shorter rows into one value, which saves a message for each. Longer

@@ -15,7 +15,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::audit::catalog::quote;
 use crate::audit::error::{Error, ErrorKind, Result};
-use crate::policy::{Endpoint, ServerUrl, TlsMode};
+use crate::config::{Endpoint, ServerUrl, TlsMode};
 
 pub(super) fn connect(url: &ServerUrl) -> Result<Client> {
     let mut config = Config::new();

@@ -16,8 +16,8 @@ use super::error::{Error, ErrorKind, Result};
 use super::rows::{Detail, RowDiffer};
 use super::spool::Spooled;
 use super::{Job, Recording, align};
-use crate::effect::audit::Diff;
-use crate::policy::ServerUrl;
+use crate::config::ServerUrl;
+use crate::model::audit::Diff;
 
 pub(super) struct Postgres {
     url: ServerUrl,

@@ -23,7 +23,7 @@ use super::catalog::{Catalog, Table};
 use super::error::{Error, ErrorKind, Result};
 use super::rows::{Detail, RowDiffer};
 use super::{Job, Recording, align};
-use crate::effect::audit::Diff;
+use crate::model::audit::Diff;
 
 /// On a larger file, SQLite's own check would cost several times the whole audit.
 const LARGEST_FULLY_CHECKED: u64 = 4 << 20;

@@ -10,7 +10,7 @@ use std::{fs, io};
 use tempfile::TempDir;
 
 use super::probe::{Channel, GOT_IT, SECRET};
-use crate::policy::CONFIG_FILE;
+use crate::config::CONFIG_FILE;
 
 const VARIABLE: &str = "DRY_TEST_DOCTOR_KEY";
 /// For a packet that the kernel has yet to deliver.

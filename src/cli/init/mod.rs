@@ -9,8 +9,8 @@ use toml_edit::{DocumentMut, Item, Table, TableLike, value};
 
 use super::print;
 use super::workspace::Workspace;
-use crate::policy::CONFIG_FILE;
-use crate::policy::cargo_config::file_in;
+use crate::config::CONFIG_FILE;
+use crate::config::cargo_config::file_in;
 use crate::report::escape_controls;
 
 /// Relative to the workspace's root, as cargo takes it.

@@ -8,7 +8,7 @@ use toml::{Table, Value};
 
 use super::{PLATFORM, SCRIPT_PATH};
 use crate::cli::workspace::{Workspace, ask};
-use crate::policy::cargo_config;
+use crate::config::cargo_config;
 
 const WAY_OUT: &str = "init replaces no runner. Remove it, have it call `dry-test seal-test-binary -- \
                        BINARY ARGS...` for tests, or put `dry_test::seal!();` in each test binary";

@@ -4,11 +4,11 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs}
 use std::path::PathBuf;
 
 use super::host::Surroundings;
-use crate::effect::Actor;
-use crate::guard::{Destinations, NetworkHost};
-use crate::policy::paths::real;
-use crate::policy::ports::is_localhost;
-use crate::policy::{Endpoint, Granted};
+use crate::backend::linux::guard::{Destinations, NetworkHost};
+use crate::config::paths::real;
+use crate::config::ports::is_localhost;
+use crate::config::{Endpoint, Granted};
+use crate::model::Actor;
 
 impl Surroundings<'_> {
     pub(super) fn destinations(&self, granted: &Granted) -> Destinations {

@@ -11,11 +11,11 @@ use std::sync::Arc;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::nested;
-use crate::effect::Actor;
-use crate::guard::{Host, Rules, Scope};
-use crate::policy::Granted;
+use crate::backend::linux::guard::{Host, Rules, Scope};
+use crate::config::Granted;
+use crate::model::Actor;
+use crate::protocols::Sinks;
 use crate::secret::Decoys;
-use crate::sinks::Sinks;
 use crate::supervisor::clients::{Client, serve_in_background};
 use crate::supervisor::run::Run;
 use crate::supervisor::session::Session;

@@ -16,8 +16,8 @@ pub(super) use sealed::watch_sealed;
 
 use super::context;
 use super::run::Run;
-use crate::guard::{HANDOVER_FLAGS, confine_guarded, confine_sealed};
-use crate::launch::fork::{Confinement, Keeper, SealedProcess, Side, end_children};
+use crate::backend::linux::fork::{Confinement, Keeper, SealedProcess, Side, end_children};
+use crate::backend::linux::guard::{HANDOVER_FLAGS, confine_guarded, confine_sealed};
 use crate::sys;
 
 const CONFINEMENT: Confinement = Confinement {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use super::start_keeper;
-use crate::policy::is_allowed;
+use crate::config::is_allowed;
 use crate::supervisor::clients::{Client, serve};
 use crate::supervisor::run::Run;
 use crate::supervisor::seal::exit;

@@ -8,12 +8,12 @@ use rustix::process::Pid;
 
 use super::host::Surroundings;
 use super::pump::pumping;
-use crate::effect::Ledger;
-use crate::guard::{Guard, Redirector, Scope};
-use crate::launch::fork::{Redirect, SealedProcess, end_children};
-use crate::policy::Variables;
-use crate::policy::paths::real;
-use crate::sinks::Sinks;
+use crate::backend::linux::fork::{Redirect, SealedProcess, end_children};
+use crate::backend::linux::guard::{Guard, Redirector, Scope};
+use crate::config::Variables;
+use crate::config::paths::real;
+use crate::model::Ledger;
+use crate::protocols::Sinks;
 use crate::supervisor::run::Run;
 use crate::supervisor::seal::{Ended, printing, sealed_relay};
 use crate::sys;

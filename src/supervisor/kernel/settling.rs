@@ -11,8 +11,8 @@ use std::os::fd::RawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::time::{Duration, Instant};
 
-use crate::guard::Guard;
-use crate::launch::GRACE;
+use crate::backend::GRACE;
+use crate::backend::linux::guard::Guard;
 use crate::supervisor::session::Session;
 use crate::sys::procfs;
 use crate::sys::waits::{Wait, is_runnable, wait_of};

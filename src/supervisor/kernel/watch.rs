@@ -11,10 +11,10 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::pump::Pump;
 use super::settling::{Next, Settling};
-use crate::effect::{Action, Actor, Effect, Outcome};
-use crate::guard::Guard;
-use crate::launch::GRACE;
-use crate::launch::fork::{Start, Worker, WorkerEvent};
+use crate::backend::GRACE;
+use crate::backend::linux::fork::{Start, Worker, WorkerEvent};
+use crate::backend::linux::guard::Guard;
+use crate::model::{Action, Actor, Effect, Outcome};
 use crate::supervisor::job::Launch;
 use crate::supervisor::session::Session;
 use crate::sys::{self, procfs};

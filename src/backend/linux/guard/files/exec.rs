@@ -1,0 +1,118 @@
+//! `execve`: a program in the real home is not run, and neither is the real `sendmail`.
+
+use std::ffi::{CString, OsStr};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+use rustix::fs::FileType;
+
+use super::missing_is_an_answer;
+use super::resolve::{Found, Target, read_path, resolve};
+use crate::backend::linux::guard::Guard;
+use crate::backend::linux::guard::calls::PathArg;
+use crate::config::paths::{last_name, real, within};
+use crate::config::{Part, switched_off};
+use crate::model::Attempt;
+use crate::sys::{Notification, Reply};
+
+/// An attempt on these counts even on a machine without a mail server.
+const USUAL_SENDMAILS: &[&str] = &["/usr/sbin/sendmail", "/usr/lib/sendmail"];
+
+/// A script's interpreter may be a script too, and the kernel follows this many.
+const MOST_INTERPRETERS: usize = 5;
+/// How much of a file the kernel reads to find its interpreter.
+const HEAD_LENGTH: usize = 256;
+
+impl Guard<'_> {
+    /// `None` if the call has been answered already.
+    pub(in crate::backend::linux::guard) fn exec(
+        &mut self,
+        call: &Notification,
+        at: PathArg,
+    ) -> io::Result<Option<Reply>> {
+        let thread = call.thread;
+        self.family.forget(thread);
+        let written = read_path(thread, at)?;
+        let asked = Path::new(OsStr::from_bytes(&written));
+        let target = match resolve(thread, at, written.clone()) {
+            Ok(target) => target,
+            Err(error) => return missing_is_an_answer(Err(error)).map(Some),
+        };
+        if self.is_real_sendmail(asked, &target.path, target.exists())
+            && !switched_off(Part::Processes)
+        {
+            let stand_in = CString::new(self.host.sendmail().into_os_string().into_vec())?;
+            let can_redirect = !self.rules.is_sealed() && call.number == libc::SYS_execve;
+            if can_redirect && self.restart_with_path(call, &stand_in).is_ok() {
+                return Ok(None);
+            }
+            self.record(thread, Attempt::Run, asked.display().to_string(), true);
+            return Ok(Some(Reply::Fail(libc::EACCES)));
+        }
+        Ok(Some(match target.found {
+            Found::Existing => self.run(thread, target),
+            Found::Unnamed => Reply::Continue,
+            Found::Missing => {
+                self.note_miss(&target.path);
+                Reply::Continue
+            }
+        }))
+    }
+
+    /// The kernel starts a script's interpreter without another call, so that is judged here too.
+    fn run(&self, thread: i32, program: Target) -> Reply {
+        std::iter::successors(Some(program), |script| interpreter_of(thread, script))
+            .take(1 + MOST_INTERPRETERS)
+            .map(|program| self.read(thread, &program, Attempt::Run, false))
+            .find(|reply| !matches!(reply, Reply::Continue))
+            .unwrap_or(Reply::Continue)
+    }
+
+    fn is_real_sendmail(&self, asked: &Path, resolved: &Path, exists: bool) -> bool {
+        if last_name(asked) != b"sendmail" && last_name(resolved) != b"sendmail" {
+            return false;
+        }
+        if !exists {
+            return !self.rules.is_sealed()
+                && USUAL_SENDMAILS.iter().any(|usual| asked == Path::new(usual));
+        }
+        // A project may have a mock of its own, and ours is a link to the test binary.
+        let project = &self.rules.places.project;
+        let is_ours = real(&self.host.sendmail()) == resolved;
+        let is_mock = self.is_test_ground(resolved)
+            || self.made.lookalikes.contains(resolved)
+            || (project.target.is_some() && within(resolved, &project.root));
+        !(is_ours || is_mock || self.rules.granted.may_read(resolved))
+    }
+}
+
+fn interpreter_of(thread: i32, script: &Target) -> Option<Target> {
+    if script.kind != FileType::RegularFile {
+        return None;
+    }
+    let mut head = [0; HEAD_LENGTH];
+    let length = File::open(&script.path).ok()?.read(&mut head).ok()?;
+    let at = PathArg { folder: libc::AT_FDCWD, address: 0, follow: true, may_be_empty: false };
+    let written = interpreter_in(&head[..length])?.to_vec();
+    resolve(thread, at, written).ok().filter(|program| program.found == Found::Existing)
+}
+
+fn interpreter_in(head: &[u8]) -> Option<&[u8]> {
+    let line = head.strip_prefix(b"#!")?.split(|byte| b"\n\0".contains(byte)).next()?;
+    line.split(|byte| b" \t".contains(byte)).find(|word| !word.is_empty())
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::secret::seeded())]
+
+    #[test]
+    fn the_interpreter_is_the_first_word(gap in "[ \t]{0,2}", path in "[a-z/.]{1,9}", rest in "([ \t\n][a-z/ \n]{0,9})?") {
+        let script = format!("#!{gap}{path}{rest}");
+        proptest::prop_assert_eq!(interpreter_in(script.as_bytes()), Some(path.as_bytes()));
+        let without = format!("#!{gap}\n{path}");
+        proptest::prop_assert_eq!(interpreter_in(without.as_bytes()), None);
+    }
+}

@@ -1,0 +1,217 @@
+//! `open`, for reading and for writing.
+
+use std::io;
+use std::path::Path;
+
+use libc::{
+    O_ACCMODE, O_CLOEXEC, O_CREAT, O_EXCL, O_NOFOLLOW, O_PATH, O_RDONLY, O_TMPFILE, O_TRUNC,
+};
+use rustix::fs::FileType;
+
+use super::accounts::{is_account_lookup, open_accounts};
+use super::change::Edit;
+use super::habits::{is_library_constant, is_process_lister};
+use super::on_behalf::{Caller, open_fifo, open_fifo_later};
+use super::resolve::{Found, Target, resolve_argument};
+use super::terminal::Terminal;
+use crate::backend::linux::guard::Guard;
+use crate::backend::linux::guard::calls::PathArg;
+use crate::backend::linux::guard::rules::{Read, is_harmless_device};
+use crate::config::paths::{last_name, within};
+use crate::config::{Folder, Part, switched_off};
+use crate::model::Attempt;
+use crate::sys::{Notification, Reply};
+
+impl Guard<'_> {
+    /// `None` if the call will be answered later.
+    pub(super) fn open(
+        &mut self,
+        call: &Notification,
+        at: PathArg,
+        flags: i32,
+        mode: u32,
+    ) -> io::Result<Option<Reply>> {
+        let has = |flag: i32| flags & flag == flag;
+        if has(O_PATH) {
+            return Ok(Some(Reply::Continue));
+        }
+        let at = PathArg { follow: !has(O_NOFOLLOW) && !has(O_CREAT | O_EXCL), ..at };
+        let target = resolve_argument(call.thread, at)?;
+        match self.open_target(call.thread, &target, at.address, flags, mode) {
+            Reply::Fail(libc::ENXIO) if target.kind == FileType::Fifo && !has(libc::O_NONBLOCK) => {
+                open_fifo_later(self.listener, call, target.path, flags).map(|()| None)
+            }
+            reply => Ok(Some(reply)),
+        }
+    }
+
+    /// The caller keeps the path at `address`.
+    fn open_target(
+        &mut self,
+        thread: i32,
+        target: &Target,
+        address: u64,
+        flags: i32,
+        mode: u32,
+    ) -> Reply {
+        let has = |flag: i32| flags & flag == flag;
+        let (path, close_on_exec) = (&target.path, has(O_CLOEXEC));
+        if let Some(opened) = self.host.open_special(path, thread, &|| self.family.actor(thread)) {
+            return descriptor(opened, close_on_exec);
+        }
+        if is_account_lookup(path, flags) {
+            let accounts = open_accounts(&self.rules.scratch_home());
+            return accounts.map_or(Reply::Continue, |fd| Reply::Descriptor { fd, close_on_exec });
+        }
+        let writes =
+            flags & O_ACCMODE != O_RDONLY || (has(O_TRUNC) && target.kind != FileType::Fifo);
+        if target.standard_stream.is_some_and(|stream| stream != 0 || !writes) {
+            return Reply::Continue;
+        }
+        let creates = has(O_CREAT) && !target.exists();
+        if !creates && !target.exists() {
+            self.note_miss(path);
+            return Reply::Continue;
+        }
+        if !creates && has(O_CREAT | O_EXCL) {
+            return Reply::Fail(libc::EEXIST);
+        }
+        let attempt = match (creates, writes) {
+            (true, _) => Attempt::Create,
+            (false, true) => Attempt::Write,
+            (false, false) => Attempt::Read,
+        };
+        if let Some(refusal) = self.refuse_other_process_file(thread, target, attempt) {
+            return refusal;
+        }
+        if target.found == Found::Unnamed {
+            return Reply::Continue;
+        }
+        if self.is_real_stream(thread, target) {
+            return self.open_real_stream(thread, target, attempt);
+        }
+        if attempt == Attempt::Read {
+            return self.read(thread, target, attempt, close_on_exec);
+        }
+        let open_instead = |caller: &Caller| {
+            let opened = match target.kind {
+                FileType::Fifo => open_fifo(caller, path, flags),
+                _ => caller.open(&target.for_call(), flags, mode, creates || has(O_TMPFILE)),
+            };
+            opened.map(|fd| Reply::Descriptor { fd, close_on_exec })
+        };
+        if has(O_TMPFILE) && !self.rules.is_sealed() {
+            // It has no name, and so changes no folder until it is linked.
+            return Caller::act(thread, open_instead);
+        }
+        if !creates && (is_harmless_device(path) || target.kind == FileType::Directory) {
+            return Reply::Continue;
+        }
+        if creates
+            && !path.parent().is_some_and(Path::exists)
+            && is_library_constant(thread, address)
+        {
+            return Reply::Fail(libc::ENOENT);
+        }
+        let edit = Edit { is_certain: creates || has(O_TRUNC), ..Edit::new(attempt, target) };
+        self.edit(thread, &[edit], open_instead)
+    }
+
+    /// Whether it is a FIFO or terminal of someone else's, where even a reader takes data away.
+    fn is_real_stream(&self, thread: i32, Target { path, kind, .. }: &Target) -> bool {
+        !self.rules.is_sealed()
+            && match kind {
+                FileType::Fifo => !self.is_test_ground(path),
+                FileType::CharacterDevice => {
+                    self.terminal_at(thread, path) == Some(Terminal::Foreign)
+                }
+                _ => false,
+            }
+    }
+
+    fn open_real_stream(&mut self, thread: i32, target: &Target, attempt: Attempt) -> Reply {
+        let (path, granted) = (&target.path, &self.rules.granted);
+        if granted.may_write(path) {
+            self.note_write_grant(target);
+        } else if attempt != Attempt::Read || !granted.may_read(path) {
+            return self.refuse(thread, attempt, self.rules.places.show(path), libc::EACCES);
+        }
+        Reply::Continue
+    }
+
+    pub(super) fn note_miss(&self, path: &Path) {
+        if let Some((Folder::Workspace, _)) = self.rules.scratch_folder(path) {
+            self.touches.note_miss(path);
+        }
+    }
+
+    /// Answers a call that reads or runs a file that exists.
+    pub(super) fn read(
+        &self,
+        thread: i32,
+        target: &Target,
+        attempt: Attempt,
+        close_on_exec: bool,
+    ) -> Reply {
+        let (path, link) = (&target.path, target.credential_link.as_deref());
+        match self.rules.read(path, link.is_some()) {
+            Read::Allow => Reply::Continue,
+            _ if self.made.lookalikes.contains(path) || self.is_test_ground(path) => {
+                Reply::Continue
+            }
+            Read::Granted => {
+                self.host.learn_secrets_of(path);
+                Reply::Continue
+            }
+            Read::Hide => Reply::Fail(libc::ENOENT),
+            Read::Refuse { is_credential } => {
+                let places = &self.rules.places;
+                let refusal = self.refuse(thread, attempt, places.show(path), libc::EACCES);
+                let has_twin = attempt == Attempt::Read
+                    && link
+                        .into_iter()
+                        .chain([&**path])
+                        .any(|name| places.has_twin(name, is_credential))
+                    && path.is_file();
+                if has_twin {
+                    descriptor(self.host.open_twin(path), close_on_exec)
+                } else {
+                    refusal
+                }
+            }
+        }
+    }
+
+    /// Other processes, cargo among them, still have the real environment, and pipes of their own.
+    fn refuse_other_process_file(
+        &self,
+        thread: i32,
+        target: &Target,
+        attempt: Attempt,
+    ) -> Option<Reply> {
+        let path = &target.path;
+        let owner = process_of(path).filter(|_| {
+            matches!(last_name(path), b"environ" | b"mem")
+                || (target.found == Found::Unnamed && !self.rules.is_sealed())
+        })?;
+        if self.family.contains(owner) || switched_off(Part::Reads) {
+            None
+        } else if is_process_lister(thread) {
+            Some(Reply::Fail(libc::EACCES))
+        } else {
+            Some(self.refuse(thread, attempt, path.display().to_string(), libc::EACCES))
+        }
+    }
+}
+
+/// The process that a path under `/proc` belongs to.
+pub(super) fn process_of(path: &Path) -> Option<i32> {
+    within(path, Path::new("/proc")).then(|| path.iter().nth(2)?.to_str()?.parse().ok())?
+}
+
+fn descriptor(opened: io::Result<std::os::fd::OwnedFd>, close_on_exec: bool) -> Reply {
+    match opened {
+        Ok(fd) => Reply::Descriptor { fd, close_on_exec },
+        Err(error) => Reply::Fail(error.raw_os_error().unwrap_or(libc::EIO)),
+    }
+}

@@ -1,0 +1,221 @@
+//! The names that a test makes in a folder that the whole machine shares, such as `/tmp`.
+//!
+//! An entry that a test made is its own, with all below it, and goes when the test ends. Tests that
+//! run at once may use one name, also from different processes. So each locks a byte of the folder
+//! that stands for the entry, and the last to leave removes it.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use crate::config::paths::within;
+use crate::scratch::remove_tree;
+use crate::sys::RangeLocks;
+
+/// The kernel keeps locks in a list, so entries past this many are not shared with other tests.
+const MOST_LOCKED: usize = 1_000;
+
+pub(super) struct SharedFolder {
+    pub path: PathBuf,
+    locks: OnceCell<Option<RangeLocks>>,
+    entries: HashMap<PathBuf, Claim>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Claim {
+    /// A call that may make the entry is under way.
+    Pending,
+    /// Holds the entry's [`identity`].
+    Made(i64),
+}
+
+impl SharedFolder {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, locks: OnceCell::new(), entries: HashMap::new() }
+    }
+
+    /// Whether this test or another that runs now has made `path`, or a folder above it.
+    pub fn is_made_by_a_test(&self, path: &Path) -> bool {
+        self.entry_of(path).is_some_and(|entry| self.is_claimed(&entry))
+    }
+
+    /// Whether nothing real is at `path` or above it.
+    pub fn is_free_for_tests(&self, path: &Path) -> bool {
+        let Some(entry) = self.entry_of(path) else { return false };
+        // Another test may remove or replace its entry while we look. A real one stays.
+        loop {
+            let Some(seen) = identity(&entry) else { return !self.is_real_journal(&entry) };
+            if self.is_claimed(&entry) {
+                return true;
+            } else if identity(&entry) == Some(seen) {
+                return false;
+            }
+        }
+    }
+
+    /// Call it before a call that changes `path`, and [`Self::settle`] after that call.
+    pub fn claim(&mut self, path: &Path) {
+        let Some(entry) = self.entry_of(path) else { return };
+        self.lock(name_byte(&entry));
+        let claim = identity(&entry).map_or(Claim::Pending, Claim::Made);
+        self.set_claim(entry, Some(claim));
+    }
+
+    /// What is new there is the test's only if its call `may_have_made` it.
+    pub fn settle(&mut self, path: &Path, may_have_made: bool) {
+        let Some(entry) = self.entry_of(path) else { return };
+        let (name, before) = (name_byte(&entry), self.entries.get(&entry).copied());
+        let claim = identity(&entry).map(Claim::Made);
+        self.set_claim(entry, claim.filter(|_| may_have_made || claim == before));
+        self.unlock(name);
+    }
+
+    fn set_claim(&mut self, entry: PathBuf, claim: Option<Claim>) {
+        if let Some(Claim::Made(made)) = claim {
+            self.lock(made);
+        }
+        let old = match claim {
+            Some(claim) => self.entries.insert(entry, claim),
+            None => self.entries.remove(&entry),
+        };
+        if let Some(Claim::Made(gone)) = old.filter(|_| old != claim) {
+            self.unlock(gone);
+        }
+    }
+
+    /// The entries that this test has made or used, and that are still there.
+    pub fn leftovers(&self) -> Vec<PathBuf> {
+        let mut left: Vec<_> =
+            self.entries.keys().filter(|entry| self.holds(entry)).cloned().collect();
+        left.sort();
+        left
+    }
+
+    /// The folder's own entry that is `path` or holds it.
+    fn entry_of(&self, path: &Path) -> Option<PathBuf> {
+        let inner = within(path, &self.path).then(|| path.strip_prefix(&self.path).ok())??;
+        Some(self.path.join(inner.iter().next()?))
+    }
+
+    /// A real program may since have put a file of its own under that name.
+    fn holds(&self, entry: &Path) -> bool {
+        match self.entries.get(entry) {
+            Some(&Claim::Made(made)) => identity(entry) == Some(made),
+            // Only `bind` is left to the test, so that we do not see its end.
+            Some(Claim::Pending) => {
+                entry.symlink_metadata().is_ok_and(|it| it.file_type().is_socket())
+            }
+            None => false,
+        }
+    }
+
+    fn is_claimed(&self, entry: &Path) -> bool {
+        // Another test locks the name before it locks what it made, and again to remove that.
+        let is_busy = || self.is_locked_by_another(name_byte(entry));
+        let is_held = || identity(entry).is_some_and(|made| self.is_locked_by_another(made));
+        self.holds(entry) || is_busy() || is_held() || is_busy()
+    }
+
+    /// What SQLite keeps beside a real database is part of that database.
+    fn is_real_journal(&self, entry: &Path) -> bool {
+        let name = entry.to_string_lossy();
+        let database = ["-journal", "-wal", "-shm"].iter().find_map(|end| name.strip_suffix(end));
+        database.map(Path::new).is_some_and(|file| file.is_file() && !self.is_claimed(file))
+    }
+
+    /// Without locks, other tests' entries look real, which is the safe mistake.
+    fn locks(&self) -> Option<&RangeLocks> {
+        self.locks.get_or_init(|| File::open(&self.path).map(RangeLocks).ok()).as_ref()
+    }
+
+    fn lock(&self, byte: i64) {
+        if let Some(locks) = self.locks().filter(|_| self.entries.len() < MOST_LOCKED) {
+            let _ = locks.lock(byte);
+        }
+    }
+
+    fn unlock(&self, byte: i64) {
+        let _ = self.locks().map(|locks| locks.unlock(byte));
+    }
+
+    fn is_locked_by_another(&self, byte: i64) -> bool {
+        self.locks().is_some_and(|locks| locks.is_locked_by_another(byte))
+    }
+}
+
+impl Drop for SharedFolder {
+    fn drop(&mut self) {
+        for entry in self.leftovers() {
+            let Some(made) = identity(&entry) else { continue };
+            // Of two tests that end at once, at least one must find that it is the last.
+            self.lock(name_byte(&entry));
+            self.unlock(made);
+            if !self.is_locked_by_another(made) {
+                let _ = remove_tree(&entry);
+            }
+            self.unlock(name_byte(&entry));
+        }
+    }
+}
+
+/// A number for the file that is there now. Inodes alone are soon used again.
+fn identity(entry: &Path) -> Option<i64> {
+    let file = entry.symlink_metadata().ok()?;
+    let created = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    let created = created.unwrap_or_default().as_nanos().to_le_bytes();
+    Some(byte_for(
+        &[entry.as_os_str().as_encoded_bytes(), &file.ino().to_le_bytes(), &created].concat(),
+    ))
+}
+
+fn name_byte(entry: &Path) -> i64 {
+    byte_for(entry.as_os_str().as_encoded_bytes())
+}
+
+fn byte_for(key: &[u8]) -> i64 {
+    (u64::from_le_bytes(blake3::hash(key).as_bytes().as_chunks().0[0]) >> 2) as i64
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    fn make(folder: &mut SharedFolder, file: &Path) {
+        assert!(folder.is_free_for_tests(file));
+        folder.claim(file);
+        fs::write(file, "made").unwrap();
+        folder.settle(file, true);
+    }
+
+    #[test]
+    fn the_last_test_to_use_a_name_removes_it() {
+        let temp = tempfile::tempdir().unwrap();
+        let [mut first, mut second] = [(); 2].map(|()| SharedFolder::new(temp.path().into()));
+        let file = temp.path().join("plan");
+        make(&mut first, &file);
+        make(&mut second, &file);
+        drop(first);
+        assert!(file.exists());
+        drop(second);
+        assert!(!file.exists());
+    }
+
+    #[test]
+    fn a_file_that_replaces_a_tests_own_is_real() {
+        let temp = tempfile::tempdir().unwrap();
+        let mut folder = SharedFolder::new(temp.path().into());
+        let (file, real) = (temp.path().join("app.db"), temp.path().join("real"));
+        make(&mut folder, &file);
+        assert!(folder.is_free_for_tests(&temp.path().join("app.db-wal")));
+        fs::write(&real, "real").and_then(|()| fs::rename(&real, &file)).unwrap();
+        assert!(!folder.is_free_for_tests(&file));
+        assert!(!folder.is_free_for_tests(&temp.path().join("app.db-wal")));
+        drop(folder);
+        assert_eq!(fs::read(file).unwrap(), b"real");
+    }
+}

@@ -1,0 +1,80 @@
+//! Tells the terminals that a test opened from those that people and machines are using.
+
+use std::fs;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+
+use rustix::fs::{Dev, Mode, OFlags, major, minor};
+
+use crate::backend::linux::guard::Guard;
+use crate::sys::{self, Memory, procfs};
+
+const PSEUDO_TERMINAL: u32 = 136;
+const CONTROLLING: (u32, u32) = (5, 0);
+const MULTIPLEXER: (u32, u32) = (5, 2);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Terminal {
+    /// The test holds its master side.
+    Own,
+    /// The test was started on it, and may prompt there.
+    Inherited,
+    Foreign,
+}
+
+impl Guard<'_> {
+    /// `None` if `path` is no terminal.
+    pub(super) fn terminal_at(&self, thread: i32, path: &Path) -> Option<Terminal> {
+        let device = device_at(path)?;
+        let device = match (major(device), minor(device)) {
+            MULTIPLEXER => return Some(Terminal::Own),
+            CONTROLLING => controlling_terminal(thread)?,
+            (PSEUDO_TERMINAL, _) => device,
+            (major, minor) => {
+                let class = fs::read_link(format!("/sys/dev/char/{major}:{minor}/subsystem"));
+                class.ok()?.ends_with("tty").then_some(device)?
+            }
+        };
+        let is_stream = |fd| device_at(format!("/proc/{thread}/fd/{fd}").as_ref()) == Some(device);
+        Some(if major(device) == PSEUDO_TERMINAL && self.holds_master(thread, minor(device)) {
+            Terminal::Own
+        } else if controlling_terminal(thread) == Some(device) || (0..3).any(is_stream) {
+            Terminal::Inherited
+        } else {
+            Terminal::Foreign
+        })
+    }
+
+    fn holds_master(&self, thread: i32, index: u32) -> bool {
+        let line = format!("tty-index:\t{index}");
+        let holds = |process: i32| {
+            procfs::numbered_entries(&format!("/proc/{process}/fdinfo")).into_iter().any(|fd| {
+                fs::read_to_string(format!("/proc/{process}/fdinfo/{fd}"))
+                    .is_ok_and(|info| info.lines().any(|found| found == line))
+            })
+        };
+        holds(thread) || procfs::descendants(self.family.ancestor).into_iter().any(holds)
+    }
+}
+
+fn device_at(path: &Path) -> Option<Dev> {
+    path.metadata().ok().filter(|file| file.file_type().is_char_device()).map(|file| file.rdev())
+}
+
+fn controlling_terminal(thread: i32) -> Option<Dev> {
+    let stat = fs::read(format!("/proc/{thread}/stat")).ok()?;
+    // The program's name comes before, and may hold anything.
+    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let device: i32 = fields.split_whitespace().nth(4)?.parse().ok()?;
+    (device != 0).then_some(Dev::from(device as u32))
+}
+
+/// Whether the `winsize` at `address` is the one that the terminal has. Readline sets that again.
+pub(super) fn has_window_size(thread: i32, terminal: &Path, address: u64) -> bool {
+    let flags = OFlags::RDONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let terminal = rustix::fs::open(terminal, flags, Mode::empty()).ok();
+    terminal.and_then(|terminal| sys::window_size(terminal.as_fd()).ok()).is_some_and(|size| {
+        Memory(thread).read(address, size.len()).is_ok_and(|wanted| wanted == size)
+    })
+}

@@ -1,0 +1,221 @@
+//! The kernel guard. A seccomp filter hands each risky call to the supervisor, which decides and
+//! records it. Landlock stands behind that, so that a wrong decision still writes nothing.
+
+mod calls;
+mod confine;
+mod files;
+mod filter;
+mod interrupts;
+mod ipc;
+mod net;
+mod processes;
+mod rules;
+mod view;
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use calls::Call;
+pub(crate) use calls::HANDOVER_FLAGS;
+pub(crate) use confine::{confine_guarded, confine_sealed};
+pub(crate) use net::{Destinations, NetworkHost, Redirector};
+pub(crate) use rules::{Rules, Scope};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use crate::config::{Part, switched_off};
+use crate::model::{Action, Actor, Attempt, Effect, Ledger, Touches};
+use crate::sys::{Listener, Notification, Reply};
+
+/// What the guard needs from the rest of the supervisor.
+pub(crate) trait Host: NetworkHost {
+    /// Answers the opening of a path that is the supervisor's own business.
+    fn open_special(
+        &self,
+        path: &Path,
+        thread: i32,
+        by: &dyn Fn() -> Actor,
+    ) -> Option<io::Result<OwnedFd>>;
+    /// A read-only copy of this `.env` file, with decoys for its secrets.
+    fn open_twin(&self, file: &Path) -> io::Result<OwnedFd>;
+    /// A grant is about to open this private file, whose secrets must then never be printed.
+    fn learn_secrets_of(&self, file: &Path);
+    /// The program that stands in for `sendmail`.
+    fn sendmail(&self) -> PathBuf;
+}
+
+/// Watches one test, or one sealed process, and all it starts.
+pub(crate) struct Guard<'a> {
+    listener: &'a Listener,
+    rules: Rules,
+    host: &'a dyn Host,
+    ledger: Arc<Ledger>,
+    touches: Arc<Touches>,
+    family: processes::Family,
+    made: files::Made,
+    network: net::Network<'a>,
+    ipc: ipc::Objects,
+    interrupts: interrupts::Interrupts,
+    /// Every filtered process has gone.
+    hung_up: bool,
+    /// How many calls have been answered.
+    pub answered: u64,
+}
+
+impl<'a> Guard<'a> {
+    /// `ancestor` is the process whose descendants count as the test's own.
+    pub fn new(
+        listener: &'a Listener,
+        redirector: &'a mut Redirector,
+        ancestor: i32,
+        rules: Rules,
+        host: &'a dyn Host,
+        (ledger, touches): (Arc<Ledger>, Arc<Touches>),
+    ) -> Self {
+        let (family, network) = (processes::Family::new(ancestor), net::Network::new(redirector));
+        let (made, ipc) = Default::default();
+        Self {
+            listener,
+            rules,
+            host,
+            ledger,
+            touches,
+            family,
+            made,
+            network,
+            ipc,
+            interrupts: Default::default(),
+            hung_up: false,
+            answered: 0,
+        }
+    }
+
+    /// Names the process that reports call "the test", and leave out of other programs' ancestry.
+    pub fn set_test_process(&mut self, pid: i32) {
+        self.family.test = Some(pid);
+    }
+
+    /// Waits for one event, and handles it if it is the guard's. Says which of `others` can be read.
+    pub fn step<const N: usize>(
+        &mut self,
+        others: [Option<BorrowedFd>; N],
+        limit: Option<Duration>,
+    ) -> io::Result<[bool; N]> {
+        let listener = self.listener.as_fd();
+        let watch = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
+        let mut watched = Vec::with_capacity(N + 2);
+        let mut places = [None; N];
+        for (index, fd) in others.into_iter().enumerate() {
+            if let Some(fd) = fd {
+                places[index] = Some(watched.len());
+                watched.push(watch(fd));
+            }
+        }
+        let ours = watched.len();
+        if !self.hung_up {
+            watched.push(watch(listener));
+            self.network.watch(&mut watched);
+        }
+        let limit = self.interrupts.limit(limit).and_then(|limit| Timespec::try_from(limit).ok());
+        match poll(&mut watched, limit.as_ref()) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let ready =
+            places.map(|place| place.is_some_and(|place| !watched[place].revents().is_empty()));
+        if self.hung_up {
+            return Ok(ready);
+        }
+        let calls = watched[ours].revents();
+        let has_datagrams = watched[ours + 1..].iter().any(|trap| !trap.revents().is_empty());
+        if calls.contains(PollFlags::IN) {
+            self.answer_next()?;
+        } else {
+            self.hung_up = !calls.is_empty();
+        }
+        self.answer_attaching();
+        if has_datagrams {
+            self.drain_datagrams();
+        }
+        Ok(ready)
+    }
+
+    fn answer_next(&mut self) -> io::Result<()> {
+        let Some(call) = self.listener.receive()? else { return Ok(()) };
+        self.answered += 1;
+        self.interrupts.note_received(call.thread);
+        match self.decide(&call) {
+            Ok(Some(reply)) => self.listener.reply(&call, reply),
+            Ok(None) => {}
+            Err(error) if view::OutOfSight::is(&error) => {
+                self.listener.reply(&call, Reply::Continue)
+            }
+            Err(error) => {
+                let errno = error.raw_os_error().unwrap_or(libc::EIO);
+                // These are the caller's own mistakes, which the kernel would answer alike.
+                let is_bad_argument =
+                    [libc::EFAULT, libc::EBADF, libc::ENAMETOOLONG, libc::ELOOP, libc::EINVAL]
+                        .contains(&errno);
+                if !is_bad_argument && self.listener.is_waiting(&call) {
+                    let cause = processes::why_hidden(call.thread, &error)
+                        .unwrap_or_else(|| error.to_string());
+                    let what = format!("a system call that the guard could not examine: {cause}");
+                    self.record(call.thread, Attempt::Use, what, true);
+                }
+                self.listener.reply(&call, Reply::Fail(errno));
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if the call has been answered already.
+    fn decide(&mut self, notification: &Notification) -> io::Result<Option<Reply>> {
+        let thread = notification.thread;
+        let reply = match calls::decode(notification) {
+            Call::File(call) => return self.answer_file_call(notification, call),
+            Call::Exec(program) => return self.exec(notification, program),
+            Call::Tracing(call) => return Ok(self.tracing_call(notification, call)),
+            Call::ChangeView { what: Some(what) }
+                if !self.rules.is_sealed() && !switched_off(Part::Processes) =>
+            {
+                self.refuse(thread, Attempt::Use, what.to_owned(), libc::EPERM)
+            }
+            Call::ChangeView { .. } => {
+                view::note_change();
+                Reply::Continue
+            }
+            Call::Skipped => Reply::Return(0),
+            Call::Net(_) if switched_off(Part::Network) => Reply::Continue,
+            Call::Net(call) => return self.net_call(notification, call),
+            _ if switched_off(Part::Processes) => Reply::Continue,
+            Call::Process(call) => self.process_call(thread, call)?,
+            Call::Ipc(call) => self.ipc_call(thread, call),
+            Call::Forbidden(what) => {
+                self.refuse(thread, Attempt::Use, what.to_owned(), libc::EPERM)
+            }
+        };
+        Ok(Some(reply))
+    }
+
+    /// Refuses a call. That fails a guarded test; for a sealed one it is only listed.
+    fn refuse(&self, thread: i32, attempt: Attempt, target: String, errno: i32) -> Reply {
+        self.record(thread, attempt, target, !self.rules.is_sealed());
+        Reply::Fail(errno)
+    }
+
+    fn record(&self, thread: i32, attempt: Attempt, target: String, fails: bool) {
+        self.record_by(self.family.actor(thread), attempt, target, fails);
+    }
+
+    fn record_by(&self, by: Actor, attempt: Attempt, target: String, fails: bool) {
+        if !switched_off(Part::Records) {
+            self.ledger.record(Effect {
+                permitted: !fails,
+                ..Effect::new(Action::Blocked { attempt, target }, by)
+            });
+        }
+    }
+}

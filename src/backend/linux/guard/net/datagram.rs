@@ -1,0 +1,213 @@
+//! Sending UDP, and with it name lookups.
+
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+
+use rustix::net::SendFlags;
+
+use super::address::{Address, canonical, is_local};
+use super::own::Peer;
+use super::relay;
+use super::socket::{Socket, Transport};
+use super::stream::Route;
+use super::traps::LARGEST_DATAGRAM;
+use crate::backend::linux::guard::Guard;
+use crate::backend::linux::guard::calls::Buffer;
+use crate::config::DNS_PORT;
+use crate::config::ports::{is_dead_port, is_server_port};
+use crate::model::{Actor, Attempt};
+use crate::sys::{Memory, Reply};
+
+const MOST_PARTS: u64 = 1024;
+/// `struct mmsghdr`: a `msghdr`, then the length that was sent.
+const MULTI_HEADER_SIZE: u64 = 64;
+const HEADER_SIZE: u64 = 56;
+
+/// The parts of a `msghdr`.
+pub(super) struct Header {
+    pub address: Buffer,
+    parts: u64,
+    part_count: u64,
+}
+
+impl Header {
+    pub fn read(thread: i32, at: u64) -> io::Result<Self> {
+        let [address, length, parts, part_count] = Memory(thread).words(at)?;
+        Ok(Self {
+            address: Buffer { address, length: u64::from(length as u32) },
+            parts,
+            part_count,
+        })
+    }
+
+    pub fn parts(&self, thread: i32) -> io::Result<Vec<Buffer>> {
+        let part = |index: u64| {
+            Memory(thread)
+                .words(self.parts + index * 16)
+                .map(|[address, length]| Buffer { address, length })
+        };
+        (0..self.part_count.min(MOST_PARTS)).map(part).collect()
+    }
+}
+
+impl Guard<'_> {
+    /// Whether the kernel may deliver to this canonical address, which no grant opens.
+    fn may_send_to(&mut self, socket: Socket, destination: SocketAddr) -> io::Result<bool> {
+        let (port, transport) = (destination.port(), socket.transport);
+        if !is_local(destination) {
+            return Ok(false);
+        }
+        self.network.held.release_closed(Some(port), self.family.ancestor);
+        if self.rules.is_sealed() {
+            let is_open = port != DNS_PORT && !is_server_port(port);
+            if is_open || (destination.ip().is_loopback() && !self.shares_network(socket.thread)) {
+                return Ok(true);
+            }
+        }
+        let own = &self.network.own;
+        let is_harmless = port != DNS_PORT && self.is_harmless(transport, destination);
+        if transport == Transport::Other || !(is_harmless || own.has_bound(transport, destination))
+        {
+            return Ok(false);
+        }
+        Ok(match own.peer_at(transport, destination)? {
+            Peer::Own => true,
+            Peer::Nobody => is_harmless,
+            Peer::Stranger => false,
+        })
+    }
+
+    /// Whether the test can only have meant itself, or nobody, by this local address.
+    fn is_harmless(&self, transport: Transport, destination: SocketAddr) -> bool {
+        is_dead_port(destination.port()) || self.network.own.has_bound(transport, destination)
+    }
+
+    /// For a datagram that was not delivered.
+    pub(super) fn record_datagram(&mut self, by: Actor, transport: Transport, to: SocketAddr) {
+        if !(self.is_harmless(transport, to) && is_local(to)) {
+            self.record_unless_awaited(by, (transport, to), !self.rules.is_sealed());
+        }
+    }
+
+    /// The caller's socket, if it can be led to a trap.
+    fn borrow_for_trap(&mut self, socket: Socket) -> Option<OwnedFd> {
+        let can_reach = socket.transport == Transport::Udp && self.shares_network(socket.thread);
+        can_reach.then(|| self.borrow(socket)).flatten()
+    }
+
+    pub(super) fn connect_datagram(
+        &mut self,
+        socket: Socket,
+        written: SocketAddr,
+    ) -> io::Result<Reply> {
+        let destination = canonical(written);
+        if self.is_granted(destination) {
+            self.note_grant_use_once_sent(socket, destination);
+            return Ok(Reply::Continue);
+        }
+        self.adopt_sender(socket)?;
+        if self.may_send_to(socket, destination)? {
+            return Ok(Reply::Continue);
+        }
+        let Some(copy) = self.borrow_for_trap(socket) else {
+            self.record_datagram(self.family.actor(socket.thread), socket.transport, destination);
+            return Ok(Reply::Fail(libc::ECONNREFUSED));
+        };
+        let trap = self.trap_for(socket, &copy, written)?;
+        Ok(relay(rustix::net::connect(&copy, &trap).map(|()| 0)))
+    }
+
+    pub(super) fn send_to(
+        &mut self,
+        thread: i32,
+        fd: i32,
+        parts: &[Buffer],
+        flags: i32,
+        address: Buffer,
+    ) -> io::Result<Reply> {
+        if address.address == 0 || address.length as u32 == 0 {
+            return Ok(Reply::Continue);
+        }
+        let destination = match Address::read(thread, address)? {
+            Address::Internet(destination) | Address::Unspecified(Some(destination)) => destination,
+            Address::Unix(name) => return self.reach_unix(thread, name, Attempt::Send),
+            Address::Unspecified(None) | Address::Other => return Ok(Reply::Continue),
+        };
+        let socket = Socket::of(thread, fd)?;
+        match socket.transport {
+            // TCP Fast Open: a connect and a send in one call.
+            Transport::Tcp if flags & libc::MSG_FASTOPEN != 0 => {
+                let destination = canonical(destination);
+                let route = self.route(thread, destination)?.unwrap_or(Route::Sink);
+                Ok(self.follow(route, socket, destination))
+            }
+            // Otherwise TCP ignores the address.
+            Transport::Tcp | Transport::Local => Ok(Reply::Continue),
+            _ => self.send_datagram(socket, parts, destination),
+        }
+    }
+
+    fn send_datagram(
+        &mut self,
+        socket: Socket,
+        parts: &[Buffer],
+        written: SocketAddr,
+    ) -> io::Result<Reply> {
+        let destination = canonical(written);
+        if self.is_granted(destination) {
+            self.note_grant_use(destination);
+            return Ok(Reply::Continue);
+        }
+        self.adopt_sender(socket)?;
+        if self.may_send_to(socket, destination)? {
+            return Ok(Reply::Continue);
+        }
+        let mut datagram = Vec::new();
+        for part in parts {
+            let length = (part.length as usize).min(LARGEST_DATAGRAM - datagram.len());
+            datagram.extend(Memory(socket.thread).read(part.address, length)?);
+        }
+        if destination.port() == DNS_PORT
+            && let Some(copy) = self.borrow_for_trap(socket)
+        {
+            let trap = self.trap_for(socket, &copy, written)?;
+            let sent = rustix::net::sendto(&copy, &datagram, SendFlags::DONTWAIT, &trap);
+            self.drain_traps();
+            return Ok(relay(sent));
+        }
+        self.record_datagram(self.family.actor(socket.thread), socket.transport, destination);
+        Ok(match is_local(destination) {
+            // As if nobody listened, so that a test that waits for its own server goes on.
+            true => Reply::Return(datagram.len() as i64),
+            false => Reply::Fail(libc::EPERM),
+        })
+    }
+
+    pub(super) fn send_messages(
+        &mut self,
+        thread: i32,
+        fd: i32,
+        headers: u64,
+        count: Option<u32>,
+        flags: i32,
+    ) -> io::Result<Reply> {
+        for index in 0..u64::from(count.unwrap_or(1)).min(MOST_PARTS) {
+            let at = headers + index * MULTI_HEADER_SIZE;
+            let header = Header::read(thread, at)?;
+            if header.address.address == 0 {
+                continue;
+            }
+            return match self.send_to(thread, fd, &header.parts(thread)?, flags, header.address)? {
+                Reply::Continue => continue,
+                Reply::Return(length) if count.is_some() && index == 0 => {
+                    Memory(thread).write(at + HEADER_SIZE, &(length as u32).to_ne_bytes())?;
+                    Ok(Reply::Return(1))
+                }
+                Reply::Return(_) if count.is_some() => Ok(Reply::Fail(libc::EPERM)),
+                other => Ok(other),
+            };
+        }
+        Ok(Reply::Continue)
+    }
+}

@@ -1,0 +1,149 @@
+//! Answers the socket calls.
+//!
+//! A trapped `connect` cannot be given another address, and swapping the descriptor would lose its
+//! options and epoll registrations. So the supervisor borrows the caller's socket, and connects it
+//! to a sink.
+
+mod address;
+mod create;
+mod datagram;
+mod destinations;
+mod grants;
+mod held;
+mod listeners;
+mod own;
+mod receive;
+mod redirect;
+mod socket;
+mod stream;
+mod traps;
+mod undecided;
+mod unix;
+
+use std::io;
+use std::net::{IpAddr, SocketAddr, TcpStream};
+
+use address::Address;
+pub(crate) use destinations::Destinations;
+pub(crate) use redirect::Redirector;
+use rustix::event::{PollFd, PollFlags};
+use socket::{Socket, Transport};
+
+use super::Guard;
+use super::calls::NetCall;
+use crate::model::{Actor, Attempt};
+use crate::sys::{Notification, Reply};
+
+/// What the guard needs from the sinks.
+pub(crate) trait NetworkHost {
+    /// Whether a sink takes this local port from anyone but the test itself.
+    fn claims(&self, port: u16) -> bool;
+    /// Whether an HTTP rule gives this port by its number, for any host.
+    fn stubs_port(&self, port: u16) -> bool;
+    /// Whether a bare path or a wildcard could permit a request to this local port.
+    fn may_stub_local_port(&self, port: u16) -> bool;
+    /// Whether any HTTP request could be permitted.
+    fn permits_requests(&self) -> bool;
+    fn host_name(&self, address: IpAddr) -> Option<String>;
+    fn answer_dns(&self, query: &[u8], by: &dyn Fn() -> Actor) -> Option<Vec<u8>>;
+    fn accept(&self, stream: TcpStream, destination: SocketAddr, by: Actor);
+}
+
+pub(super) struct Network<'a> {
+    redirector: &'a mut Redirector,
+    held: held::Held,
+    own: own::Own,
+    traps: traps::Traps,
+    unsent: Vec<grants::Unsent>,
+    undecided: undecided::Undecided,
+}
+
+impl<'a> Network<'a> {
+    pub fn new(redirector: &'a mut Redirector) -> Self {
+        let (held, own, traps, unsent, undecided) = Default::default();
+        Self { redirector, held, own, traps, unsent, undecided }
+    }
+
+    /// Adds the descriptors that call for [`Guard::drain_datagrams`] when they can be read.
+    pub fn watch<'b>(&'b self, watched: &mut Vec<PollFd<'b>>) {
+        watched.extend(self.traps.all.iter().map(|trap| PollFd::new(&trap.socket, PollFlags::IN)));
+        watched.extend(self.unsent.iter().map(|unsent| PollFd::new(&unsent.sends, PollFlags::IN)));
+        watched.extend(self.undecided.timer.iter().map(|timer| PollFd::new(timer, PollFlags::IN)));
+    }
+}
+
+impl Guard<'_> {
+    /// `None` if the call will be answered later.
+    pub(super) fn net_call(
+        &mut self,
+        notification: &Notification,
+        call: NetCall,
+    ) -> io::Result<Option<Reply>> {
+        let thread = notification.thread;
+        let reply = match call {
+            NetCall::Socket { domain, kind, protocol } => {
+                self.create_socket(notification, domain, kind, protocol)
+            }
+            NetCall::Bind { fd, address } => match Address::read(thread, address)? {
+                Address::Internet(address) => self.bind(Socket::of(thread, fd)?, address),
+                Address::Unix(name) => self.bind_unix(thread, name),
+                Address::Unspecified(_) | Address::Other => Ok(Reply::Continue),
+            },
+            NetCall::Listen { fd } => self.listen(Socket::of(thread, fd)?),
+            NetCall::Connect { fd, address } => match Address::read(thread, address)? {
+                Address::Internet(destination) => {
+                    let socket = Socket::of(thread, fd)?;
+                    match socket.transport {
+                        Transport::Tcp => {
+                            return self.connect_stream(notification, socket, destination);
+                        }
+                        Transport::Local => Ok(Reply::Continue),
+                        _ => self.connect_datagram(socket, destination),
+                    }
+                }
+                Address::Unix(name) => self.reach_unix(thread, name, Attempt::Connect),
+                Address::Unspecified(_) | Address::Other => Ok(Reply::Continue),
+            },
+            NetCall::SendTo { fd, data, flags, address } => {
+                self.send_to(thread, fd, &[data], flags, address)
+            }
+            NetCall::SendMessages { fd, headers, count, flags } => {
+                self.send_messages(thread, fd, headers, count, flags)
+            }
+            NetCall::ReceiveFrom { fd, data, flags, address, address_length } => {
+                self.receive_from(thread, fd, &[data], flags, address, address_length)
+            }
+            NetCall::ReceiveMessage { fd, header, flags } => {
+                self.receive_message(thread, fd, header, flags)
+            }
+        };
+        reply.map(Some)
+    }
+
+    /// Sees to what no trapped call announces: datagrams on connected sockets, and calls that wait.
+    pub(crate) fn drain_datagrams(&mut self) {
+        self.look_at_undecided();
+        self.drain_traps();
+        self.note_granted_sends();
+    }
+
+    /// Whether the thread is in the supervisor's network namespace.
+    fn shares_network(&mut self, thread: i32) -> bool {
+        // With two threads and no capabilities, a guarded test's process cannot leave it.
+        (!self.rules.is_sealed() && self.family.is_in_test_process(thread))
+            || self.network.redirector.shares_network_with(thread)
+    }
+
+    /// As `host:port`, with the name that the stub resolver gave this address to.
+    fn show_destination(&self, destination: SocketAddr) -> String {
+        self.host.host_name(destination.ip()).map_or_else(
+            || destination.to_string(),
+            |name| format!("{name}:{}", destination.port()),
+        )
+    }
+}
+
+/// Passes on the result of a call that the supervisor made in the caller's place.
+fn relay(result: rustix::io::Result<usize>) -> Reply {
+    result.map_or_else(|error| Reply::Fail(error.raw_os_error()), |n| Reply::Return(n as i64))
+}

@@ -1,0 +1,260 @@
+//! Tells the test's own processes from all others, and names them.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::{fs, io};
+
+use rustix::process::{Pid, geteuid};
+
+use super::Guard;
+use super::calls::ProcessCall;
+use crate::config::{Part, switched_off};
+use crate::model::{Actor, Attempt};
+use crate::sys::procfs::{self, Status};
+use crate::sys::{self, Reply};
+
+const LONGEST_ANCESTRY: usize = 4;
+const MOST_REMEMBERED: usize = 256;
+const INTERPRETERS: &[&str] =
+    &["sh", "bash", "dash", "zsh", "python", "node", "perl", "ruby", "php"];
+
+pub(super) struct Family {
+    pub ancestor: i32,
+    pub test: Option<i32>,
+    actors: RefCell<HashMap<i32, Actor>>,
+}
+
+impl Family {
+    pub fn new(ancestor: i32) -> Self {
+        Self { ancestor, test: None, actors: RefCell::default() }
+    }
+
+    /// The process of `thread`, then its ancestors.
+    fn lineage(thread: i32) -> impl Iterator<Item = Status> {
+        std::iter::successors(procfs::status(thread), |child| procfs::status(child.parent))
+    }
+
+    pub fn contains(&self, thread: i32) -> bool {
+        Some(thread) == self.test
+            || Self::lineage(thread).any(|process| process.parent == self.ancestor)
+    }
+
+    pub fn is_in_test_process(&self, thread: i32) -> bool {
+        self.test.is_some_and(|test| procfs::has_thread(test, thread))
+    }
+
+    pub fn actor(&self, thread: i32) -> Actor {
+        if self.is_in_test_process(thread) {
+            return Actor::default();
+        }
+        let mut actors = self.actors.borrow_mut();
+        if actors.len() >= MOST_REMEMBERED {
+            actors.clear();
+        }
+        let find = || {
+            let own = Self::lineage(thread)
+                .take_while(|process| process.id != self.ancestor && Some(process.id) != self.test);
+            let mut names: Vec<_> = own
+                .map(|process| program_name(&procfs::command_line(process.id), process.name))
+                .collect();
+            // A subshell has its parent's name.
+            names.dedup();
+            names.truncate(LONGEST_ANCESTRY);
+            Actor(names)
+        };
+        actors.entry(thread).or_insert_with(find).clone()
+    }
+
+    /// The thread is about to become another program.
+    pub fn forget(&self, thread: i32) {
+        self.actors.borrow_mut().remove(&thread);
+    }
+}
+
+/// The program, or the script that it interprets.
+fn program_name(command_line: &[String], kernel_name: String) -> String {
+    let base = |word: &String| word.rsplit('/').next().unwrap_or_default().to_owned();
+    let Some(program) = command_line.first().map(base).filter(|program| !program.is_empty()) else {
+        return kernel_name;
+    };
+    if !INTERPRETERS.contains(
+        &program.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.'),
+    ) {
+        return program;
+    }
+    let Some(position) = command_line.iter().skip(1).position(|word| !word.starts_with('-')) else {
+        return program;
+    };
+    let is_inline_code = command_line[position].starts_with('-')
+        && command_line[position].ends_with(['c', 'e', 'o', 'p', 'r']);
+    let script = &command_line[position + 1];
+    if script.contains(char::is_whitespace) || (is_inline_code && !script.starts_with(['/', '.'])) {
+        program
+    } else {
+        base(script)
+    }
+}
+
+impl Guard<'_> {
+    pub(super) fn process_call(&mut self, thread: i32, call: ProcessCall) -> io::Result<Reply> {
+        Ok(match call {
+            ProcessCall::Signal { signal: 0, .. }
+            | ProcessCall::SignalByDescriptor { signal: 0, .. } => Reply::Continue,
+            ProcessCall::Signal { target: ..0, .. } if has_own_namespace(thread) => Reply::Continue,
+            ProcessCall::Signal { target: -1, .. } => {
+                self.refuse(thread, Attempt::Signal, "every process".to_owned(), libc::EPERM)
+            }
+            ProcessCall::Signal { target: group @ ..=0, signal } => {
+                self.signal_group(thread, group.wrapping_neg(), signal)
+            }
+            ProcessCall::Signal { target, .. } => self.reach_by_id(thread, Attempt::Signal, target),
+            ProcessCall::SignalByDescriptor { fd, .. } => {
+                self.reach(thread, Attempt::Signal, process_behind(thread, fd)?)
+            }
+            ProcessCall::Control { target: 0 } => Reply::Continue,
+            ProcessCall::Control { target } => self.reach_by_id(thread, Attempt::Control, target),
+            ProcessCall::ControlByDescriptor { fd } => {
+                self.reach(thread, Attempt::Control, process_behind(thread, fd)?)
+            }
+        })
+    }
+
+    /// The answer to a tracer that asks for a process which is not the test's own.
+    pub(super) fn refuse_control(&self, thread: i32, target: i32) -> Option<Reply> {
+        if self.rules.is_sealed() || switched_off(Part::Processes) {
+            return None;
+        }
+        let reply = self.reach_by_id(thread, Attempt::Control, target);
+        Some(reply).filter(|reply| !matches!(reply, Reply::Continue))
+    }
+
+    fn reach_by_id(&self, thread: i32, attempt: Attempt, target: i32) -> Reply {
+        if has_own_namespace(thread) {
+            Reply::Continue
+        } else {
+            self.reach(thread, attempt, target)
+        }
+    }
+
+    fn reach(&self, thread: i32, attempt: Attempt, target: i32) -> Reply {
+        if self.family.contains(target) {
+            return Reply::Continue;
+        }
+        // Asked afterwards, since an own process that has just gone is no stranger.
+        match procfs::status(target) {
+            Some(_) if self.family.contains(target) => Reply::Continue,
+            Some(other) if other.parent != 0 || target <= 2 => self.refuse(
+                thread,
+                attempt,
+                format!("process {target} ({})", other.name),
+                libc::EPERM,
+            ),
+            _ => Reply::Fail(libc::ESRCH),
+        }
+    }
+
+    /// The test shares its group with cargo, so only its own members get the signal.
+    fn signal_group(&self, thread: i32, group: i32, signal: i32) -> Reply {
+        let group_of = |pid| sys::group_of(pid).ok();
+        let group = if group == 0 { group_of(thread).unwrap_or(0) } else { group };
+        if !(1..=libc::SIGRTMAX()).contains(&signal) {
+            return Reply::Fail(libc::EINVAL);
+        }
+        let own = procfs::descendants(self.family.ancestor)
+            .into_iter()
+            .filter(|&pid| group_of(pid) == Some(group));
+        let members: Vec<_> = own.collect();
+        for &member in &members {
+            let _ = sys::send_signal(member, signal);
+        }
+        if !members.is_empty() {
+            Reply::Return(0)
+        } else if Pid::from_raw(group.max(0)).is_some_and(|group| {
+            rustix::process::test_kill_process_group(group) != Err(rustix::io::Errno::SRCH)
+        }) {
+            self.refuse(thread, Attempt::Signal, format!("process group {group}"), libc::EPERM)
+        } else {
+            Reply::Fail(libc::ESRCH)
+        }
+    }
+}
+
+fn pid_namespace(process: impl std::fmt::Display) -> Option<std::path::PathBuf> {
+    fs::read_link(format!("/proc/{process}/ns/pid")).ok()
+}
+
+/// In a PID namespace that the test has made, every id names one of the test's own processes.
+fn has_own_namespace(thread: i32) -> bool {
+    pid_namespace(thread).zip(pid_namespace("self")).is_some_and(|(its, ours)| its != ours)
+}
+
+/// The id that we know a descendant of `ancestor` by, given the one that `asker` knows it by.
+pub(super) fn in_our_namespace(asker: i32, id: i32, ancestor: i32) -> Option<i32> {
+    if !has_own_namespace(asker) {
+        return Some(id);
+    }
+    let namespace = pid_namespace(asker);
+    let innermost_id = |thread| status_field(thread, "NSpid:")?.last().copied();
+    let mut threads = procfs::descendants(ancestor).into_iter().flat_map(procfs::threads);
+    threads.find(|&thread| {
+        innermost_id(thread) == u32::try_from(id).ok() && pid_namespace(thread) == namespace
+    })
+}
+
+fn status_field(thread: i32, name: &str) -> Option<Vec<u32>> {
+    let status = fs::read(format!("/proc/{thread}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let numbers = status.lines().find_map(|line| line.strip_prefix(name))?;
+    numbers.split_whitespace().map(|number| number.parse().ok()).collect()
+}
+
+/// Explains an error that comes of the kernel hiding a process from the guard.
+pub(super) fn why_hidden(thread: i32, error: &io::Error) -> Option<String> {
+    let is_hidden = fs::read_link(format!("/proc/{thread}/cwd"))
+        .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+    if error.kind() != io::ErrorKind::PermissionDenied || !is_hidden {
+        return None;
+    }
+    let users = status_field(thread, "Uid:")?;
+    let cause = match users.into_iter().find(|&user| user != geteuid().as_raw()) {
+        Some(user) => format!("the process has become user {user}"),
+        None => "the process has changed its user or group, or its program is unreadable".into(),
+    };
+    Some(format!("{cause}, and to look into it dry-test needs CAP_SYS_PTRACE"))
+}
+
+/// The process that a pidfd or a folder in `/proc` names, or -1 once that has gone.
+fn process_behind(thread: i32, fd: i32) -> io::Result<i32> {
+    /// They stand for the calling thread and for its process.
+    const PIDFD_SELF: [i32; 2] = [-10_000, -10_001];
+    if PIDFD_SELF.contains(&fd) {
+        return Ok(thread);
+    }
+    let link = fs::read_link(format!("/proc/{thread}/fd/{fd}")).unwrap_or_default();
+    if let Some(name) = link.to_str().and_then(|link| link.strip_prefix("/proc/")) {
+        let process = name.strip_suffix(" (deleted)").map_or(name.parse(), |_| Ok(-1));
+        return process.map_err(|_| io::Error::from_raw_os_error(libc::EBADF));
+    }
+    let info = fs::read_to_string(format!("/proc/{thread}/fdinfo/{fd}")).unwrap_or_default();
+    info.lines()
+        .find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
+        .ok_or_else(|| io::Error::from_raw_os_error(libc::EBADF))
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    #[rstest]
+    #[case(&["/usr/bin/curl", "-s", "url"], "curl")]
+    #[case(&["/bin/sh", "./bin/launch.sh", "--dry"], "launch.sh")]
+    #[case(&["/bin/sh", "-e", "./launch.sh"], "launch.sh")]
+    #[case(&["python3.11", "-u", "job.py"], "job.py")]
+    #[case(&["sh", "-ec", "true"], "sh")]
+    #[case(&["sh", "-c", "./run --token x"], "sh")]
+    #[case(&[], "zombie")]
+    fn a_script_is_named_and_inline_code_is_not(#[case] words: &[&str], #[case] name: &str) {
+        let words: Vec<_> = words.iter().map(|&word| word.to_owned()).collect();
+        assert_eq!(super::program_name(&words, "zombie".to_owned()), name);
+    }
+}

@@ -1,0 +1,4 @@
+//! The backend that has the kernel's help.
+
+pub(crate) mod fork;
+pub(crate) mod guard;

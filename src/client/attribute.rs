@@ -1,0 +1,65 @@
+//! What `#[dry_test]` does on libtest's thread: it has the body run elsewhere, and gives the verdict.
+
+use std::sync::LazyLock;
+use std::{env, panic};
+
+use super::link;
+use crate::config::{Spec, TestName};
+use crate::report::{self, Audience, Palette};
+use crate::sys::{Test, TestOffset};
+use crate::verdict::Verdict;
+use crate::wire::{Pipe, Relay, Request, streams_are_joined};
+
+static RELAY: LazyLock<Relay> = LazyLock::new(|| {
+    let is_asked = env::args_os().any(|word| word == "--nocapture" || word == "--no-capture");
+    if is_asked || env::var_os("RUST_TEST_NOCAPTURE").is_some_and(|value| value != "0") {
+        Relay::Live { joined: streams_are_joined() }
+    } else {
+        Relay::Held
+    }
+});
+
+/// Returns if the test passed.
+pub fn run(test: &'static Test) {
+    let ran = link::run(&Request::RunTest(TestOffset::of(test), *RELAY), &mut print);
+    let Some(observed) = ran.transpose() else { return };
+    let name = TestName::new(test.module, test.name);
+    let spec = Spec::of_test(name.clone(), test.options);
+    let observed = observed
+        .unwrap_or_else(|error| fail(&format!("{} could not be checked: {error}\n", name.path)));
+    observed.portable.as_deref().inspect(|reason| say_guard_is_portable(reason));
+    let verdict = Verdict::of(&spec, &observed, false);
+    let text = || report::verdict(&name.path, &verdict, Audience::Test, Palette::for_stderr());
+    if !verdict.passed() {
+        fail(&text());
+    } else if verdict.has_remarks() {
+        print_report(&text());
+    }
+}
+
+/// Once, and past libtest's capture, which would hide it for a test that passes.
+fn say_guard_is_portable(reason: &str) {
+    static SAID: std::sync::Once = std::sync::Once::new();
+    SAID.call_once(|| Pipe::Stderr.write_line(&report::portable_guard(reason)));
+}
+
+fn print(pipe: Pipe, bytes: Vec<u8>) {
+    match *RELAY {
+        // Only the print macros reach libtest's capture.
+        Relay::Held => print!("{}", String::from_utf8_lossy(&bytes)),
+        _ => pipe.write(&bytes),
+    }
+}
+
+fn print_report(text: &str) {
+    match *RELAY {
+        Relay::Held => eprint!("{text}"),
+        _ => Pipe::Stderr.write(text.as_bytes()),
+    }
+}
+
+/// Fails the test without a second panic message.
+fn fail(text: &str) -> ! {
+    print_report(&format!("\n{text}"));
+    panic::resume_unwind(Box::new(text.lines().next().unwrap_or_default().to_owned()))
+}

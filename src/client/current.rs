@@ -1,0 +1,91 @@
+//! [`Dry`]: the handle of the test that this process runs.
+
+use std::path::{Path, PathBuf};
+
+use super::{Command, Effects, Http, Mail, link};
+use crate::backend::GIVEN;
+use crate::wire::Request;
+
+/// A guarded test's way to its workspace, its stubs and its effects.
+///
+/// Take it as the test's parameter, or from [`Dry::current`] anywhere in the test's process.
+///
+/// ```
+/// use dry_test::{Dry, dry_test};
+///
+/// #[dry_test]
+/// fn a_live_run_bills_once(dry: Dry) {
+///     dry.http().expect("POST https://api.billing.test/v1/invoices").reply(201);
+///     bill_customers();
+/// }
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Dry {
+    workspace: &'static Path,
+}
+
+impl Dry {
+    /// The handle of the test that this process runs.
+    ///
+    /// # Panics
+    /// Outside a `#[dry_test]`, where nothing would be guarded.
+    #[track_caller]
+    pub fn current() -> Self {
+        let given =
+            GIVEN.get().expect("`Dry` works only inside a #[dry_test]; this code is not guarded");
+        Self { workspace: &given.workspace }
+    }
+
+    /// The scratch working directory.
+    pub fn workspace(&self) -> &'static Path {
+        self.workspace
+    }
+
+    /// The sink that every HTTP and HTTPS request reaches.
+    pub fn http(&self) -> Http {
+        Http::new()
+    }
+
+    /// The sink that every mail reaches.
+    pub fn mail(&self) -> Mail {
+        Mail::new()
+    }
+
+    /// Puts a recording stub program of this name first on `PATH`.
+    #[track_caller]
+    pub fn command(&self, name: &str) -> Command {
+        Command::new(name)
+    }
+
+    /// Runs `code`, and returns the effects that the test had meanwhile, from any thread or program.
+    ///
+    /// They are still blocked, but no longer fail the test. If `code` panics, they count after all.
+    #[track_caller]
+    #[must_use = "captured effects no longer fail the test, so assert on them"]
+    pub fn capture<T>(&self, code: impl FnOnce() -> T) -> Effects {
+        answered(link::request::<()>(&Request::BeginCapture));
+        drop(code());
+        Effects::new(answered(link::request(&Request::EndCapture)))
+    }
+
+    /// A fresh copy of the SQLite source of this name in `dry-test.toml`, to change freely.
+    #[track_caller]
+    pub fn staging(&self, source: &str) -> PathBuf {
+        answered(link::request(&Request::Stage(source.to_owned())))
+    }
+}
+
+#[track_caller]
+fn answered<T>(answer: Result<T, String>) -> T {
+    match answer {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+/// [`Dry`] as an rstest fixture: with `use dry_test::dry`, a case can take `dry: Dry`.
+#[cfg(feature = "rstest")]
+#[rstest::fixture]
+pub fn dry() -> Dry {
+    Dry::current()
+}

@@ -1,0 +1,211 @@
+//! The switch check from a Rust test.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fmt, thread};
+
+use super::link::run_job;
+use crate::config::{Spec, Stubs, TestName};
+use crate::report::{self, Palette};
+use crate::switch::{Breach, Plan, Table};
+use crate::sys::{CodeOffset, Test, registered};
+use crate::wire::{Body, Entry};
+
+/// Finds a broken dry-run switch by its effects.
+///
+/// It runs a function or a program, guarded and afresh each time, under the dry value, the live
+/// value, no value, and every ugly one. The switch is sound only if
+///
+/// - the dry value succeeds without effects, and the live value has some;
+/// - the two can be told apart by their output;
+/// - there are no effects when the variable is unset;
+/// - every other value is refused without effects, by a panic or a failing exit status.
+///
+/// A stubbed GET, HEAD or OPTIONS request is no effect. Everything else is, also when expected.
+///
+/// Use it in a `#[dry_test]`, or in a plain test of a binary that holds one or [`seal!()`](crate::seal).
+///
+/// ```no_run
+/// # fn sync_from_env() -> Result<(), String> { Ok(()) }
+/// dry_test::Switch::new("AGENT_MODE")
+///     .dry("dry")
+///     .live("live")
+///     .decoy("BILLING_KEY")
+///     .check(|| sync_from_env().unwrap());
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "nothing runs until `check` or `check_program`"]
+pub struct Switch {
+    plan: Plan,
+    spec: Spec,
+    stubs: Option<(PathBuf, StubsReader)>,
+}
+
+impl Switch {
+    /// The switch that this environment variable holds.
+    pub fn new(variable: &str) -> Self {
+        let plan = Plan { name: variable.to_owned(), dry: Vec::new(), live: Vec::new() };
+        Self { plan, spec: Spec::default(), stubs: None }
+    }
+
+    /// The value that means "dry". Call it again for each further spelling.
+    pub fn dry(mut self, value: &str) -> Self {
+        self.plan.dry.push(value.to_owned());
+        self
+    }
+
+    /// The value that means "live". Call it again for each further spelling.
+    pub fn live(mut self, value: &str) -> Self {
+        self.plan.live.push(value.to_owned());
+        self
+    }
+
+    /// Sets another variable in every run, as the attribute's `env` does.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.spec.env.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Plants a fake secret in every run, as the attribute's `decoy` does.
+    pub fn decoy(mut self, name: &str) -> Self {
+        self.spec.decoys.push(name.to_owned());
+        self
+    }
+
+    /// Starts every run in a fresh copy of this folder, which is relative to the package.
+    pub fn fixture(mut self, folder: impl AsRef<Path>) -> Self {
+        self.spec.fixture = Some(folder.as_ref().to_owned());
+        self
+    }
+
+    /// Answers every run from this stubs file, which is relative to the package.
+    ///
+    /// A function can also declare its own, through [`Dry::current`](crate::Dry::current).
+    pub fn stubs(mut self, file: impl AsRef<Path>) -> Self {
+        self.stubs = Some((file.as_ref().to_owned(), |file| {
+            Stubs::read(file).map_err(|error| error.to_string())
+        }));
+        self
+    }
+
+    /// Ends any one run that takes longer. That is no refusal.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.spec.timeout = Some(limit);
+        self
+    }
+
+    /// Checks a function, which reads the variable itself.
+    ///
+    /// # Panics
+    /// With the table of values, if the switch is broken. Also if it cannot be checked.
+    #[track_caller]
+    pub fn check(&self, code: fn()) {
+        self.report(code).assert_passed();
+    }
+
+    /// Checks a program, given with its arguments. It runs in the scratch workspace.
+    ///
+    /// # Panics
+    /// As [`check`](Self::check) does.
+    #[track_caller]
+    pub fn check_program(&self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) {
+        self.report_program(words).assert_passed();
+    }
+
+    /// Runs the check on a function, and leaves the verdict to the caller.
+    ///
+    /// # Panics
+    /// If it cannot be checked.
+    #[track_caller]
+    pub fn report(&self, code: fn()) -> SwitchReport {
+        self.run(Entry::Function(Body {
+            code: CodeOffset::of_plain(code),
+            thread_name: test_path(),
+        }))
+    }
+
+    /// Runs the check on a program, and leaves the verdict to the caller.
+    ///
+    /// # Panics
+    /// If it cannot be checked.
+    #[track_caller]
+    pub fn report_program(
+        &self,
+        words: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> SwitchReport {
+        let command: Vec<OsString> = words.into_iter().map(|word| word.as_ref().into()).collect();
+        assert!(!command.is_empty(), "the switch check was given no program");
+        self.run(Entry::Program { command, in_foreground: false })
+    }
+
+    #[track_caller]
+    fn run(&self, entry: Entry) -> SwitchReport {
+        match self
+            .spec()
+            .and_then(|spec| self.plan.run(&spec, &entry, &mut |job, output| run_job(job, output)))
+        {
+            Ok(table) => SwitchReport(table),
+            Err(error) => panic!("the switch {} could not be checked: {error}", self.plan.name),
+        }
+    }
+
+    fn spec(&self) -> Result<Spec, String> {
+        let &Test { module, manifest_dir, .. } = registered().next().ok_or(
+            "this test binary has no supervisor of its own; \
+             add `dry_test::seal!();` to it, or make this test a #[dry_test]",
+        )?;
+        // The supervisor names the folder, which has moved if the tests were built elsewhere.
+        let package =
+            PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or(manifest_dir.into()));
+        let stubs = self.stubs.as_ref().map(|(file, read)| read(package.join(file)));
+        Ok(Spec {
+            // The calling test's grants reach its runs.
+            test: Some(TestName { path: test_path(), ..TestName::new(module, "") }),
+            stubs: stubs.transpose()?,
+            ..self.spec.clone()
+        })
+    }
+}
+
+/// Chosen by [`Switch::stubs`], so that only its callers compile the reader.
+type StubsReader = fn(PathBuf) -> Result<Stubs, String>;
+
+/// libtest names each thread after its test.
+fn test_path() -> String {
+    thread::current().name().unwrap_or_default().to_owned()
+}
+
+/// What a [`Switch`] did under each value. It displays as the table.
+#[must_use = "a broken switch fails nothing unless the report is asserted on"]
+pub struct SwitchReport(Table);
+
+impl SwitchReport {
+    /// Whether every rule held.
+    pub fn passed(&self) -> bool {
+        self.0.passed()
+    }
+
+    /// The values that had effects and should have had none. `None` stands for "unset".
+    pub fn went_live(&self) -> Vec<Option<&str>> {
+        self.0.breaching(Breach::WentLive).map(|trial| trial.value.as_deref()).collect()
+    }
+
+    #[track_caller]
+    fn assert_passed(&self) {
+        assert!(self.passed(), "{self}");
+        print!("{self}");
+    }
+}
+
+impl fmt::Display for SwitchReport {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&report::switch(&self.0, Palette::PLAIN))
+    }
+}
+
+impl fmt::Debug for SwitchReport {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}

@@ -1,0 +1,41 @@
+//! What a test may do: its attribute and `dry-test.toml`, resolved once.
+// The portable guard has no use for the rules about real files.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+
+mod allow_write;
+pub(crate) mod cargo_config;
+pub(crate) mod credentials;
+mod environment;
+mod file;
+mod grant;
+mod installed;
+mod options;
+pub(crate) mod paths;
+pub(crate) mod places;
+pub(crate) mod ports;
+mod project;
+mod self_test;
+mod source;
+pub(crate) mod stubs;
+mod tooling;
+mod treatment;
+mod twin;
+
+pub(crate) use allow_write::{AllowWrite, Folder};
+pub(crate) use credentials::{Credentials, has_credential_name};
+pub(crate) use environment::{Environment, Variables, is_allowed, scratch_variables};
+pub(crate) use file::{Config, FILE_NAME as CONFIG_FILE, GuardChoice};
+pub(crate) use grant::{Grant, Granted, belongs_to};
+pub use options::Options;
+pub(crate) use options::{Spec, TestName, expand};
+pub(crate) use places::Places;
+pub(crate) use ports::{DNS_PORT, is_database_port};
+pub(crate) use project::Project;
+pub(crate) use self_test::{Part, switched_off};
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+pub(crate) use source::TlsMode;
+pub(crate) use source::{Address, Endpoint, Engine, Location, ServerUrl, Source};
+pub(crate) use stubs::Stubs;
+pub(crate) use tooling::{PROPTEST_FOLDER, Tooling};
+pub(crate) use treatment::{Treatment, with_decoys};
+pub(crate) use twin::Twin;

@@ -1,0 +1,157 @@
+//! The HTTP sink: HTTP/1, HTTP/2, and enough of a proxy to be named in `HTTPS_PROXY`.
+
+mod body;
+mod http2;
+mod request;
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, StatusCode};
+use hyper_util::rt::TokioIo;
+
+use self::request::Received;
+use super::connection::{self, Connection, Endpoint};
+use super::matching::Subject;
+use super::socket::Socket;
+use super::tasks::Uncancellable;
+use crate::config::stubs::{HttpReply, Response};
+use crate::model::Action;
+use crate::wire::sinks::{Answer, Arrival};
+
+type Reply = hyper::Response<Full<Bytes>>;
+
+/// Serves a connection whose first bytes have been read ahead.
+pub(super) async fn serve(mut socket: Socket, connection: &Arc<Connection>) {
+    while socket.ahead().len() < http2::PREFACE.len()
+        && http2::PREFACE.starts_with(socket.ahead())
+        && socket.fill().await
+    {}
+    let opening = Bytes::copy_from_slice(socket.ahead());
+    let outcome = if opening.starts_with(http2::PREFACE) {
+        http2::serve(socket, connection).await
+    } else if opening.trim_ascii_start().first().is_none_or(u8::is_ascii_alphabetic) {
+        let served = connection.clone();
+        let service = service_fn(move |request| {
+            served.begin_message();
+            handle(served.clone(), request)
+        });
+        let mut builder = http1::Builder::new();
+        builder.half_close(true).auto_date_header(false);
+        builder.serve_connection(TokioIo::new(socket), service).with_upgrades().await
+    } else {
+        connection.trace(&opening);
+        return connection.report("it spoke a protocol other than HTTP");
+    };
+    match outcome {
+        // The sink's own refusal, or a rule that drops the connection.
+        Err(error) if error.is_user() => connection.understood(),
+        Err(error) => {
+            connection.trace(&opening);
+            connection.report(&format!("malformed or truncated HTTP: {error}"));
+        }
+        Ok(()) => connection.understood(),
+    }
+}
+
+/// hyper drops this future when the client cancels, and the request must be recorded all the same.
+fn handle(
+    connection: Arc<Connection>,
+    request: hyper::Request<Incoming>,
+) -> Uncancellable<io::Result<Reply>> {
+    connection.sinks.tasks.clone().uncancellable(Box::pin(async move {
+        answer(&connection, request).await.ok_or_else(|| io::ErrorKind::ConnectionAborted.into())
+    }))
+}
+
+/// Records a request. With no reply, the connection is dropped.
+async fn answer(connection: &Arc<Connection>, request: hyper::Request<Incoming>) -> Option<Reply> {
+    if request.method() == Method::CONNECT {
+        return Some(bare(tunnel(connection, request)));
+    }
+    let sinks = &connection.sinks;
+    let (head, body) = request.into_parts();
+    let mut received = Received::new(&head, connection);
+    let problem = body::read(&head.headers, body, &mut received.request.body).await.err();
+    connection.understood();
+    let _replying = connection.replying();
+    let credentials = received.teach(&sinks.redactor);
+    let (method, url) = (received.request.method.clone(), sinks.clip(received.stable_url()));
+    if let Some(problem) = problem {
+        received.parts().for_each(|part| connection.trace(part));
+        connection.report(&format!("{method} {url}: {problem}"));
+        connection.served();
+        return Some(bare(problem.status()));
+    }
+
+    let rules = &sinks.rules().http;
+    let ruling = rules.judge(sinks, &received).await;
+    let decoys = [connection.decoys(), sinks.decoys.found_in_any(received.parts())].concat();
+    let action = Action::Request { method, url, credentials, nearest: ruling.nearest };
+    sinks.record(action, connection.by.clone(), ruling.rule.is_some(), decoys);
+    let asked = matches!(ruling.reply, Some(HttpReply::Computed(_))).then(|| received.arrival());
+    rules.history.add(Arrival::Request(received.request), ruling.rule);
+    connection.served();
+
+    let response = match ruling.reply {
+        Some(HttpReply::Fixed(response)) => response,
+        Some(HttpReply::Computed(closure)) => match sinks.closures.ask(closure, asked?).await {
+            Some(Answer::Response(response)) => response,
+            _ => return Some(bare(StatusCode::INTERNAL_SERVER_ERROR)),
+        },
+        // Most code goes on after this, and so shows the rest of its effects.
+        None => Response::with_status(200).ok()?.with_json(&serde_json::json!({})),
+    };
+    if !response.delay.is_zero() {
+        sinks.tasks.delay(response.delay).await;
+    }
+    encode(response, head.method == Method::HEAD)
+}
+
+fn bare(status: StatusCode) -> Reply {
+    let mut reply = Reply::default();
+    *reply.status_mut() = status;
+    reply
+}
+
+fn encode(response: Response, is_head: bool) -> Option<Reply> {
+    let mut reply = hyper::Response::builder().status(response.status?);
+    if let Some(content_type) = response.content_type
+        && response.headers.iter().all(|(name, _)| name != CONTENT_TYPE.as_str())
+    {
+        reply = reply.header(CONTENT_TYPE, content_type);
+    }
+    for (name, value) in response.headers {
+        // Headers copied from a real reply would contradict the body that is sent.
+        let is_framing = name == TRANSFER_ENCODING.as_str() || name == CONTENT_LENGTH.as_str();
+        if !is_framing || (is_head && response.body.is_empty()) {
+            reply = reply.header(name, value);
+        }
+    }
+    reply.body(Full::new(response.body)).ok()
+}
+
+/// Serves what comes through a `CONNECT` as if the client had dialled its target.
+fn tunnel(outer: &Arc<Connection>, request: hyper::Request<Incoming>) -> StatusCode {
+    let target = request.uri().host().zip(request.uri().port_u16());
+    let Some((host, port)) = target.filter(|_| !outer.is_tunnel) else {
+        outer.report(&format!("CONNECT {} has no port, or is inside a tunnel", request.uri()));
+        return StatusCode::BAD_REQUEST;
+    };
+    let inner = Connection::new(&outer.sinks, Endpoint::named(host, port), outer.by.clone(), true);
+    request.headers().values().for_each(|value| inner.trace(value.as_bytes()));
+    outer.served();
+    let outer = outer.clone();
+    let _ = inner.sinks.tasks.clone().spawn(Box::pin(async move {
+        let Ok(upgraded) = hyper::upgrade::on(request).await else { return };
+        outer.hand_over();
+        connection::spawn(inner, || Ok(Box::new(TokioIo::new(upgraded))));
+    }));
+    StatusCode::OK
+}

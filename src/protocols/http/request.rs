@@ -1,0 +1,188 @@
+//! A request, taken apart for matching, tracing and redaction.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use hyper::header::HOST;
+use hyper::http::request::Parts;
+use hyper::http::uri::Authority;
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+use crate::config::stubs::Part;
+use crate::protocols::connection::{Connection, Endpoint};
+use crate::protocols::matching::Subject;
+use crate::secret::{Redactor, is_credential_header};
+use crate::wire::sinks::{Arrival, Request, field_values, header_values};
+
+/// Larger bodies are not searched for secret-looking fields to remember.
+const LARGEST_SEARCHED: usize = 1 << 20;
+
+pub(super) struct Received {
+    pub request: Request,
+    scheme: &'static str,
+    host: String,
+    port: String,
+    /// Percent-decoded.
+    path: String,
+    /// How much of the URL is the sink's own address.
+    unstable: usize,
+    json: OnceLock<Option<Value>>,
+}
+
+impl Received {
+    /// The body is still to be filled in.
+    pub fn new(head: &Parts, connection: &Connection) -> Self {
+        let is_secure =
+            connection.secured.get().is_some() || head.uri.scheme_str() == Some("https");
+        let (scheme, usual_port) = if is_secure { ("https", 443) } else { ("http", 80) };
+        let in_header = || Authority::try_from(head.headers.get(HOST)?.as_bytes()).ok();
+        // The sink's own port says nothing about the server that the client means.
+        let unsaid_port = || match connection.sinks.own_sink_at(connection.dialled()) {
+            Some(_) => usual_port,
+            None => connection.dialled().port,
+        };
+        let named = match (head.uri.authority(), connection.endpoint()) {
+            (Some(named), _) => {
+                Endpoint::named(named.host(), named.port_u16().unwrap_or(usual_port))
+            }
+            (None, dialled) => match in_header() {
+                Some(named) => {
+                    Endpoint::named(named.host(), named.port_u16().unwrap_or_else(unsaid_port))
+                }
+                None => dialled.clone(),
+            },
+        };
+        let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
+        let slash = if target.starts_with('/') { "" } else { "/" };
+        let origin = match named.port == usual_port {
+            true => format!("{scheme}://{}", named.host),
+            false => format!("{scheme}://{named}"),
+        };
+        let unstable = connection.sinks.own_sink_at(&named).map_or(0, |_| origin.len());
+        let (url, Endpoint { host, port }) = (origin + slash + target, named);
+        let headers = head.headers.iter().map(|(name, value)| {
+            (name.as_str().to_owned(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+        });
+        let request = Request {
+            method: head.method.as_str().into(),
+            url,
+            version: format!("{:?}", head.version),
+            headers: headers.collect(),
+            body: Bytes::new(),
+        };
+        let path = percent_decode_str(head.uri.path()).decode_utf8_lossy().into_owned();
+        Self {
+            request,
+            scheme,
+            host,
+            port: port.to_string(),
+            path,
+            unstable,
+            json: OnceLock::new(),
+        }
+    }
+
+    /// For reports: without the sink's own address, which is another on each run.
+    pub fn stable_url(&self) -> &str {
+        &self.request.url[self.unstable..]
+    }
+
+    /// Everything in which a decoy could travel.
+    pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
+        let Request { url, headers, body, .. } = &self.request;
+        headers.iter().map(|(_, value)| value.as_bytes()).chain([url.as_bytes(), body])
+    }
+
+    /// Tells `redactor` the request's secrets, and gives the names of the headers that held one.
+    pub fn teach(&self, redactor: &Redactor) -> Vec<String> {
+        let mut credentials = Vec::new();
+        for (name, value) in &self.request.headers {
+            if is_credential_header(name) {
+                teach_header(redactor, name, value);
+                credentials.push(name.clone());
+            }
+        }
+        credentials.dedup();
+        let teach_fields = |encoded| {
+            form_urlencoded::parse(encoded)
+                .for_each(|(name, value)| redactor.withhold(&name, &value));
+        };
+        teach_fields(self.request.query_string().as_bytes());
+        match &self.request.body[..] {
+            body if body.len() > LARGEST_SEARCHED => {}
+            [b'{' | b'[', ..] => {
+                self.json().into_iter().for_each(|json| teach_json(redactor, "", json))
+            }
+            body => teach_fields(body),
+        }
+        credentials
+    }
+}
+
+fn teach_header(redactor: &Redactor, name: &str, value: &str) {
+    // Not `learn`, or `X-Auth-Required: true` would hide every `true`.
+    redactor.withhold(name, value);
+    if name == "cookie" {
+        let values = value.split(';').filter_map(|cookie| Some(cookie.split_once('=')?.1));
+        values.for_each(|value| redactor.withhold(name, value));
+    } else if name.ends_with("authorization")
+        && let Some((scheme, token)) = value.split_once(' ')
+    {
+        redactor.learn(token);
+        if scheme.eq_ignore_ascii_case("basic")
+            && let Ok(login) = STANDARD.decode(token)
+            && let Some((user, password)) = String::from_utf8_lossy(&login).split_once(':')
+        {
+            // Some services take the key as the user's name.
+            redactor.learn(if password.is_empty() { user } else { password });
+        }
+    }
+}
+
+fn teach_json(redactor: &Redactor, name: &str, json: &Value) {
+    match json {
+        // In a document, `key` is nearly always an identifier.
+        Value::String(value) if name != "key" => redactor.withhold(name, value),
+        Value::Array(items) => items.iter().for_each(|item| teach_json(redactor, name, item)),
+        Value::Object(fields) => fields.iter().for_each(|(name, v)| teach_json(redactor, name, v)),
+        _ => {}
+    }
+}
+
+impl Subject for Received {
+    fn only_value(&self, part: &Part) -> Option<&str> {
+        Some(match part {
+            Part::Method => &self.request.method,
+            Part::Scheme => self.scheme,
+            Part::Host => &self.host,
+            Part::Port => &self.port,
+            Part::Path => &self.path,
+            _ => return None,
+        })
+    }
+
+    fn values(&self, part: &Part) -> Vec<Cow<'_, str>> {
+        let request = &self.request;
+        match part {
+            Part::Query(name) => field_values(request.query_string().as_bytes(), name),
+            Part::Form(name) => field_values(&request.body, name),
+            Part::Header(name) => {
+                header_values(&request.headers, name).into_iter().map(Cow::from).collect()
+            }
+            Part::Body => vec![String::from_utf8_lossy(&request.body)],
+            _ => Vec::new(),
+        }
+    }
+
+    fn json(&self) -> Option<&Value> {
+        self.json.get_or_init(|| serde_json::from_slice(&self.request.body).ok()).as_ref()
+    }
+
+    fn arrival(&self) -> Arrival {
+        Arrival::Request(self.request.clone())
+    }
+}

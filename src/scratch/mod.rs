@@ -1,0 +1,13 @@
+//! Scratch areas: making them, filling them with fixtures, and finding what has changed in them.
+
+mod area;
+mod changes;
+mod fixture;
+mod run_folder;
+mod walk;
+
+pub(crate) use area::Area;
+pub(crate) use changes::{Baseline, Witnesses};
+pub(crate) use fixture::{Bring, copy_tree};
+pub(crate) use run_folder::{RunFolder, SEALED_HOME};
+pub(crate) use walk::remove_tree;
