@@ -11,7 +11,7 @@ use std::sync::Arc;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::nested;
-use crate::backend::linux::guard::{Host, Rules, Scope};
+use crate::backend::linux::guard::{Host, Policy, Scope};
 use crate::config::Granted;
 use crate::model::Actor;
 use crate::protocols::Sinks;
@@ -29,10 +29,10 @@ pub(super) struct Surroundings<'a> {
 }
 
 impl Surroundings<'_> {
-    pub fn rules(&self, granted: Granted, scope: Scope) -> Rules {
+    pub fn rules(&self, granted: Granted, scope: Scope) -> Policy {
         let destinations = self.destinations(&granted);
         let Run { places, tooling, folder, .. } = &**self.run;
-        Rules {
+        Policy {
             places: places.clone(),
             tooling: tooling.clone(),
             granted,

@@ -82,7 +82,7 @@ fn watch(
         })?,
         None => until_it_ends()?,
     }
-    guard.drain_datagrams();
+    guard.catch_up();
     guard.list_real_changes();
     Ok(Ok(Ended { status: keeper.sealed_status()?, refusals: ledger.take() }))
 }

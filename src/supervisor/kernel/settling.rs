@@ -102,7 +102,7 @@ impl Settling {
         let Some(span) = self.grace_left().filter(|_| !can_wake) else {
             return self.pause(session);
         };
-        guard.drain_datagrams();
+        guard.catch_up();
         let is_idle = session.sinks.is_idle_until(Instant::now() + span)
             && first_look.is_some_and(|first| self.idle_threads(guard, span) == Some(first));
         if is_idle { Next::Exit } else { self.pause(session) }

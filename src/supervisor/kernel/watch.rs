@@ -96,7 +96,7 @@ impl Watch<'_> {
                 self.pass_deadline()?;
             }
         }
-        self.guard.drain_datagrams();
+        self.guard.catch_up();
         Ok(Ok(()))
     }
 

@@ -1,8 +1,8 @@
 //! The Linux calls that neither std nor rustix offers safely.
 
 mod arguments;
-mod environ;
 mod file_user;
+mod fork;
 mod ipc;
 mod memory;
 mod process;
@@ -21,13 +21,12 @@ pub(crate) mod wakers;
 use std::io;
 
 pub(crate) use arguments::arguments;
-pub(crate) use environ::{erase_environment, set_variable};
 pub(crate) use file_user::as_file_user;
+pub(crate) use fork::{Forked, SingleThreaded};
 pub(crate) use ipc::IpcKind;
 pub(crate) use memory::Memory;
 pub(crate) use process::{
-    close_other_descriptors, duplicate, executed_path, exit_at_once, fork, fork_into, group_of,
-    has_other_threads, is_inherited, replace_inherited, thread_id,
+    duplicate, executed_path, exit_at_once, group_of, has_other_threads, is_inherited, thread_id,
 };
 pub(crate) use ptrace::{ERESTARTNOINTR, Stop, Tracee, catch_wake_signal, wake_tracer};
 pub(crate) use range_lock::RangeLocks;
@@ -41,6 +40,6 @@ pub(crate) use thread_signals::{SignalInfo, ThreadSignals, send_placeholder, sen
 pub(crate) use ticker::ticker;
 
 /// Turns C's `-1` and `errno` into an error.
-fn checked(result: impl TryInto<i64>) -> io::Result<i64> {
-    result.try_into().ok().filter(|&value| value != -1).ok_or_else(io::Error::last_os_error)
+fn checked<T: From<i8> + PartialEq>(result: T) -> io::Result<T> {
+    if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
 }

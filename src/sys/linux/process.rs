@@ -1,48 +1,18 @@
-//! Forking, and tidying the descriptors of a fork.
+//! This process, its threads and the descriptors that it inherited.
 
 use std::ffi::{CStr, OsStr};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use rustix::process::Pid;
-
 use super::checked;
 use super::procfs::has_thread;
-
-/// Gives `None` in the child. Call it only while the process has one thread.
-pub(crate) fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: with one thread, no lock is held in the child.
-    checked(unsafe { libc::fork() }).map(|pid| Pid::from_raw(pid as i32))
-}
 
 /// It is 0 for a group that lies outside this PID namespace, which rustix takes for impossible.
 pub(crate) fn group_of(process: i32) -> io::Result<i32> {
     // SAFETY: it has no preconditions.
     checked(unsafe { libc::getpgid(process) }).map(|group| group as i32)
-}
-
-/// Runs `child` in a fork that has joined a process group, if given one, and closed one descriptor.
-/// Call it only while the process has one thread.
-pub(crate) fn fork_into(
-    group: Option<Pid>,
-    unwanted: RawFd,
-    child: impl FnOnce(),
-) -> io::Result<i32> {
-    // SAFETY: with one thread no lock is held in the child, which never returns to the descriptor's owner.
-    unsafe {
-        let pid = libc::fork();
-        if pid != 0 {
-            return checked(pid).map(|_| pid);
-        }
-        if let Some(group) = group {
-            libc::setpgid(0, group.as_raw_nonzero().get());
-        }
-        libc::close(unwanted);
-        child();
-        libc::_exit(1)
-    }
 }
 
 pub(crate) fn thread_id() -> i32 {
@@ -64,22 +34,6 @@ pub(crate) fn exit_at_once(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
-/// Closes every descriptor but the standard three and `keep`.
-///
-/// Only for a fork that never returns to the frames which own the others.
-pub(crate) fn close_other_descriptors(keep: &mut [RawFd]) -> io::Result<()> {
-    keep.sort_unstable();
-    let mut first = 3;
-    for next_kept in keep.iter().map(|&kept| kept as u32).chain([u32::MAX]) {
-        if first < next_kept {
-            // SAFETY: their owners never run again.
-            checked(unsafe { libc::syscall(libc::SYS_close_range, first, next_kept - 1, 0) })?;
-        }
-        first = next_kept.saturating_add(1);
-    }
-    Ok(())
-}
-
 /// Whether it is open and stays so across `execve`, as none that this program opens does.
 pub(crate) fn is_inherited(fd: RawFd) -> bool {
     // SAFETY: it only reads the descriptor's flags.
@@ -92,15 +46,6 @@ pub(crate) fn duplicate(fd: RawFd) -> io::Result<OwnedFd> {
         let copy = checked(libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 0))?;
         Ok(OwnedFd::from_raw_fd(copy as RawFd))
     }
-}
-
-/// Makes an inherited descriptor's number stand for `file`.
-pub(crate) fn replace_inherited(fd: RawFd, file: OwnedFd) -> io::Result<()> {
-    if !is_inherited(fd) {
-        return Err(io::Error::from_raw_os_error(libc::EBADF));
-    }
-    // SAFETY: nothing in this program owns an inherited descriptor.
-    checked(unsafe { libc::dup2(file.as_raw_fd(), fd) }).map(drop)
 }
 
 /// The path that `execve` was given, before any link was followed.

@@ -115,6 +115,7 @@ impl Listener {
         checked(unsafe {
             libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request)
         })
+        .map(i64::from)
     }
 
     pub fn reply(&self, call: &Notification, reply: Reply) {

@@ -103,6 +103,11 @@ impl ChildSignals {
         }
     }
 
+    /// For a fork that never drops this.
+    pub fn unblock(&self) {
+        mask_child_signal(libc::SIG_UNBLOCK);
+    }
+
     pub fn clear(&self) {
         let _ = rustix::io::read(&self.0, &mut [0; size_of::<libc::signalfd_siginfo>()]);
     }
@@ -116,6 +121,6 @@ impl AsFd for ChildSignals {
 
 impl Drop for ChildSignals {
     fn drop(&mut self) {
-        mask_child_signal(libc::SIG_UNBLOCK);
+        self.unblock();
     }
 }

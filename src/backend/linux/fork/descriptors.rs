@@ -10,7 +10,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use rustix::fs::{Mode, OFlags, fcntl_getfl};
 
-use crate::sys;
+use crate::sys::{self, Forked};
 
 /// The inherited descriptors that these words name, as a shell does for `<(...)`.
 pub(crate) fn named_descriptors<'a>(words: impl IntoIterator<Item = &'a OsStr>) -> Vec<RawFd> {
@@ -41,7 +41,7 @@ fn link(fd: RawFd) -> String {
 /// Takes away the right to write from each named descriptor, and from a standard input that is a
 /// file. Pipes and deleted files stay as they are. The path under `/dev/fd` still leads to the same
 /// file, where the guard judges it like any other.
-pub(super) fn disarm(named: &[RawFd]) -> io::Result<()> {
+pub(super) fn disarm(forked: &Forked, named: &[RawFd]) -> io::Result<()> {
     let input_is_file = fs::metadata(link(0))
         .is_ok_and(|input| input.is_file() || input.file_type().is_block_device());
     for fd in named.iter().copied().chain(input_is_file.then_some(0)) {
@@ -54,7 +54,7 @@ pub(super) fn disarm(named: &[RawFd]) -> io::Result<()> {
             .then(|| reopen_to_read(&mut original).ok())
             .flatten();
         let path_only = || rustix::fs::open(link(fd), OFlags::PATH, Mode::empty());
-        sys::replace_inherited(fd, readable.map_or_else(path_only, Ok)?)?;
+        forked.replace_inherited(fd, readable.map_or_else(path_only, Ok)?)?;
     }
     Ok(())
 }

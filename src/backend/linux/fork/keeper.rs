@@ -15,7 +15,7 @@ use super::work::work;
 use super::{Confinement, Packed, hand_over, receive_descriptors, send_descriptors, take_over};
 use crate::config::Variables;
 use crate::scratch::RunFolder;
-use crate::sys::{self, ChildSignals, Listener, Memory, procfs};
+use crate::sys::{self, ChildSignals, Listener, Memory, SingleThreaded, procfs};
 use crate::wire::{Channel, Pipe};
 
 /// Which process has returned from [`Keeper::start`].
@@ -57,19 +57,19 @@ impl Keeper {
         confinement: Confinement,
         seals: bool,
     ) -> io::Result<Side> {
-        ensure_one_thread()?;
+        let alone = SingleThreaded::check().map_err(io::Error::other)?;
         // Read here, since a worker could not open a file while the supervisor waits for its fork.
         sys::arguments();
         set_child_subreaper(Some(getpid()))?;
         let (socket, supervisor) = UnixStream::pair()?;
         let (sealed_ours, sealed_theirs) = seals.then(UnixStream::pair).transpose()?.unzip();
-        if let Some(pid) = sys::fork()? {
+        if let Some(pid) = alone.fork()? {
             let sealed = sealed_ours.map(|socket| SealedProcess(Channel(socket)));
             return Ok(Side::Supervisor(Self { pid: pid.as_raw_nonzero().get(), socket }, sealed));
         }
         drop((socket, sealed_ours));
-        match keep(supervisor, sealed_theirs, environment, confinement) {
-            Ok(Role::Sealed(socket)) => match enter_seal(Channel(socket), confinement) {
+        match keep(&alone, supervisor, sealed_theirs, environment, confinement) {
+            Ok(Role::Sealed(socket)) => match enter_seal(&alone, Channel(socket), confinement) {
                 Ok(true) => Ok(Side::Sealed),
                 _ => sys::exit_at_once(2),
             },
@@ -114,45 +114,25 @@ impl AsFd for Keeper {
     }
 }
 
-/// A fork has only the thread that made it, and would wait for ever for a lock that another held.
-fn ensure_one_thread() -> io::Result<()> {
-    let own = sys::thread_id();
-    let other = || procfs::threads(own).into_iter().find(|&thread| thread != own);
-    // A thread that has been joined is still listed for a moment.
-    for _ in 0..200 {
-        if other().is_none() {
-            return Ok(());
-        }
-        std::thread::sleep(std::time::Duration::from_millis(1));
-    }
-    other().map_or(Ok(()), |thread| {
-        let name = std::fs::read_to_string(format!("/proc/{thread}/comm")).unwrap_or_default();
-        Err(io::Error::other(format!(
-            "a thread ({:?}) was started before `main`, and a process with threads cannot fork \
-             safely; look for a preloaded or linked library that starts one as it loads",
-            name.trim_end()
-        )))
-    })
-}
-
 enum Role {
     Sealed(UnixStream),
     SupervisorHasGone,
 }
 
 fn keep(
+    alone: &SingleThreaded,
     supervisor: UnixStream,
     sealed: Option<UnixStream>,
     environment: &Variables,
     confinement: Confinement,
 ) -> io::Result<Role> {
     set_child_subreaper(Some(getpid()))?;
-    sys::erase_environment()?;
-    environment.iter().for_each(|(name, value)| sys::set_variable(name, Some(value)));
+    alone.erase_environment()?;
+    environment.iter().for_each(|(name, value)| alone.set_variable(name, Some(value)));
     let signals = ChildSignals::new()?;
     let mut sealed_pid = None;
     if let Some(socket) = sealed {
-        match sys::fork()? {
+        match alone.fork()? {
             Some(pid) => sealed_pid = Some(pid),
             None => return Ok(Role::Sealed(socket)),
         }
@@ -182,10 +162,10 @@ fn keep(
         match receive_descriptors(&supervisor).map(<[_; 5]>::try_from) {
             // If the fork fails, the supervisor finds the worker's socket closed.
             Ok(Ok(descriptors)) => {
-                if let Ok(None) = sys::fork() {
-                    drop(signals);
-                    work(descriptors, job_group, confinement);
-                }
+                let _ = alone.fork_into(None, |forked| {
+                    signals.unblock();
+                    work(&forked, descriptors, job_group, confinement)
+                });
             }
             Ok(Err(_abort)) => match sealed_pid {
                 Some(pid) => drop(kill_process(pid, Signal::KILL)),
@@ -197,12 +177,16 @@ fn keep(
     }
 }
 
-fn enter_seal(mut supervisor: Channel<UnixStream>, confinement: Confinement) -> io::Result<bool> {
+fn enter_seal(
+    alone: &SingleThreaded,
+    mut supervisor: Channel<UnixStream>,
+    confinement: Confinement,
+) -> io::Result<bool> {
     supervisor.send(&getpid().as_raw_nonzero().get())?;
     if !hand_over(&mut supervisor, (confinement.sealed)(), confinement.handover_flags)? {
         return Ok(false);
     }
-    supervisor.receive::<Packed>()?.set();
+    supervisor.receive::<Packed>()?.set(alone);
     Ok(true)
 }
 

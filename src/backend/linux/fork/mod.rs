@@ -33,16 +33,17 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 pub(crate) use worker::{NewWorker, Setup, Start, Worker, WorkerEvent};
 
+use super::guard::ConfineError;
 use crate::config::Variables;
-use crate::sys::{self, Listener};
+use crate::sys::{Listener, SingleThreaded};
 use crate::wire::Channel;
 
 /// How a fork puts itself under the guard.
 #[derive(Clone, Copy)]
 pub(crate) struct Confinement {
-    pub sealed: fn() -> Result<OwnedFd, String>,
+    pub sealed: fn() -> Result<OwnedFd, ConfineError>,
     /// Takes what stays writable.
-    pub guarded: fn(&[PathBuf]) -> Result<OwnedFd, String>,
+    pub guarded: fn(&[PathBuf]) -> Result<OwnedFd, ConfineError>,
     /// The `sendmsg` flags that the filter lets through.
     pub handover_flags: u32,
 }
@@ -57,9 +58,9 @@ impl Packed {
         Self(variables.iter().map(|(name, value)| [bytes(name), bytes(value)]).collect())
     }
 
-    fn set(&self) {
+    fn set(&self, alone: &SingleThreaded) {
         for [name, value] in &self.0 {
-            sys::set_variable(OsStr::from_bytes(name), Some(OsStr::from_bytes(value)));
+            alone.set_variable(OsStr::from_bytes(name), Some(OsStr::from_bytes(value)));
         }
     }
 }
@@ -112,13 +113,13 @@ fn receive_descriptors(socket: &UnixStream) -> io::Result<Vec<OwnedFd>> {
 /// Gives the supervisor the listener, or the reason why there is none. Says which it was.
 fn hand_over(
     supervisor: &mut Channel<UnixStream>,
-    confined: Result<OwnedFd, String>,
+    confined: Result<OwnedFd, ConfineError>,
     flags: u32,
 ) -> io::Result<bool> {
     match confined {
         Ok(listener) => send_descriptors(&supervisor.0, &[listener.as_fd()], flags).map(|()| true),
         Err(reason) => send_descriptors(&supervisor.0, &[], flags)
-            .and_then(|()| supervisor.send(&reason))
+            .and_then(|()| supervisor.send(&reason.to_string()))
             .map(|()| false),
     }
 }

@@ -16,11 +16,12 @@ use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use super::descriptors::disarm;
 use super::{Confinement, Packed, Setup, Start, WorkerEvent, hand_over};
 use crate::backend::{Given, PreparedBody};
-use crate::sys;
+use crate::sys::{self, Forked, SingleThreaded};
 use crate::wire::{Channel, Entry, is_under_kernel_guard};
 
 /// On any error it exits, which the supervisor notices.
 pub(super) fn work(
+    forked: &Forked,
     [events, test, notes, stdout, stderr]: [OwnedFd; 5],
     job_group: Option<Pid>,
     confinement: Confinement,
@@ -40,9 +41,9 @@ pub(super) fn work(
         drop((stdout, stderr));
         // No rule covers what is open already, so nothing else may be.
         let own = [events.0.as_raw_fd(), test.as_raw_fd(), notes.as_raw_fd()];
-        sys::close_other_descriptors(&mut [&own[..], &named].concat())?;
+        forked.close_other_descriptors(&mut [&own[..], &named].concat())?;
         if keeps_input || !named.is_empty() {
-            disarm(&named)?;
+            disarm(forked, &named)?;
         }
         let heritage = Heritage {
             events: events.0.as_raw_fd(),
@@ -51,7 +52,7 @@ pub(super) fn work(
             job_group,
         };
         set_child_subreaper(Some(getpid()))?;
-        variables.set();
+        variables.set(forked);
         events.send(&getpid().as_raw_nonzero().get())?;
         let writable: Vec<_> = opened.into_iter().chain(scratch).map(PathBuf::from).collect();
         if !hand_over(&mut events, (confinement.guarded)(&writable), confinement.handover_flags)? {
@@ -62,7 +63,7 @@ pub(super) fn work(
         }
         events.send(&WorkerEvent::Ready)?;
         loop {
-            let started = start(events.receive()?, &heritage);
+            let started = start(forked, events.receive()?, &heritage);
             events.send(&WorkerEvent::Started(started.clone()))?;
             if let Ok(pid) = started {
                 reap(pid, &mut events)?;
@@ -82,6 +83,7 @@ struct Heritage {
 
 /// The new process is back with the terminal and its signals, as a plain test is.
 fn start(
+    alone: &SingleThreaded,
     Start { entry, folder, variables, http_port }: Start,
     heritage: &Heritage,
 ) -> Result<i32, String> {
@@ -93,9 +95,10 @@ fn start(
         Entry::Function(body) => {
             let given = Given { workspace: folder, http_port, notes: Some(notes) };
             let body = PreparedBody::new(body, given);
-            let forked = sys::fork_into(job_group, events, || {
+            let forked = alone.fork_into(job_group, |test_process| {
+                let _ = test_process.close(events);
                 for (name, value) in &variables {
-                    sys::set_variable(name, value.as_deref());
+                    test_process.set_variable(name, value.as_deref());
                 }
                 body.run(&mut { test })
             });

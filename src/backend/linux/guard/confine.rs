@@ -12,40 +12,54 @@ use landlock::{
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
 use super::filter::{FOR_GUARDED, FOR_SEALED, Program};
-use super::rules::DEVICES;
+use super::policy::DEVICES;
 use crate::config::paths::{MACHINE_TEMP, SHARED_MEMORY};
 use crate::config::{Part, switched_off};
 use crate::sys;
 
 const CANARY: &str = "/proc/self/comm";
 
-/// Returns the listener, or says why this machine cannot seal.
-pub(crate) fn confine_sealed() -> Result<OwnedFd, String> {
+/// Why this machine cannot put a process under the kernel guard.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ConfineError {
+    #[error("cannot drop capabilities: {0}")]
+    Capabilities(io::Error),
+    #[error("Landlock ABI 2 (Linux 5.19) is not available: {0}")]
+    NoLandlock(RulesetError),
+    #[error("cannot try Landlock on {CANARY}: {0}")]
+    LandlockUntried(io::Error),
+    #[error("Landlock accepted its rules, but let a write through")]
+    LandlockLeaks,
+    #[error("another supervisor already holds this process's seccomp listener")]
+    ListenerTaken,
+    #[error("seccomp user notification (Linux 5.19) is not available: {0}")]
+    NoSeccomp(io::Error),
+}
+
+/// Returns the descriptor that receives the trapped calls.
+pub(crate) fn confine_sealed() -> Result<OwnedFd, ConfineError> {
     install(&FOR_SEALED)
 }
 
-/// Only `writable` stays writable.
-pub(crate) fn confine_guarded(writable: &[PathBuf]) -> Result<OwnedFd, String> {
-    drop_capabilities().map_err(|error| format!("cannot drop capabilities: {error}"))?;
+/// As [`confine_sealed`], and only `writable` stays writable.
+pub(crate) fn confine_guarded(writable: &[PathBuf]) -> Result<OwnedFd, ConfineError> {
+    drop_capabilities().map_err(ConfineError::Capabilities)?;
     if !switched_off(Part::Landlock) {
-        restrict(writable)
-            .map_err(|error| format!("Landlock ABI 2 (Linux 5.19) is not available: {error}"))?;
+        restrict(writable).map_err(ConfineError::NoLandlock)?;
         // ABI numbers can lie. Every process may write this file, unless Landlock stops it.
         match File::options().write(true).open(CANARY) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
-            Err(error) => return Err(format!("cannot try Landlock on {CANARY}: {error}")),
-            Ok(_) => return Err("Landlock accepted its rules, but let a write through".to_owned()),
+            Err(error) => return Err(ConfineError::LandlockUntried(error)),
+            Ok(_) => return Err(ConfineError::LandlockLeaks),
         }
     }
     install(&FOR_GUARDED)
 }
 
-fn install(program: &Program) -> Result<OwnedFd, String> {
+fn install(program: &Program) -> Result<OwnedFd, ConfineError> {
     sys::install_filter(program.code()).map_err(|error| match error.raw_os_error() {
-        Some(libc::EBUSY) => {
-            "another supervisor already holds this process's seccomp listener".to_owned()
-        }
-        _ => format!("seccomp user notification (Linux 5.19) is not available: {error}"),
+        Some(libc::EBUSY) => ConfineError::ListenerTaken,
+        _ => ConfineError::NoSeccomp(error),
     })
 }
 

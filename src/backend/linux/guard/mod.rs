@@ -8,8 +8,8 @@ mod filter;
 mod interrupts;
 mod ipc;
 mod net;
+mod policy;
 mod processes;
-mod rules;
 mod view;
 
 use std::io;
@@ -20,9 +20,9 @@ use std::time::Duration;
 
 use calls::Call;
 pub(crate) use calls::HANDOVER_FLAGS;
-pub(crate) use confine::{confine_guarded, confine_sealed};
+pub(crate) use confine::{ConfineError, confine_guarded, confine_sealed};
 pub(crate) use net::{Destinations, NetworkHost, Redirector};
-pub(crate) use rules::{Rules, Scope};
+pub(crate) use policy::{Policy, Scope};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
@@ -50,7 +50,7 @@ pub(crate) trait Host: NetworkHost {
 /// Watches one test, or one sealed process, and all it starts.
 pub(crate) struct Guard<'a> {
     listener: &'a Listener,
-    rules: Rules,
+    policy: Policy,
     host: &'a dyn Host,
     ledger: Arc<Ledger>,
     touches: Arc<Touches>,
@@ -71,7 +71,7 @@ impl<'a> Guard<'a> {
         listener: &'a Listener,
         redirector: &'a mut Redirector,
         ancestor: i32,
-        rules: Rules,
+        policy: Policy,
         host: &'a dyn Host,
         (ledger, touches): (Arc<Ledger>, Arc<Touches>),
     ) -> Self {
@@ -79,7 +79,7 @@ impl<'a> Guard<'a> {
         let (made, ipc) = Default::default();
         Self {
             listener,
-            rules,
+            policy,
             host,
             ledger,
             touches,
@@ -138,7 +138,7 @@ impl<'a> Guard<'a> {
         }
         self.answer_attaching();
         if has_datagrams {
-            self.drain_datagrams();
+            self.catch_up();
         }
         Ok(ready)
     }
@@ -179,7 +179,7 @@ impl<'a> Guard<'a> {
             Call::Exec(program) => return self.exec(notification, program),
             Call::Tracing(call) => return Ok(self.tracing_call(notification, call)),
             Call::ChangeView { what: Some(what) }
-                if !self.rules.is_sealed() && !switched_off(Part::Processes) =>
+                if !self.policy.is_sealed() && !switched_off(Part::Processes) =>
             {
                 self.refuse(thread, Attempt::Use, what.to_owned(), libc::EPERM)
             }
@@ -202,7 +202,7 @@ impl<'a> Guard<'a> {
 
     /// Refuses a call. That fails a guarded test; for a sealed one it is only listed.
     fn refuse(&self, thread: i32, attempt: Attempt, target: String, errno: i32) -> Reply {
-        self.record(thread, attempt, target, !self.rules.is_sealed());
+        self.record(thread, attempt, target, !self.policy.is_sealed());
         Reply::Fail(errno)
     }
 

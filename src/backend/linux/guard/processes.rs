@@ -121,7 +121,7 @@ impl Guard<'_> {
 
     /// The answer to a tracer that asks for a process which is not the test's own.
     pub(super) fn refuse_control(&self, thread: i32, target: i32) -> Option<Reply> {
-        if self.rules.is_sealed() || switched_off(Part::Processes) {
+        if self.policy.is_sealed() || switched_off(Part::Processes) {
             return None;
         }
         let reply = self.reach_by_id(thread, Attempt::Control, target);

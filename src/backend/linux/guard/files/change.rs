@@ -13,7 +13,7 @@ use super::resolve::{Found, Target, resolve_argument};
 use super::terminal::Terminal;
 use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::calls::PathArg;
-use crate::backend::linux::guard::rules::{Change, is_harmless_device};
+use crate::backend::linux::guard::policy::{Change, is_harmless_device};
 use crate::config::paths::last_name;
 use crate::config::places::has_agent_name;
 use crate::config::{PROPTEST_FOLDER, Part, belongs_to, has_credential_name, switched_off};
@@ -60,7 +60,7 @@ impl Guard<'_> {
                 Change::Refuse { fails } => self.record(
                     thread,
                     edit.attempt,
-                    self.rules.places.show(&edit.target.path),
+                    self.policy.places.show(&edit.target.path),
                     fails,
                 ),
                 Change::Ignore => {}
@@ -73,7 +73,7 @@ impl Guard<'_> {
             if *ruling == Change::Granted {
                 self.note_write_grant(edit.target);
             }
-            if self.rules.is_sealed() && *found != Found::Unnamed {
+            if self.policy.is_sealed() && *found != Found::Unnamed {
                 self.watch_real_file(thread, edit.target, edit.is_folder);
             }
             match *ruling {
@@ -121,7 +121,7 @@ impl Guard<'_> {
     }
 
     pub(super) fn note_write_grant(&self, Target { path, found, credential_link, .. }: &Target) {
-        let places = &self.rules.places;
+        let places = &self.policy.places;
         if *found == Found::Existing
             && (credential_link.is_some()
                 || places.is_in_real_home(path)
@@ -130,7 +130,7 @@ impl Guard<'_> {
             self.host.learn_secrets_of(path);
         }
         if let Some(granted) =
-            self.rules.granted.write.iter().find(|granted| belongs_to(path, granted))
+            self.policy.granted.write.iter().find(|granted| belongs_to(path, granted))
         {
             self.ledger.note_grant_use(GrantUse::Write(places.show(granted)));
         }
@@ -139,20 +139,20 @@ impl Guard<'_> {
     fn rule_on(&self, edit: &Edit) -> Change {
         let Target { path, found, credential_link, .. } = edit.target;
         if *found == Found::Unnamed
-            || (self.made.lookalikes.contains(path) && !self.rules.granted.may_write(path))
+            || (self.made.lookalikes.contains(path) && !self.policy.granted.may_write(path))
         {
             return Change::Allow;
         }
-        match self.rules.change(path, edit.is_folder, edit.attempt == Attempt::Rename) {
-            Change::Refuse { .. } if !self.rules.is_sealed() && self.is_own_process_file(path) => {
+        match self.policy.change(path, edit.is_folder, edit.attempt == Attempt::Rename) {
+            Change::Refuse { .. } if !self.policy.is_sealed() && self.is_own_process_file(path) => {
                 Change::OnBehalf
             }
-            Change::Refuse { .. } if !self.rules.is_sealed() && self.is_own_shared_file(path) => {
+            Change::Refuse { .. } if !self.policy.is_sealed() && self.is_own_shared_file(path) => {
                 Change::Shared
             }
             Change::Ignore if self.made.is_in_shared_entry(path) => Change::Shared,
-            Change::Allow if credential_link.is_some() && !self.rules.is_test_ground(path) => {
-                Change::Refuse { fails: !self.rules.is_sealed() }
+            Change::Allow if credential_link.is_some() && !self.policy.is_test_ground(path) => {
+                Change::Refuse { fails: !self.policy.is_sealed() }
             }
             ruling => ruling,
         }
@@ -170,14 +170,14 @@ impl Guard<'_> {
     pub(super) fn make_folder(&mut self, thread: i32, at: PathArg, mode: u32) -> io::Result<Reply> {
         let mut target = resolve_argument(thread, at)?;
         if target.path.ends_with(PROPTEST_FOLDER)
-            && target.path.parent() == Some(&self.rules.run_folder)
+            && target.path.parent() == Some(&self.policy.run_folder)
         {
             // Our link to the project's folder, which proptest is about to make.
             target = resolve_argument(thread, PathArg { follow: true, ..at })?;
         }
         // A folder that another test made must now stay for this one too.
         if target.exists()
-            && (self.rules.is_sealed() || !self.made.is_in_shared_entry(&target.path))
+            && (self.policy.is_sealed() || !self.made.is_in_shared_entry(&target.path))
         {
             return Ok(Reply::Fail(libc::EEXIST));
         }
@@ -256,7 +256,7 @@ impl Guard<'_> {
             rustix::fs::renameat_with(CWD, from.for_call(), CWD, to.for_call(), flags)
                 .map(succeeded)
         });
-        if matches!(reply, Reply::Continue) && self.rules.allows_write(&to.path, is_folder) {
+        if matches!(reply, Reply::Continue) && self.policy.allows_write(&to.path, is_folder) {
             self.touches.excuse_draft(&from.path);
         }
         Ok(reply)
@@ -292,7 +292,7 @@ impl Guard<'_> {
             _ => rustix::fs::linkat(CWD, &original, CWD, to.for_call(), flags).map(succeeded),
         };
         Ok(match self.edit(thread, &[source, Edit::new(Attempt::Create, &to)], link) {
-            Reply::Continue if is_new && !self.rules.is_sealed() => Caller::act(thread, link),
+            Reply::Continue if is_new && !self.policy.is_sealed() => Caller::act(thread, link),
             reply => reply,
         })
     }

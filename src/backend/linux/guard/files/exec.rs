@@ -44,7 +44,7 @@ impl Guard<'_> {
             && !switched_off(Part::Processes)
         {
             let stand_in = CString::new(self.host.sendmail().into_os_string().into_vec())?;
-            let can_redirect = !self.rules.is_sealed() && call.number == libc::SYS_execve;
+            let can_redirect = !self.policy.is_sealed() && call.number == libc::SYS_execve;
             if can_redirect && self.restart_with_path(call, &stand_in).is_ok() {
                 return Ok(None);
             }
@@ -75,16 +75,16 @@ impl Guard<'_> {
             return false;
         }
         if !exists {
-            return !self.rules.is_sealed()
+            return !self.policy.is_sealed()
                 && USUAL_SENDMAILS.iter().any(|usual| asked == Path::new(usual));
         }
         // A project may have a mock of its own, and ours is a link to the test binary.
-        let project = &self.rules.places.project;
+        let project = &self.policy.places.project;
         let is_ours = real(&self.host.sendmail()) == resolved;
         let is_mock = self.is_test_ground(resolved)
             || self.made.lookalikes.contains(resolved)
             || (project.target.is_some() && within(resolved, &project.root));
-        !(is_ours || is_mock || self.rules.granted.may_read(resolved))
+        !(is_ours || is_mock || self.policy.granted.may_read(resolved))
     }
 }
 

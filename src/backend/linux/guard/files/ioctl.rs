@@ -53,13 +53,13 @@ impl Guard<'_> {
         request: u32,
         argument: u64,
     ) -> io::Result<Reply> {
-        if TERMINAL_CHANGES.contains(&(request as libc::Ioctl)) && !self.rules.is_sealed() {
+        if TERMINAL_CHANGES.contains(&(request as libc::Ioctl)) && !self.policy.is_sealed() {
             let path = resolve_argument(thread, at)?.path;
             let is_harmless = matches!(self.terminal_at(thread, &path), None | Some(Terminal::Own))
                 || (request == libc::TIOCSWINSZ as u32 && has_window_size(thread, &path, argument))
-                || self.rules.granted.may_write(&path);
+                || self.policy.granted.may_write(&path);
             if !is_harmless {
-                let shown = self.rules.places.show(&path);
+                let shown = self.policy.places.show(&path);
                 return Ok(self.refuse(thread, Attempt::SetAttributes, shown, libc::EPERM));
             }
         } else if changes_file_system(request) {

@@ -104,8 +104,8 @@ impl Guard<'_> {
 
     /// Whether only tests can have put something at `path`.
     pub(super) fn is_test_ground(&self, path: &Path) -> bool {
-        self.rules.is_test_ground(path)
-            || (!self.rules.is_sealed() && self.made.is_in_shared_entry(path))
+        self.policy.is_test_ground(path)
+            || (!self.policy.is_sealed() && self.made.is_in_shared_entry(path))
     }
 }
 

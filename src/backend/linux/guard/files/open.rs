@@ -16,7 +16,7 @@ use super::resolve::{Found, Target, resolve_argument};
 use super::terminal::Terminal;
 use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::calls::PathArg;
-use crate::backend::linux::guard::rules::{Read, is_harmless_device};
+use crate::backend::linux::guard::policy::{Read, is_harmless_device};
 use crate::config::paths::{last_name, within};
 use crate::config::{Folder, Part, switched_off};
 use crate::model::Attempt;
@@ -60,7 +60,7 @@ impl Guard<'_> {
             return descriptor(opened, close_on_exec);
         }
         if is_account_lookup(path, flags) {
-            let accounts = open_accounts(&self.rules.scratch_home());
+            let accounts = open_accounts(&self.policy.scratch_home());
             return accounts.map_or(Reply::Continue, |fd| Reply::Descriptor { fd, close_on_exec });
         }
         let writes =
@@ -100,7 +100,7 @@ impl Guard<'_> {
             };
             opened.map(|fd| Reply::Descriptor { fd, close_on_exec })
         };
-        if has(O_TMPFILE) && !self.rules.is_sealed() {
+        if has(O_TMPFILE) && !self.policy.is_sealed() {
             // It has no name, and so changes no folder until it is linked.
             return Caller::act(thread, open_instead);
         }
@@ -119,7 +119,7 @@ impl Guard<'_> {
 
     /// Whether it is a FIFO or terminal of someone else's, where even a reader takes data away.
     fn is_real_stream(&self, thread: i32, Target { path, kind, .. }: &Target) -> bool {
-        !self.rules.is_sealed()
+        !self.policy.is_sealed()
             && match kind {
                 FileType::Fifo => !self.is_test_ground(path),
                 FileType::CharacterDevice => {
@@ -130,17 +130,17 @@ impl Guard<'_> {
     }
 
     fn open_real_stream(&mut self, thread: i32, target: &Target, attempt: Attempt) -> Reply {
-        let (path, granted) = (&target.path, &self.rules.granted);
+        let (path, granted) = (&target.path, &self.policy.granted);
         if granted.may_write(path) {
             self.note_write_grant(target);
         } else if attempt != Attempt::Read || !granted.may_read(path) {
-            return self.refuse(thread, attempt, self.rules.places.show(path), libc::EACCES);
+            return self.refuse(thread, attempt, self.policy.places.show(path), libc::EACCES);
         }
         Reply::Continue
     }
 
     pub(super) fn note_miss(&self, path: &Path) {
-        if let Some((Folder::Workspace, _)) = self.rules.scratch_folder(path) {
+        if let Some((Folder::Workspace, _)) = self.policy.scratch_folder(path) {
             self.touches.note_miss(path);
         }
     }
@@ -154,7 +154,7 @@ impl Guard<'_> {
         close_on_exec: bool,
     ) -> Reply {
         let (path, link) = (&target.path, target.credential_link.as_deref());
-        match self.rules.read(path, link.is_some()) {
+        match self.policy.read(path, link.is_some()) {
             Read::Allow => Reply::Continue,
             _ if self.made.lookalikes.contains(path) || self.is_test_ground(path) => {
                 Reply::Continue
@@ -165,7 +165,7 @@ impl Guard<'_> {
             }
             Read::Hide => Reply::Fail(libc::ENOENT),
             Read::Refuse { is_credential } => {
-                let places = &self.rules.places;
+                let places = &self.policy.places;
                 let refusal = self.refuse(thread, attempt, places.show(path), libc::EACCES);
                 let has_twin = attempt == Attempt::Read
                     && link
@@ -192,7 +192,7 @@ impl Guard<'_> {
         let path = &target.path;
         let owner = process_of(path).filter(|_| {
             matches!(last_name(path), b"environ" | b"mem")
-                || (target.found == Found::Unnamed && !self.rules.is_sealed())
+                || (target.found == Found::Unnamed && !self.policy.is_sealed())
         })?;
         if self.family.contains(owner) || switched_off(Part::Reads) {
             None

@@ -71,7 +71,7 @@ impl Guard<'_> {
     /// A sealed test's call is about to go through, and may change `target`.
     pub(super) fn watch_real_file(&mut self, thread: i32, target: &Target, is_folder: bool) {
         let (path, changes) = (&target.path, &mut self.made.real_changes);
-        if changes.watched.contains_key(path) || self.rules.is_disposable(path, is_folder) {
+        if changes.watched.contains_key(path) || self.policy.is_disposable(path, is_folder) {
             return;
         }
         match path.symlink_metadata() {
@@ -95,7 +95,7 @@ impl Guard<'_> {
                 Err(_) => Change::Deleted,
             };
             let path =
-                self.rules.places.show(&path) + if state.content.is_none() { "/" } else { "" };
+                self.policy.places.show(&path) + if state.content.is_none() { "/" } else { "" };
             let effect = Effect::new(Action::Changed { path, change }, by);
             self.ledger.record_at(order, Effect { permitted: true, ..effect });
         }

@@ -145,7 +145,7 @@ impl Guard<'_> {
     fn tracer(&mut self) -> io::Result<&Tracer> {
         let tracer = match self.interrupts.tracer.take() {
             Some(tracer) => tracer,
-            None => Tracer::start(self.rules.is_sealed())?,
+            None => Tracer::start(self.policy.is_sealed())?,
         };
         Ok(self.interrupts.tracer.insert(tracer))
     }

@@ -41,7 +41,7 @@ impl Guard<'_> {
             }
         }
         // The seal redirects nothing but name lookups.
-        let is_never_redirected = self.rules.is_sealed() && socket_type == libc::SOCK_STREAM;
+        let is_never_redirected = self.policy.is_sealed() && socket_type == libc::SOCK_STREAM;
         if can_borrow() || is_never_redirected || !self.shares_network(call.thread) {
             return Ok(Reply::Continue);
         }

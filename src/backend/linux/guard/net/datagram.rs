@@ -59,7 +59,7 @@ impl Guard<'_> {
             return Ok(false);
         }
         self.network.held.release_closed(Some(port), self.family.ancestor);
-        if self.rules.is_sealed() {
+        if self.policy.is_sealed() {
             let is_open = port != DNS_PORT && !is_server_port(port);
             if is_open || (destination.ip().is_loopback() && !self.shares_network(socket.thread)) {
                 return Ok(true);
@@ -86,7 +86,7 @@ impl Guard<'_> {
     /// For a datagram that was not delivered.
     pub(super) fn record_datagram(&mut self, by: Actor, transport: Transport, to: SocketAddr) {
         if !(self.is_harmless(transport, to) && is_local(to)) {
-            self.record_unless_awaited(by, (transport, to), !self.rules.is_sealed());
+            self.record_unless_awaited(by, (transport, to), !self.policy.is_sealed());
         }
     }
 

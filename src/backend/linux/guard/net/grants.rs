@@ -43,12 +43,12 @@ impl Unsent {
 
 impl Guard<'_> {
     pub(super) fn is_granted(&self, destination: SocketAddr) -> bool {
-        self.rules.destinations.grants(destination).next().is_some()
+        self.policy.destinations.grants(destination).next().is_some()
     }
 
     /// For a canonical address.
     pub(super) fn note_grant_use(&self, destination: SocketAddr) {
-        for written in self.rules.destinations.grants(destination) {
+        for written in self.policy.destinations.grants(destination) {
             self.ledger.note_grant_use(GrantUse::Connect(written.clone()));
         }
     }

@@ -64,7 +64,7 @@ impl<'a> Network<'a> {
         Self { redirector, held, own, traps, unsent, undecided }
     }
 
-    /// Adds the descriptors that call for [`Guard::drain_datagrams`] when they can be read.
+    /// Adds the descriptors that call for [`Guard::catch_up`] when they can be read.
     pub fn watch<'b>(&'b self, watched: &mut Vec<PollFd<'b>>) {
         watched.extend(self.traps.all.iter().map(|trap| PollFd::new(&trap.socket, PollFlags::IN)));
         watched.extend(self.unsent.iter().map(|unsent| PollFd::new(&unsent.sends, PollFlags::IN)));
@@ -121,7 +121,7 @@ impl Guard<'_> {
     }
 
     /// Sees to what no trapped call announces: datagrams on connected sockets, and calls that wait.
-    pub(crate) fn drain_datagrams(&mut self) {
+    pub(crate) fn catch_up(&mut self) {
         self.look_at_undecided();
         self.drain_traps();
         self.note_granted_sends();
@@ -130,7 +130,7 @@ impl Guard<'_> {
     /// Whether the thread is in the supervisor's network namespace.
     fn shares_network(&mut self, thread: i32) -> bool {
         // With two threads and no capabilities, a guarded test's process cannot leave it.
-        (!self.rules.is_sealed() && self.family.is_in_test_process(thread))
+        (!self.policy.is_sealed() && self.family.is_in_test_process(thread))
             || self.network.redirector.shares_network_with(thread)
     }
 

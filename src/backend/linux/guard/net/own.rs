@@ -89,7 +89,7 @@ impl Guard<'_> {
         }
         // The seal leaves random ports open. A link-local address has a scope, which was not read.
         let is_scoped = matches!(address.ip(), IpAddr::V6(ip) if ip.is_unicast_link_local());
-        let is_wanted = !self.rules.is_sealed() && !is_scoped;
+        let is_wanted = !self.policy.is_sealed() && !is_scoped;
         let Some(copy) = is_wanted.then(|| self.borrow(socket)).flatten() else {
             return Ok(Reply::Continue);
         };
@@ -115,7 +115,7 @@ impl Guard<'_> {
 
     /// A UDP socket that is about to send gets a port, to which the test's own server may reply.
     pub(super) fn adopt_sender(&mut self, socket: Socket) -> io::Result<()> {
-        if !self.rules.is_sealed()
+        if !self.policy.is_sealed()
             && self.network.own.sockets.insert(socket.inode)
             && let Some(copy) = self.borrow(socket)
         {

@@ -53,7 +53,7 @@ impl Guard<'_> {
             let twin = other_loopback(destination.ip());
             self.withdraw_attempts((Transport::Tcp, destination.port()), |ip| Some(ip) == twin);
             Ok(Some(Route::Through))
-        } else if self.rules.is_sealed() {
+        } else if self.policy.is_sealed() {
             self.sealed_route(thread, destination).map(Some)
         } else {
             self.guarded_route(destination)
@@ -146,7 +146,7 @@ impl Guard<'_> {
     }
 
     fn sealed_route(&mut self, thread: i32, destination: SocketAddr) -> io::Result<Route> {
-        let (port, destinations) = (destination.port(), &self.rules.destinations);
+        let (port, destinations) = (destination.port(), &self.policy.destinations);
         // Under the seal the sinks claim the mail ports alone.
         let fails = self.host.claims(port) || destinations.is_audited(destination);
         if !is_local(destination) {

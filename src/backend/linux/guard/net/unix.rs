@@ -130,7 +130,8 @@ impl Guard<'_> {
         attempt: Attempt,
     ) -> io::Result<Reply> {
         let shown = format!("@{}", String::from_utf8_lossy(&name).trim_end_matches('\0'));
-        let is_open = self.rules.is_sealed() && !shown.contains("dbus") && !is_server_socket(&name);
+        let is_open =
+            self.policy.is_sealed() && !shown.contains("dbus") && !is_server_socket(&name);
         let (is_autobound, name) = (is_autobound(&name), UnixName::Abstract(name));
         if is_open || self.network.own.names.contains(&name) {
             return Ok(Reply::Continue);
@@ -146,13 +147,13 @@ impl Guard<'_> {
                 return Ok(Reply::Continue);
             }
         }
-        self.record_name_unless_awaited(thread, name, (attempt, shown), !self.rules.is_sealed());
+        self.record_name_unless_awaited(thread, name, (attempt, shown), !self.policy.is_sealed());
         Ok(Reply::Fail(libc::ECONNREFUSED))
     }
 
     fn reach_path(&mut self, thread: i32, written: Vec<u8>, attempt: Attempt) -> io::Result<Reply> {
         let target = resolve(thread, from_working_folder(true), written)?;
-        let (path, rules) = (&target.path, &self.rules);
+        let (path, rules) = (&target.path, &self.policy);
         if rules.destinations.granted_sockets.contains(path) {
             self.ledger.note_grant_use(GrantUse::Connect(rules.places.show(path)));
             return Ok(Reply::Continue);

@@ -20,7 +20,7 @@ pub(super) const DEVICES: &[&str] = &[
     "/dev/pts",
 ];
 
-pub(crate) struct Rules {
+pub(crate) struct Policy {
     pub places: Arc<Places>,
     pub tooling: Arc<Tooling>,
     pub granted: Granted,
@@ -75,7 +75,7 @@ pub(super) enum Change {
     },
 }
 
-impl Rules {
+impl Policy {
     pub(super) fn is_sealed(&self) -> bool {
         matches!(self.scope, Scope::Sealed { .. })
     }

@@ -1,0 +1,18 @@
+//! What stands in for `linux/` on other systems, where there is no kernel guard.
+
+use std::ffi::OsString;
+use std::sync::LazyLock;
+
+pub(crate) fn thread_id() -> i32 {
+    0
+}
+
+/// Only the kernel guard waits for them.
+pub(crate) fn has_other_threads(_joined: i32) -> bool {
+    false
+}
+
+pub(crate) fn arguments() -> &'static [OsString] {
+    static ARGUMENTS: LazyLock<Vec<OsString>> = LazyLock::new(|| std::env::args_os().collect());
+    &ARGUMENTS
+}
