@@ -109,6 +109,7 @@ pub(super) fn open_fifo_later(
                 open_fifo(caller, &path, flags).map(|fd| Reply::Descriptor { fd, close_on_exec })
             };
             match Caller::act(call.thread, open) {
+                Reply::Fail(libc::ENXIO) if listener.yield_to_signal(&call) => return,
                 Reply::Fail(libc::ENXIO) => thread::sleep(Duration::from_millis(2)),
                 reply => return listener.reply(&call, reply),
             }
