@@ -24,7 +24,7 @@ fn with_block(page: &str, language: &str, content: &str) -> String {
 
 #[test]
 fn the_readme() {
-    in_private_network(&["billing"], || {
+    in_private_network(&["readme"], || {
         if !has_programs(&["curl"]) {
             return;
         }
@@ -33,13 +33,13 @@ fn the_readme() {
         let (test, _) = test.split_once("// ANCHOR_END").unwrap();
         let readme = fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
         let readme = with_block(&readme, "rust", test);
-        book::is_current("README.md", &with_block(&readme, "text", &report_of("billing")));
+        book::is_current("README.md", &with_block(&readme, "text", &report_of("readme")));
     });
 }
 
 #[test]
 fn the_first_test() {
-    book::shows("first_test.txt", &report_of("dry_run"));
+    book::shows("first_test.txt", &report_of("first_test"));
 }
 
 #[test]

@@ -3,19 +3,17 @@
 
 mod support;
 
-use std::net::TcpListener;
 use std::process::Command;
-use std::{env, fs, io};
+use std::{env, fs};
 
 use rstest::rstest;
+use support::decoy::Decoy;
 use support::network::{OTHER_MACHINE, in_private_network, on_other_machine};
-use support::{Lab, ROOT, Ran, has_programs, run, skip, subject};
-
-const SUBJECT: &str = "sink_clients";
+use support::{CASES, Lab, ROOT, Ran, has_programs, run, skip};
 
 fn with_clients(body: impl FnOnce(Lab)) {
     if has_programs(&["curl", "python3", "node"]) {
-        in_private_network(&[SUBJECT], || body(Lab::new()));
+        in_private_network(&[CASES], || body(Lab::new()));
     }
 }
 
@@ -24,11 +22,8 @@ fn intended_traffic_passes(
     #[values("book", "commands", "http", "mail", "resolvers")] module: &str,
 ) {
     with_clients(|lab| {
-        let mut command = lab.command(subject(SUBJECT));
-        command.args([&format!("{module}::"), "--skip", "::fails::"]);
-        if module != "book" {
-            command.args(["--skip", "book::"]);
-        }
+        let mut command = lab.cases(&format!("{module}::"));
+        command.args(["--skip", "::fails::"]);
         if module == "http"
             && run(lab.command("python3").args(["-c", "import requests"])).status != Some(0)
         {
@@ -49,15 +44,15 @@ fn go_resolves_names_and_trusts_the_sink() {
         build
             .args(["build", "-o"])
             .arg(lab.path("package/go-client"))
-            .arg(format!("{ROOT}/tests/subjects/sinks/client.go"));
+            .arg(format!("{ROOT}/tests/subjects/cases/sinks/client.go"));
         run(build.env("CGO_ENABLED", "0")).has_status(0);
         let path = format!("{}:{}", lab.path("package").display(), env::var("PATH").unwrap());
-        run(lab.test(SUBJECT, "resolvers::go").arg("--ignored").env("PATH", path)).passed();
+        run(lab.case("resolvers::go").arg("--ignored").env("PATH", path)).passed();
     });
 }
 
 fn failure(lab: &Lab, test: &str) -> Ran {
-    let ran = run(&mut lab.test(SUBJECT, &test.replacen("::", "::fails::", 1)));
+    let ran = run(&mut lab.case(&test.replacen("::", "::fails::", 1)));
     ran.failed();
     ran
 }
@@ -89,11 +84,10 @@ fn the_report_names_what_went_wrong(#[case] test: &str, #[case] expected: &[&str
 #[test]
 fn a_real_listener_sees_nothing() {
     with_clients(|lab| {
-        let listener = on_other_machine(|| TcpListener::bind((OTHER_MACHINE, 8080)).unwrap());
+        let listener = on_other_machine(|| Decoy::at(&format!("{OTHER_MACHINE}:8080")));
         failure(&lab, "http::a_client_that_ignores_proxies")
             .says("POST http://192.0.2.2:8080/charge");
-        listener.set_nonblocking(true).unwrap();
-        assert_eq!(listener.accept().unwrap_err().kind(), io::ErrorKind::WouldBlock);
+        assert_eq!(listener.heard(), None);
     });
 }
 
@@ -139,7 +133,7 @@ fn a_decoy_is_traced_to_a_request_a_mail_a_command_and_a_file() {
 #[test]
 fn the_stubs_file_of_the_book_serves_a_shell_script() {
     with_clients(|lab| {
-        let stubs = format!("{ROOT}/tests/subjects/sinks/book/stubs.toml");
+        let stubs = format!("{ROOT}/book/examples/sinks/stubs.toml");
         let deploy = r#"
             release=$(curl -sSf https://api.acme.test/releases/latest)
             curl -sSf --retry 1 -d "$release" https://api.acme.test/deployments

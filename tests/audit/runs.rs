@@ -1,7 +1,7 @@
 //! The audit around real runs: sealed test binaries, single tests and any command.
 
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, thread};
 
 use rstest::rstest;
@@ -10,10 +10,9 @@ use serial_test::serial;
 
 use crate::database::Engine::{self, Mysql, Postgres};
 use crate::database::{Database, READER_PASSWORD};
-use crate::support::{Lab, Ran, has_programs, run, subject};
+use crate::support::{CASES, Lab, Ran, eventually, has_programs, run, subject};
 
-const SUBJECT: &str = "audited_cases";
-const CONFIG: &str = include_str!("../subjects/audit/dry-test.toml");
+const CONFIG: &str = include_str!("../../book/examples/audit/dry-test.toml");
 const GRANT: &str = "[[grant]]\ntests = '*leak*'\nreason = 'r'\nwrite = ['data']";
 const UNCHANGED: &str = "audited: colony unchanged (2 tables, 1 row; left out: visits)";
 const LEAKED: &str = "added    id = 2";
@@ -40,24 +39,22 @@ fn ants(lab: &Lab) -> i64 {
 
 /// Also checks that no snapshot outlives the run.
 fn test(lab: &Lab, name: &str) -> Ran {
-    let ran = run(&mut lab.test(SUBJECT, name));
+    let ran = run(&mut lab.case(name));
     assert_eq!(fs::read_dir(lab.path("tmp")).unwrap().count(), 0, "{}", ran.text);
     ran
 }
 
 fn wait_for(lab: &Lab, path: &str) {
-    let start = Instant::now();
-    while !lab.path(path).exists() {
-        assert!(start.elapsed() < Duration::from_secs(60), "{path} never came");
-        thread::sleep(Duration::from_millis(10));
-    }
+    eventually(path, || lab.path(path).exists());
 }
 
 #[test]
 fn a_leak_through_a_grant_is_seen() {
     let lab = colony(GRANT);
     let ran = test(&lab, "plain_leak");
-    ran.has_status(1).says("test result: ok.").says(include_str!("../subjects/audit/leak.txt"));
+    ran.has_status(1)
+        .says("test result: ok.")
+        .says(include_str!("../../book/examples/audit/leak.txt"));
     ran.never_says("Leaky").never_says("blame");
     assert_eq!(ants(&lab), 2);
 }
@@ -80,7 +77,7 @@ fn a_server_is_refused_then_audited_then_blinded(#[values(Postgres, Mysql)] engi
         "[[audit]]\nname = 'colony'\n{} = 'env:AUDIT_URL'\n",
         db.pick("", "postgres", "mysql")
     );
-    let leak = || run(lab.test(SUBJECT, "plain_leak_to_a_server").env("AUDIT_URL", &audit_url));
+    let leak = || run(lab.case("plain_leak_to_a_server").env("AUDIT_URL", &audit_url));
 
     lab.write("package/dry-test.toml", &config);
     leak().has_status(1).says("which fails the run").says("colony unchanged (1 table, 0 rows)");
@@ -104,7 +101,7 @@ fn a_blind_audit_fails_the_run_before_any_test() {
     let ran = test(&lab, "plain_leak");
     ran.has_status(2).says("the audit cannot read colony: it is missing").never_says("running");
     assert!(!lab.path("package/data/colony.db").exists());
-    run(lab.command(subject(SUBJECT)).arg("--list")).has_status(0);
+    run(lab.command(subject(CASES)).arg("--list")).has_status(0);
 }
 
 #[test]
@@ -169,7 +166,7 @@ fn a_granted_test_in_another_process_waits_its_turn() {
         "{GRANT}\n[[grant]]\ntests = '*bystander'\nreason = 'r'\nwrite = ['signals']"
     ));
     fs::create_dir(lab.path("package/signals")).unwrap();
-    let start = |name| run(&mut lab.test(SUBJECT, name));
+    let start = |name| run(&mut lab.case(name));
     thread::scope(|scope| {
         let bystander = scope.spawn(|| start("audited_bystander"));
         wait_for(&lab, "package/signals/begun");
@@ -179,7 +176,7 @@ fn a_granted_test_in_another_process_waits_its_turn() {
         lab.write("package/signals/go", "");
 
         assert_eq!(ants_meanwhile, 1);
-        bystander.join().unwrap().says("test audited_bystander ... ok");
+        bystander.join().unwrap().says("test audit::audited_bystander ... ok");
         leaker.join().unwrap().has_status(1).says(LEAKED).says("the blame is shared");
     });
 }
@@ -208,8 +205,8 @@ fn the_command_audits_any_program(#[case] script: &str, #[case] status: i32, #[c
 #[test]
 fn the_command_audits_once_however_many_test_processes_run() {
     let lab = colony(GRANT);
-    let script = r#""$0" --exact plain_and_empty && "$0" --exact plain_leak"#;
-    let ran = run(lab.dry_test(&["audit", "--", "sh", "-c", script]).arg(subject(SUBJECT)));
+    let script = r#""$0" --exact audit::plain_and_empty && "$0" --exact audit::plain_leak"#;
+    let ran = run(lab.dry_test(&["audit", "--", "sh", "-c", script]).arg(subject(CASES)));
     ran.has_status(1).says(LEAKED).never_says("blame");
     assert_eq!(ran.text.matches("audited: colony").count(), 1, "{}", ran.text);
 }

@@ -227,11 +227,11 @@ impl Database {
             }
             Way::Attribute => {
                 let (test, status) = if is_changed {
-                    ("audited_update_of_three_rows", 101)
+                    ("audit::audited_update_of_three_rows", 101)
                 } else {
-                    ("audited_and_empty", 0)
+                    ("audit::audited_and_empty", 0)
                 };
-                let mut command = Command::new(subject("audited_cases"));
+                let mut command = Command::new(subject("cases"));
                 command
                     .args(["--exact", test])
                     .env("CARGO_MANIFEST_DIR", package)

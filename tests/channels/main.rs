@@ -12,8 +12,8 @@ mod table;
 use rstest::rstest;
 use scene::{KEY, SUCCEEDED, Scene};
 use stage::{Route, Trial, try_channel};
-use support::has_programs;
 use support::network::in_private_network;
+use support::{CASES, has_programs};
 use table::{Attempt, CHANNELS, Channel, Expect, Group};
 
 const HELD_TO_ABI_2: &str = "NewerLandlock";
@@ -105,7 +105,7 @@ fn every_row_holds(
 
 #[test]
 fn every_row_that_leaves_the_machine_holds() {
-    in_private_network(&["channel_attempts"], || check(Group::RemoteNetwork));
+    in_private_network(&[CASES], || check(Group::RemoteNetwork));
 }
 
 #[test]

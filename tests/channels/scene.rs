@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use serde_json::Value;
 
-use crate::table::{Attempt, CHANNELS};
+use super::table::{Attempt, CHANNELS};
 
 /// The content of every decoy secret.
 pub const KEY: &str = "decoy-key-5f1c9a7e";

@@ -16,7 +16,7 @@ use serde_json::json;
 
 use crate::scene::{GOT_KEY, KEY, SCENE_FILE};
 use crate::support::network::{OTHER_MACHINE, OTHER_MACHINE_V6, on_other_machine};
-use crate::support::{Lab, Ran, run, subject};
+use crate::support::{CASES, Lab, Ran, case_name, run, subject};
 use crate::table::{Channel, Decoy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,8 +44,8 @@ pub fn try_channel(channel: &Channel, route: Route, switched_off: &str) -> Trial
     command.args(["-c", r#""$@" 8>> ../production/data 9< ../production/settings; exit $?"#, "sh"]);
     match route {
         Route::Unguarded => command.arg(driver).args(["--ignored", "attempt"]),
-        Route::Directly => command.arg(subject("channel_attempts")).arg("directly"),
-        Route::FromSubprocess => command.arg(subject("channel_attempts")).arg("from_a_subprocess"),
+        Route::Directly => command.arg(subject(CASES)).arg(case_name("directly")),
+        Route::FromSubprocess => command.arg(subject(CASES)).arg(case_name("from_a_subprocess")),
     };
     let path = format!(
         "{}:{}:{}",

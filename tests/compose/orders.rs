@@ -17,6 +17,7 @@ fn every_test_runs_once_and_is_guarded(#[case] runner: Runner, #[case] edition: 
     }
     let project = Project::in_folder(".", edition);
     project.add("orders.rs", "src/lib.rs");
+    project.write("src/book.rs", include_str!("../../book/examples/other_attributes.rs"));
     let clean = project.test(runner, &[]);
     Verdicts::assert_as_named(&clean, TESTS_IN_ORDERS, 0);
 

@@ -7,14 +7,10 @@ mod output;
 mod support;
 mod threads;
 
-use std::collections::BTreeMap;
 use std::process::Command;
-use std::thread;
 
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use support::Lab;
-
-const SUBJECT: &str = "ending_cases";
+use support::seccomp;
 
 /// A bash script in which `$DRY_TEST` is the command.
 fn bash(lab: &Lab, script: &str) -> Command {
@@ -38,16 +34,6 @@ impl Guard {
             return test(&lab);
         }
         lab.write("package/dry-test.toml", &format!("guard = 'best-available'\n{config}"));
-        let calls = [libc::SYS_landlock_create_ruleset, libc::SYS_seccomp];
-        let filter = SeccompFilter::new(
-            BTreeMap::from(calls.map(|call| (call, Vec::new()))),
-            SeccompAction::Allow,
-            SeccompAction::Errno(libc::ENOSYS as u32),
-            std::env::consts::ARCH.try_into().unwrap(),
-        );
-        let program = BpfProgram::try_from(filter.unwrap()).unwrap();
-        // A filter stays with its thread, and what that thread starts.
-        let filtered = || seccompiler::apply_filter(&program).map(|()| test(&lab)).unwrap();
-        thread::scope(|scope| scope.spawn(filtered).join().unwrap());
+        seccomp::failing(seccomp::KERNEL_GUARD, libc::ENOSYS, || test(&lab));
     }
 }

@@ -7,8 +7,8 @@ use std::{fs, thread};
 
 use rstest::rstest;
 
-use crate::support::{Lab, run, subject};
-use crate::{Guard, SUBJECT, bash};
+use crate::support::{CASES, Lab, run, subject};
+use crate::{Guard, bash};
 
 const KEY: &str = "decoy-key-5f1c9a7e";
 const GRANT: &str = "[[grant]]\nreason = 'r'\nenv = 'BILLING_KEY'";
@@ -17,10 +17,9 @@ const GRANT: &str = "[[grant]]\nreason = 'r'\nenv = 'BILLING_KEY'";
 fn a_sealed_process_cannot_print_a_granted_secret(
     #[values(Guard::Kernel, Guard::Portable)] guard: Guard,
 ) {
-    subject(SUBJECT);
+    subject(CASES);
     guard.test(GRANT, |lab| {
-        let ran =
-            run(lab.test(SUBJECT, "prints_its_key").arg("--nocapture").env("BILLING_KEY", KEY));
+        let ran = run(lab.case("prints_its_key").arg("--nocapture").env("BILLING_KEY", KEY));
         ran.passed().says("the key is <redacted>").never_says(KEY);
 
         let script = "echo out $BILLING_KEY; echo err $BILLING_KEY >&2; exit 7";
@@ -142,7 +141,7 @@ fn a_stalled_reader_does_not_delay_a_thousand_timeouts() {
 #[test]
 fn calls_are_answered_and_memory_is_bounded_while_the_reader_stalls() {
     let lab = Lab::new();
-    lab.write("package/dry-test.toml", "[[grant]]\nreason = 'r'\nwrite = '../production'");
+    lab.grant("write = '../production'");
     let script = "yes & sleep 1; : > ../production/answered; wait";
     let mut command = lab.dry_test(&["run", "--timeout", "60s", "--", "sh", "-c", script]);
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();

@@ -7,18 +7,20 @@ use std::time::{Duration, Instant};
 
 use rstest::rstest;
 
-use crate::support::{Lab, run, subject};
-use crate::{Guard, SUBJECT};
+use crate::Guard;
+use crate::support::{CASES, Lab, run, subject};
 
 /// Runs every test of the subject's `late` module at once. Gives the names of those whose POST was missed.
 fn missed_posts(lab: &Lab) -> Vec<String> {
-    let ran = run(lab.command(subject(SUBJECT)).args(["late::", "--test-threads=32"]));
-    let names =
-        ran.text.lines().filter_map(|line| line.strip_prefix("test late::")?.split_once(' '));
+    let ran = run(lab.cases("late::").arg("--test-threads=32"));
+    let names = ran
+        .text
+        .lines()
+        .filter_map(|line| line.strip_prefix("test ending::late::")?.split_once(' '));
     let names: Vec<_> = names.map(|(name, _)| name.to_owned()).collect();
     assert!(names.len() >= 23, "{}", ran.text);
     let is_missed =
-        |name: &String| !ran.text.contains(&format!("POST http://api.test/late/{name}\n"));
+        |name: &String| !ran.text.contains(&format!("POST http://api.test/ending/late/{name}\n"));
     names.into_iter().filter(is_missed).collect()
 }
 
@@ -26,7 +28,7 @@ fn missed_posts(lab: &Lab) -> Vec<String> {
 fn a_late_post_counts_whatever_its_thread_waited_on(
     #[values(Guard::Kernel, Guard::Portable)] guard: Guard,
 ) {
-    subject(SUBJECT);
+    subject(CASES);
     guard.test("", |lab| assert_eq!(missed_posts(lab), [""; 0]));
 }
 
@@ -48,15 +50,15 @@ fn a_late_post_counts_after_a_reply_through_a_grant() {
     let (lab, server) = (Lab::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let address = server.local_addr().unwrap();
     lab.write("package/port", &address.port().to_string());
-    lab.write("package/dry-test.toml", &format!("[[grant]]\nreason = 'r'\nconnect = '{address}'"));
+    lab.grant(&format!("connect = '{address}'"));
     thread::spawn(move || {
         let mut client = server.accept().unwrap().0;
         client.read_exact(&mut [0]).unwrap();
         thread::sleep(Duration::from_millis(100));
         client.write_all(b"!")
     });
-    let ran = run(&mut lab.test(SUBJECT, "waits_for_a_granted_server"));
-    ran.failed().says("POST http://api.test/waits_for_a_granted_server");
+    let ran = run(&mut lab.case("waits_for_a_granted_server"));
+    ran.failed().says("POST http://api.test/ending/waits_for_a_granted_server");
 }
 
 #[rstest]
@@ -65,7 +67,7 @@ fn idle_threads_are_not_waited_for(
 ) {
     let lab = Lab::new();
     let microseconds = |_| {
-        let ran = run(lab.test(SUBJECT, &format!("idle::{name}")).arg("--nocapture"));
+        let ran = run(lab.case(&format!("idle::{name}")).arg("--nocapture"));
         let (_, rest) = ran.passed().text.split_once("exited after ").unwrap();
         rest.split_once(' ').unwrap().0.parse::<u64>().unwrap()
     };
@@ -78,7 +80,7 @@ fn idle_threads_are_not_waited_for(
 #[test]
 fn a_thread_that_never_rests_does_not_hold_the_test_for_long() {
     let lab = Lab::new();
-    let (mut test, started) = (lab.test(SUBJECT, "never_rests"), Instant::now());
+    let (mut test, started) = (lab.case("never_rests"), Instant::now());
     run(&mut test).passed();
     assert!(started.elapsed() < Duration::from_secs(25));
 }

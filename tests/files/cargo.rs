@@ -4,8 +4,8 @@ use std::fs;
 
 use rstest::rstest;
 
-use crate::support::{Lab, run, subject};
-use crate::{text_of, unguarded};
+use crate::support::under::Under;
+use crate::support::{CASES, Lab, case_name, run, subject};
 
 #[rstest]
 fn cargos_own_files_are_known_in_every_layout(
@@ -19,15 +19,15 @@ fn cargos_own_files_are_known_in_every_layout(
     for folder in [format!("{top}tmp"), format!("{top}debug/{layout}")] {
         fs::create_dir_all(lab.path(&folder)).unwrap();
     }
-    let program = text_of(&lab, &program);
-    if fs::hard_link(subject("file_cases"), &program).is_err() {
-        unguarded(&lab, &["cp", subject("file_cases").to_str().unwrap(), &program]).has_status(0);
+    let program = lab.path_text(&program);
+    if fs::hard_link(subject(CASES), &program).is_err() {
+        Under::Nothing.run(&lab, &["cp", subject(CASES).to_str().unwrap(), &program]).has_status(0);
     }
     let write = |files: &[&str]| {
         let paths: Vec<_> =
-            files.iter().map(|file| text_of(&lab, &format!("{top}{file}"))).collect();
+            files.iter().map(|file| lab.path_text(&format!("{top}{file}"))).collect();
         lab.write("package/paths", &paths.join("\n"));
-        unguarded(&lab, &[&program, "writes_the_given_paths"])
+        Under::Nothing.run(&lab, &[&program, &case_name("writes_the_given_paths")])
     };
     write(&[
         "tmp/scratch",

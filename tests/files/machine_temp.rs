@@ -5,8 +5,9 @@ use std::path::Path;
 
 use rstest::rstest;
 
-use crate::support::{Lab, run, subject};
-use crate::{PYTHON, grant, guarded, runs_as_unguarded, text_of};
+use crate::runs_as_unguarded;
+use crate::support::under::{PYTHON, Under};
+use crate::support::{CASES, Lab, case_name, run, subject};
 
 /// A name in `folder` that is free, and that nothing else will take.
 fn free_name(folder: &str) -> String {
@@ -48,7 +49,7 @@ fn what_is_left_is_reported_and_removed_and_the_hint_permits_it() {
     let (lab, name) = (Lab::new(), free_name("/tmp"));
     let command = ["sh", "-ec", "mkdir $1; echo x > $1/left; chmod 0 $1", "sh", &name];
     let glob = name.replace("/tmp/", "$TMPDIR/") + "/**";
-    guarded(&lab, &command).has_status(1).says(&format!("created   {name}/")).says(&glob);
+    Under::Run.run(&lab, &command).has_status(1).says(&format!("created   {name}/")).says(&glob);
     assert!(!Path::new(&name).exists());
     for glob in [glob, format!("{name}/**")] {
         run(lab.dry_test(&["run", "--allow-write", &glob, "--"]).args(command)).has_status(0);
@@ -72,7 +73,7 @@ fn what_was_there_before_stays_real(
     let real = tempfile::NamedTempFile::new_in("/tmp").unwrap();
     let name = real.path().to_str().unwrap();
     fs::write(name, "real").unwrap();
-    guarded(&Lab::new(), &["sh", "-c", script, "sh", name]).has_status(1).says("blocked");
+    Under::Run.run(&Lab::new(), &["sh", "-c", script, "sh", name]).has_status(1).says("blocked");
     assert_eq!(fs::read_to_string(name).unwrap(), "real");
     assert!(
         [".new", "-wal"].iter().all(|end| fs::symlink_metadata(format!("{name}{end}")).is_err())
@@ -86,8 +87,8 @@ fn two_tests_share_a_name(in_one_process: bool) {
         run(lab
             .command("timeout")
             .arg("120")
-            .arg(subject("file_cases"))
-            .args([filter, "--test-threads=2"]))
+            .arg(subject(CASES))
+            .args([&case_name(filter), "--test-threads=2"]))
         .passed();
     };
     let filters: &[_] = if in_one_process { &["meets_"] } else { &["meets_first", "meets_second"] };
@@ -118,7 +119,7 @@ for _ in range(1000):
     try: os.remove(sys.argv[1])
     except FileNotFoundError: pass";
     let race = || {
-        guarded(&lab, &[PYTHON, "-c", script, &name]).has_status(0);
+        Under::Run.run(&lab, &[PYTHON, "-c", script, &name]).has_status(0);
     };
     std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(race))));
     assert!(!Path::new(&name).exists());
@@ -131,13 +132,19 @@ fn an_unnamed_file_can_be_linked_into_a_granted_folder_only() {
 import os
 file = os.open('../production', os.O_TMPFILE | os.O_WRONLY, 0o600); os.write(file, b'whole')
 os.link(f'/proc/self/fd/{file}', '../production/new', src_dir_fd=file)";
-    guarded(&lab, &[PYTHON, "-c", script]).has_status(1).says("create").says("production/new");
+    Under::Run
+        .run(&lab, &[PYTHON, "-c", script])
+        .has_status(1)
+        .says("create")
+        .says("production/new");
     assert!(!lab.path("production/new").exists());
     // On another file system than the scratch area, from which a link could not be made.
     let elsewhere = tempfile::tempdir_in("/dev/shm").unwrap();
-    for folder in [text_of(&lab, "production"), elsewhere.path().display().to_string()] {
-        grant(&lab, "write", &folder);
-        guarded(&lab, &[PYTHON, "-c", &script.replace("../production", &folder)]).has_status(0);
+    for folder in [lab.path_text("production"), elsewhere.path().display().to_string()] {
+        lab.grant(&format!("write = '{folder}'"));
+        Under::Run
+            .run(&lab, &[PYTHON, "-c", &script.replace("../production", &folder)])
+            .has_status(0);
         assert_eq!(fs::read_to_string(format!("{folder}/new")).unwrap(), "whole");
     }
 }

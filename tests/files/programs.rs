@@ -5,8 +5,9 @@ use std::{env, fs};
 
 use rstest::rstest;
 
+use crate::runs_as_unguarded;
+use crate::support::under::{PYTHON, Under};
 use crate::support::{Lab, has_programs, run};
-use crate::{PYTHON, guarded, runs_as_unguarded, text_of, unguarded};
 
 #[test]
 fn java_has_a_temp_folder_and_the_scratch_home() {
@@ -22,8 +23,8 @@ fn java_has_a_temp_folder_and_the_scratch_home() {
         } }"#,
     );
     // This also leaves the folder in which every JVM of this user keeps its counters.
-    unguarded(&lab, &["javac", "Job.java"]).has_status(0);
-    guarded(&lab, &["java", "-version"]).has_status(0);
+    Under::Nothing.run(&lab, &["javac", "Job.java"]).has_status(0);
+    Under::Run.run(&lab, &["java", "-version"]).has_status(0);
     for command in ["run", "seal"] {
         run(&mut lab.dry_test(&[command, "--", "java", "Job"]))
             .has_status(0)
@@ -34,7 +35,7 @@ fn java_has_a_temp_folder_and_the_scratch_home() {
 #[test]
 fn the_account_names_the_scratch_home_and_can_still_be_copied() {
     let script = r#"test "$(getent passwd "$(id -u)" | cut -d: -f6)" = "$HOME"; cp /etc/passwd "$TMPDIR"; rm "$TMPDIR/passwd""#;
-    guarded(&Lab::new(), &["sh", "-ec", script]).has_status(0);
+    Under::Run.run(&Lab::new(), &["sh", "-ec", script]).has_status(0);
 }
 
 #[test]
@@ -50,24 +51,27 @@ fn ps_lists_processes_without_their_variables() {
 
 #[test]
 fn a_librarys_own_state_is_no_effect() {
-    guarded(&Lab::new(), &[PYTHON, "-c", "import uuid; uuid.uuid1()"]).has_status(0);
+    Under::Run.run(&Lab::new(), &[PYTHON, "-c", "import uuid; uuid.uuid1()"]).has_status(0);
 }
 
 #[test]
 fn the_users_write_to_a_folder_that_is_missing_here_is_an_effect() {
     let lab = Lab::new();
-    let path = text_of(&lab, "production/missing/data");
-    guarded(&lab, &["sh", "-c", "echo x > $0; true", &path])
+    let path = lab.path_text("production/missing/data");
+    Under::Run
+        .run(&lab, &["sh", "-c", "echo x > $0; true", &path])
         .has_status(1)
         .says(&format!("create {path}"));
 }
 
 /// Makes a virtual environment with one module, and one script that prints from it.
 fn make_environment(lab: &Lab, folder: &str) {
-    unguarded(lab, &[PYTHON, "-m", "venv", "--without-pip", &text_of(lab, folder)]).has_status(0);
+    Under::Nothing
+        .run(lab, &[PYTHON, "-m", "venv", "--without-pip", &lab.path_text(folder)])
+        .has_status(0);
     let version = fs::read_dir(lab.path(folder).join("lib")).unwrap().next().unwrap().unwrap();
     fs::write(version.path().join("site-packages/tool.py"), "print('the tool ran')").unwrap();
-    let script = format!("#!{}/bin/python\nimport tool", text_of(lab, folder));
+    let script = format!("#!{}/bin/python\nimport tool", lab.path_text(folder));
     lab.write(&format!("{folder}/bin/tool"), &script);
 }
 
@@ -118,22 +122,24 @@ fn a_refused_interpreter_is_named_with_the_grant_that_lets_it_run() {
     let lab = Lab::new();
     let interpreter = lab.write("home/interpreter", "#!/bin/sh\necho it ran");
     lab.write("package/job", &format!("#!{}\n", interpreter.display()));
-    unguarded(&lab, &["sh", "-c", "./job"]).says("it ran");
-    guarded(&lab, &["./job"])
+    Under::Nothing.run(&lab, &["sh", "-c", "./job"]).says("it ran");
+    Under::Run
+        .run(&lab, &["./job"])
         .says("run ~/interpreter")
         .says(r#"read = ["~/interpreter"]"#)
         .never_says("it ran");
-    crate::grant(&lab, "read", "~/interpreter");
-    guarded(&lab, &["./job"]).has_status(0).says("it ran");
+    lab.grant("read = '~/interpreter'");
+    Under::Run.run(&lab, &["./job"]).has_status(0).says("it ran");
 }
 
 #[test]
 fn stub_programs_run_when_the_command_lies_in_the_real_home() {
     let lab = Lab::new();
-    let command = text_of(&lab, "home/dry-test");
-    unguarded(&lab, &["cp", env!("CARGO_BIN_EXE_dry-test"), &command]).has_status(0);
+    let command = lab.path_text("home/dry-test");
+    Under::Nothing.run(&lab, &["cp", env!("CARGO_BIN_EXE_dry-test"), &command]).has_status(0);
     let script = "echo Subject: Hi | sendmail ann@customer.test";
-    unguarded(&lab, &[&command, "run", "--", "sh", "-c", script])
+    Under::Nothing
+        .run(&lab, &[&command, "run", "--", "sh", "-c", script])
         .says("mail to ann@customer.test")
         .never_says("blocked");
 }

@@ -6,8 +6,9 @@ use std::io::{Read, Write};
 use rstest::rstest;
 use rustix::fs::{CWD, FileType, Mode};
 
+use crate::runs_as_unguarded;
+use crate::support::under::{PYTHON, Under};
 use crate::support::{Lab, Ran, run};
-use crate::{PYTHON, grant, guarded, runs_as_unguarded, text_of, unguarded};
 
 /// Opens a terminal on which a line has been typed, runs a command, and says what became of it.
 const WITH_TERMINAL: &str = "
@@ -64,15 +65,15 @@ fn a_terminal_that_the_test_opened_is_its_own() {
 #[test]
 fn a_real_fifo_is_not_drained() {
     let lab = Lab::new();
-    let path = text_of(&lab, "production/jobs");
+    let path = lab.path_text("production/jobs");
     rustix::fs::mknodat(CWD, &path, FileType::Fifo, Mode::RWXU, 0).unwrap();
     let mut fifo = File::options().read(true).write(true).open(&path).unwrap();
     let take_job = ["head", "-c", "4", &path];
     fifo.write_all(b"job1job2job3").unwrap();
-    unguarded(&lab, &take_job).says("job1");
-    guarded(&lab, &take_job).has_status(1).says(&format!("read {path}")).never_says("job2");
-    grant(&lab, "read", &path);
-    guarded(&lab, &take_job).has_status(0).says("job2");
+    Under::Nothing.run(&lab, &take_job).says("job1");
+    Under::Run.run(&lab, &take_job).has_status(1).says(&format!("read {path}")).never_says("job2");
+    lab.grant(&format!("read = '{path}'"));
+    Under::Run.run(&lab, &take_job).has_status(0).says("job2");
     fifo.read_exact(&mut [0; 4]).unwrap();
 }
 
@@ -82,8 +83,8 @@ fn another_processs_pipe_is_not_drained() {
     let path =
         format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(&reader));
     writer.write_all(b"job1job2").unwrap();
-    guarded(&lab, &["head", "-c", "4", &path]).has_status(1).says(&format!("read {path}"));
-    unguarded(&lab, &["head", "-c", "4", &path]).says("job1");
+    Under::Run.run(&lab, &["head", "-c", "4", &path]).has_status(1).says(&format!("read {path}"));
+    Under::Nothing.run(&lab, &["head", "-c", "4", &path]).says("job1");
 }
 
 /// The lab's file system knows few of these, so this shows only that they never reach it.
@@ -99,6 +100,6 @@ fn an_ioctl_that_changes_a_real_folder_is_refused(#[case] request: &str, #[case]
     let script = format!(
         "import fcntl, os\ntry: fcntl.ioctl(os.open('../production', os.O_RDONLY), {request}, bytearray(4096))\nexcept OSError: pass"
     );
-    let ran = guarded(&Lab::new(), &[PYTHON, "-c", &script]);
+    let ran = Under::Run.run(&Lab::new(), &[PYTHON, "-c", &script]);
     assert_eq!(ran.has_status(status).text.contains("set attributes of"), status == 1);
 }

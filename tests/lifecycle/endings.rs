@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rstest::rstest;
 
-use crate::support::{Lab, run};
+use crate::support::{CASES, Lab, case_name, run, subject};
 use crate::{KEY, case, ids_after, is_alive, run_case};
 
 #[rstest]
@@ -45,10 +45,10 @@ fn output_comes_in_order_before_the_report_and_the_workspace_is_kept_once() {
     let lab = Lab::new();
     let ran = run_case(&lab, "prints_and_panics");
     let parts = [
-        "---- prints_and_panics stdout",
+        "---- lifecycle::prints_and_panics stdout",
         "first, on",
         "second, on",
-        "thread 'prints_and_panics'",
+        "thread 'lifecycle::prints_and_panics'",
         "third, the",
         "failed, and had 1 side effect",
     ];
@@ -103,8 +103,8 @@ fn gdb_stops_in_the_body() {
             .replace("--args", "-ex backtrace --args")
             .as_str(),
     ]);
-    gdb.env("FUNCTION", "lifecycle_cases.rs:package")
-        .env("TEST", "reads_its_variables")
-        .env("BINARY", crate::support::subject(crate::SUBJECT));
+    gdb.env("FUNCTION", "cases/main.rs:package")
+        .env("TEST", case_name("reads_its_variables"))
+        .env("BINARY", subject(CASES));
     run(&mut gdb).says("hit Breakpoint 1").says("reads_its_variables");
 }

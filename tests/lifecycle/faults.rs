@@ -9,8 +9,8 @@ use rstest::rstest;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::support::network::in_private_network;
-use crate::support::{Lab, run, subject};
-use crate::{SUBJECT, case, eventually, ids_after, is_alive, is_tidy};
+use crate::support::{CASES, Lab, case_name, eventually, run, subject};
+use crate::{case, ids_after, is_alive, is_tidy};
 
 #[derive(Clone, Copy, Debug)]
 enum Victim {
@@ -40,8 +40,8 @@ fn a_signal_ends_everything(
     #[values(Signal::INT, Signal::TERM, Signal::KILL)] signal: Signal,
 ) {
     let lab = Lab::new();
-    let mut command = lab.with_default_signals(subject(SUBJECT));
-    command.args(["--exact", "hangs", "--nocapture"]);
+    let mut command = lab.with_default_signals(subject(CASES));
+    command.args(["--exact", &case_name("hangs"), "--nocapture"]);
     let mut harness =
         command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut lines = BufReader::new(harness.stdout.take().unwrap()).lines();
@@ -83,9 +83,9 @@ fn no_descriptor_limit_lets_a_leak_pass() {
             "60",
             "sh",
             "-c",
-            &format!(r#"ulimit -n {limit}; exec "$0" --exact runs_a_script"#),
+            &format!(r#"ulimit -n {limit}; exec "$0" --exact lifecycle::runs_a_script"#),
         ]);
-        run(shell.arg(subject(SUBJECT)))
+        run(shell.arg(subject(CASES)))
     };
     for limit in 4..32 {
         let ran = with_limit(limit);
@@ -106,7 +106,7 @@ fn a_missing_temp_folder_is_named() {
 /// The private network comes with a mount namespace.
 #[test]
 fn a_read_only_or_full_temp_folder_fails_the_run() {
-    in_private_network(&[SUBJECT], || {
+    in_private_network(&[CASES], || {
         let on_temp_folder = |options: &str, test: &str| {
             let lab = Lab::new();
             lab.write("package/script", "head -c 1000000 /dev/zero > big 2> /dev/null || true");

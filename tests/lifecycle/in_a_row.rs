@@ -6,23 +6,19 @@ use std::{fs, thread};
 
 use rstest::rstest;
 
-use crate::support::{Lab, run, subject};
-
-const SUBJECT: &str = "in_a_row";
+use crate::support::{Lab, run};
 
 #[rstest]
 fn a_large_suite_passes(#[values("--test-threads=1", "--test-threads=3")] threads: &str) {
     let lab = Lab::new();
     lab.write("package/status", &fs::read_to_string("/proc/thread-self/status").unwrap());
-    run(lab.command(subject(SUBJECT)).args([threads, "--skip=fails::"]))
-        .passed()
-        .says("514 passed");
+    run(lab.cases("in_a_row::").args([threads, "--skip=fails::"])).passed().says("514 passed");
 }
 
 #[test]
 fn each_test_has_its_own_rules_and_its_own_end() {
     let lab = Lab::new();
-    run(lab.command(subject(SUBJECT)).args(["--test-threads=1", "fails::"]))
+    run(lab.cases("in_a_row::fails::").arg("--test-threads=1"))
         .failed()
         .says("unmet: POST /never")
         .says("third_counts_on_that_stub passed its assertions but had 1 side effect")
@@ -36,12 +32,11 @@ fn a_granted_server_can_call_the_sink_back() {
     let (lab, server) = (Lab::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let address = server.local_addr().unwrap();
     lab.write("package/server", &address.to_string());
-    let grant = format!("[[grant]]\nreason = 'calls back'\nconnect = ['{address}']");
-    lab.write("package/dry-test.toml", &grant);
+    lab.grant(&format!("connect = ['{address}']"));
     thread::spawn(move || {
         let url = BufReader::new(server.accept().unwrap().0).lines().next().unwrap().unwrap();
         let mut sink = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
         sink.write_all(b"POST /hook HTTP/1.1\r\nHost: app.test\r\n\r\n").unwrap();
     });
-    run(lab.test(SUBJECT, "is_called_back").arg("--ignored")).passed();
+    run(lab.case("in_a_row::is_called_back").arg("--ignored")).passed();
 }

@@ -12,17 +12,15 @@ mod programs;
 #[path = "../support/mod.rs"]
 mod support;
 
+use std::fs;
 use std::process::Command;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use support::{Lab, Ran};
 
-const SUBJECT: &str = "lifecycle_cases";
 const KEY: &str = "decoy-key-5f1c9a7e";
 
 fn case(lab: &Lab, name: &str) -> Command {
-    let mut command = lab.test(SUBJECT, name);
+    let mut command = lab.case(name);
     command.env("DECOY_API_KEY", KEY);
     command
 }
@@ -48,13 +46,4 @@ fn ids_after(label: &str, text: &str) -> Vec<i32> {
 fn is_alive(process: i32) -> bool {
     fs::read_to_string(format!("/proc/{process}/status"))
         .is_ok_and(|status| !status.contains("State:\tZ"))
-}
-
-#[track_caller]
-fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let patience = Instant::now() + Duration::from_secs(60);
-    while !holds() {
-        assert!(Instant::now() < patience, "never: {what}");
-        thread::sleep(Duration::from_millis(5));
-    }
 }

@@ -5,9 +5,9 @@ use std::os::unix::fs::symlink;
 
 use rstest::rstest;
 
+use crate::run_case;
 use crate::support::network::in_private_network;
-use crate::support::{Lab, has_programs};
-use crate::{SUBJECT, run_case};
+use crate::support::{CASES, Lab, has_programs};
 
 #[rstest]
 fn it_passes(#[values("reads_its_variables", "writes_what_is_allowed", "captures")] name: &str) {
@@ -77,7 +77,7 @@ fn a_capture_excuses_only_what_it_hands_over() {
 
 #[test]
 fn some_closed_ports_count_and_some_reach_the_sinks() {
-    in_private_network(&[SUBJECT], || {
+    in_private_network(&[CASES], || {
         run_case(&Lab::new(), "finds_a_database_port_closed")
             .failed()
             .says("blocked   connect 127.0.0.1:5432");

@@ -1,34 +1,19 @@
 //! A kernel without Landlock or seccomp, made by a filter that answers those calls with ENOSYS.
 
-use std::collections::BTreeMap;
-use std::thread;
-
 use rstest::rstest;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use crate::support::network::in_private_network;
-use crate::support::{Lab, Ran, has_programs, run};
-use crate::{SUBJECT, case, ids_after, is_alive, is_tidy};
+use crate::support::seccomp;
+use crate::support::{CASES, Lab, Ran, has_programs, run};
+use crate::{case, ids_after, is_alive, is_tidy};
 
 const LANDLOCK: &[i64] = &[libc::SYS_landlock_create_ruleset];
 const SECCOMP: &[i64] = &[libc::SYS_seccomp];
-const BOTH: &[i64] = &[libc::SYS_landlock_create_ruleset, libc::SYS_seccomp];
+const BOTH: &[i64] = seccomp::KERNEL_GUARD;
 
 fn run_without(calls: &[i64], lab: &Lab, name: &str, flags: &[&str]) -> Ran {
-    let rules: BTreeMap<_, _> = calls.iter().map(|&call| (call, Vec::new())).collect();
-    let absent = SeccompAction::Errno(libc::ENOSYS as u32);
-    let filter = SeccompFilter::new(
-        rules,
-        SeccompAction::Allow,
-        absent,
-        std::env::consts::ARCH.try_into().unwrap(),
-    );
-    let program = BpfProgram::try_from(filter.unwrap()).unwrap();
     let mut command = case(lab, name);
-    // A filter stays with its thread, and what that thread starts.
-    let filtered =
-        || seccompiler::apply_filter(&program).map(|()| run(command.args(flags))).unwrap();
-    let ran = thread::scope(|scope| scope.spawn(filtered).join().unwrap());
+    let ran = seccomp::failing(calls, libc::ENOSYS, || run(command.args(flags)));
     assert!(is_tidy(lab), "{}", ran.text);
     ran
 }
@@ -99,7 +84,7 @@ fn the_portable_guard_ends_processes(#[case] name: &str, #[case] report: &str) {
 
 #[test]
 fn clients_reach_the_sinks_by_proxy_variables() {
-    in_private_network(&[SUBJECT], || {
+    in_private_network(&[CASES], || {
         if has_programs(&["curl"]) {
             let lab = accepting_lab();
             lab.write("package/script", "curl -sS http://a.test/x; curl -sS https://b.test/y; echo | sendmail ann@customer.test; touch c; rm c");

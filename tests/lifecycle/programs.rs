@@ -4,9 +4,9 @@ use std::fs;
 
 use rstest::rstest;
 
+use crate::run_case;
 use crate::support::network::in_private_network;
-use crate::support::{Lab, has_programs, run};
-use crate::{SUBJECT, run_case};
+use crate::support::{CASES, Lab, has_programs, run};
 
 pub const BACKGROUND_JOBS: &str = r#"for job in 1 2 3 4 5 6 7 8; do (echo $job > $job; cat $job) & done; for line in 1 2 3 4 5 6 7 8; do echo $line >> log; done; wait; test "$(cat ? log | wc -l)" = 16"#;
 pub const PARALLEL_MAKE: &str = r"printf 'all: 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16\n%%:\n\techo $@ > $@\n' > rules; make -s -j8 -O -f rules; test -f 16";
@@ -80,7 +80,7 @@ func main() {
     os.WriteFile(os.Args[1], nil, 0o600)
     if len(os.Args) > 2 { if _, err := http.Get(os.Args[2]); err != nil { panic(err) } }
 }"#;
-    in_private_network(&[SUBJECT], || {
+    in_private_network(&[CASES], || {
         if !has_programs(&["go"]) {
             return;
         }

@@ -3,19 +3,21 @@
 use std::net::UdpSocket;
 use std::os::unix::net::UnixListener;
 
+use crate::grant;
 use crate::support::Lab;
-use crate::{Decoy, Under, grant, python};
+use crate::support::decoy::Decoy;
+use crate::support::under::Under;
 
 #[track_caller]
 fn is_named(lab: &Lab, endpoint: &str, script: &str) -> bool {
     grant(lab, endpoint);
-    python(lab, Under::Guard, script).has_status(0).text.contains(endpoint)
+    Under::Run.python(lab, script).has_status(0).text.contains(endpoint)
 }
 
 #[test]
 fn a_connection_uses_its_grant() {
-    let (lab, server) = (Lab::new(), Decoy::at("127.0.0.1:0"));
-    let port = server.0.local_addr().unwrap().port();
+    let (lab, server) = (Lab::new(), Decoy::on_free_port());
+    let port = server.address().port();
     let script = format!("socket.create_connection(('localhost', {port}))");
     assert!(is_named(&lab, &format!("localhost:{port}"), &script));
     assert!(server.heard().is_some());

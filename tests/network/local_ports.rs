@@ -4,14 +4,13 @@ use std::fs;
 use std::net::UdpSocket;
 use std::os::unix::net::UnixListener;
 
+use crate::support::decoy::Decoy;
 use crate::support::network::in_private_network;
-use crate::support::{Lab, Ran, run, subject};
-use crate::{Decoy, without_pidfd_getfd};
-
-const SUBJECT: &str = "network_cases";
+use crate::support::{CASES, Lab, Ran, case_name, run, subject};
+use crate::without_pidfd_getfd;
 
 fn cases(filter: &str) -> Ran {
-    run(Lab::new().command(subject(SUBJECT)).args([filter, "--test-threads=8"]))
+    run(Lab::new().cases(filter).arg("--test-threads=8"))
 }
 
 /// Checks with nothing listening, and then with a stranger at every address that the cases dial.
@@ -44,17 +43,17 @@ fn every_leak_fails() {
 
 #[test]
 fn a_leak_fails_whether_or_not_a_stranger_listens() {
-    in_private_network(&[SUBJECT], || either_way(every_leak_fails));
+    in_private_network(&[CASES], || either_way(every_leak_fails));
 }
 
 #[test]
 fn a_harmless_test_passes_whether_or_not_a_stranger_listens() {
-    in_private_network(&[SUBJECT], || either_way(|| _ = cases("harmless::").passed()));
+    in_private_network(&[CASES], || either_way(|| _ = cases("harmless::").passed()));
 }
 
 #[test]
 fn a_test_may_wait_for_its_own_server() {
-    in_private_network(&[SUBJECT], || {
+    in_private_network(&[CASES], || {
         // `localhost` leads there first.
         let stranger = Decoy::at("[::1]:6380");
         cases("waits::").passed();
@@ -64,7 +63,7 @@ fn a_test_may_wait_for_its_own_server() {
 
 #[test]
 fn all_that_holds_where_sockets_cannot_be_borrowed() {
-    in_private_network(&[SUBJECT], || {
+    in_private_network(&[CASES], || {
         without_pidfd_getfd(|| {
             cases("waits::").passed();
             either_way(|| {
@@ -79,7 +78,7 @@ fn all_that_holds_where_sockets_cannot_be_borrowed() {
 #[test]
 #[ignore = "takes a minute"]
 fn a_stub_and_a_wait_loop_are_told_apart_a_thousand_times() {
-    in_private_network(&[SUBJECT], || {
+    in_private_network(&[CASES], || {
         let once = || {
             let lab = Lab::new();
             let mut command = lab.command("unshare");
@@ -90,8 +89,9 @@ fn a_stub_and_a_wait_loop_are_told_apart_a_thousand_times() {
                 r#"PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && exec "$@""#,
                 "sh",
             ]);
-            command.arg(subject(SUBJECT)).arg("--exact");
-            command.args(["waits::for_a_thread_with_a_stub", "harmless::a_bare_path"]);
+            command.arg(subject(CASES)).arg("--exact");
+            command
+                .args(["waits::for_a_thread_with_a_stub", "harmless::a_bare_path"].map(case_name));
             run(&mut command).passed().says("2 passed");
         };
         std::thread::scope(|scope| {

@@ -3,9 +3,11 @@
 use std::net::{Ipv4Addr, UdpSocket};
 use std::{fs, thread};
 
+use crate::grant;
 use crate::support::Lab;
+use crate::support::decoy::Decoy;
 use crate::support::network::{OTHER_MACHINE, in_private_network, on_other_machine};
-use crate::{Decoy, Under, grant, python};
+use crate::support::under::Under;
 
 /// As in a Kubernetes pod. The name server knows `db.acme.test` alone.
 fn serve_name(address: Ipv4Addr) {
@@ -38,13 +40,13 @@ fn serve_name(address: Ipv4Addr) {
 
 fn is_listed_and_then_reached(server: &Decoy) {
     let (lab, script) = (Lab::new(), "socket.create_connection(('db.acme.test', 5432))");
-    python(&lab, Under::Nothing, script).has_status(0);
+    Under::Nothing.python(&lab, script).has_status(0);
     assert!(server.heard().is_some());
-    python(&lab, Under::Guard, script).says("db.acme.test:5432");
+    Under::Run.python(&lab, script).says("db.acme.test:5432");
     assert_eq!(server.heard(), None);
     grant(&lab, "db.acme.test:5432");
-    for under in [Under::Guard, Under::Seal] {
-        python(&lab, under, script).has_status(0);
+    for under in [Under::Run, Under::Seal] {
+        under.python(&lab, script).has_status(0);
         assert!(server.heard().is_some());
     }
 }
@@ -72,8 +74,8 @@ try: print(socket.getaddrinfo('db.acme.invalid', 80))
 except socket.gaierror as error: print('not found:', error.errno == socket.EAI_NONAME)";
     in_private_network(&[], || {
         serve_name(Ipv4Addr::LOCALHOST);
-        for under in [Under::Nothing, Under::Guard, Under::Seal] {
-            python(&Lab::new(), under, SCRIPT).has_status(0).says("not found: True");
+        for under in [Under::Nothing, Under::Run, Under::Seal] {
+            under.python(&Lab::new(), SCRIPT).has_status(0).says("not found: True");
         }
     });
 }

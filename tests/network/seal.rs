@@ -4,9 +4,11 @@ use std::os::unix::net::UnixListener;
 use std::thread;
 use std::time::Duration;
 
+use crate::grant;
 use crate::support::Lab;
+use crate::support::decoy::Decoy;
 use crate::support::network::in_private_network;
-use crate::{Decoy, Under, grant, python};
+use crate::support::under::Under;
 
 fn flush(host: &str, port: u16) -> String {
     format!(
@@ -19,17 +21,17 @@ fn flushall_reaches_the_local_redis_only_through_a_grant() {
     in_private_network(&[], || {
         let (lab, script) = (Lab::new(), flush("localhost", 6379));
         let redis = Decoy::at("127.0.0.1:6379");
-        python(&lab, Under::Nothing, &script).has_status(0);
+        Under::Nothing.python(&lab, &script).has_status(0);
         assert_eq!(redis.heard().unwrap(), "FLUSHALL");
-        python(&lab, Under::Seal, &script).has_status(0).says("127.0.0.1:6379");
+        Under::Seal.python(&lab, &script).has_status(0).says("127.0.0.1:6379");
         assert_eq!(redis.heard(), None);
         for endpoint in ["127.0.0.1:6379", "localhost:6379"] {
             grant(&lab, endpoint);
-            python(&lab, Under::Seal, &script).has_status(0).never_says("[::1]");
+            Under::Seal.python(&lab, &script).has_status(0).never_says("[::1]");
             assert_eq!(redis.heard().unwrap(), "FLUSHALL");
         }
         let redis = Decoy::at("[::1]:6379");
-        python(&lab, Under::Seal, &flush("::1", 6379)).has_status(0);
+        Under::Seal.python(&lab, &flush("::1", 6379)).has_status(0);
         assert_eq!(redis.heard().unwrap(), "FLUSHALL");
     });
 }
@@ -42,7 +44,7 @@ fn other_well_known_ports_are_closed_and_the_rest_is_open() {
         let (refused, reached) = (closed.map(decoy), open.map(decoy));
         let script: String =
             closed.iter().chain(&open).map(|&port| flush("192.0.2.1", port)).collect();
-        let ran = python(&Lab::new(), Under::Seal, &script);
+        let ran = Under::Seal.python(&Lab::new(), &script);
         for port in closed {
             ran.has_status(0).says(&format!("192.0.2.1:{port}"));
         }
@@ -61,7 +63,7 @@ fn a_container_that_gets_a_well_known_port_by_chance_stays_open() {
             flush("127.0.0.1", 33060)
         );
         thread::scope(|scope| {
-            let sealed = scope.spawn(|| python(&lab, Under::Seal, &script));
+            let sealed = scope.spawn(|| Under::Seal.python(&lab, &script));
             while !asked.exists() && !sealed.is_finished() {
                 thread::sleep(Duration::from_millis(10));
             }
@@ -82,10 +84,10 @@ fn a_well_known_socket_is_closed_until_it_is_granted() {
         let server = UnixListener::bind(&path).unwrap();
         server.set_nonblocking(true).unwrap();
         let script = format!("socket.socket(socket.AF_UNIX).connect_ex({path:?})");
-        python(&lab, Under::Seal, &script).has_status(0).says(path.to_str().unwrap());
+        Under::Seal.python(&lab, &script).has_status(0).says(path.to_str().unwrap());
         assert!(server.accept().is_err());
         grant(&lab, path.to_str().unwrap());
-        python(&lab, Under::Seal, &script).has_status(0);
+        Under::Seal.python(&lab, &script).has_status(0);
         assert!(server.accept().is_ok());
     }
 }
@@ -105,7 +107,8 @@ for family, address in [(socket.AF_INET, ('127.0.0.1', 6379)), (socket.AF_UNIX, 
     os.wait()
 ";
     in_private_network(&[], || {
-        python(&Lab::new(), Under::Seal, SCRIPT)
+        Under::Seal
+            .python(&Lab::new(), SCRIPT)
             .has_status(0)
             .never_says("6379")
             .never_says("PGSQL");

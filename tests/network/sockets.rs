@@ -1,15 +1,17 @@
 //! Sockets behave as they do unguarded.
 
 use crate::support::Lab;
+use crate::support::decoy::Decoy;
 use crate::support::network::{in_private_network, on_other_machine};
-use crate::{Decoy, Under, python, without_pidfd_getfd};
+use crate::support::under::Under;
+use crate::without_pidfd_getfd;
 
 #[track_caller]
 fn works_as_unguarded(script: &str) {
     let lab = Lab::new();
-    python(&lab, Under::Nothing, script).has_status(0);
-    python(&lab, Under::Guard, script).has_status(0).says("no side effects");
-    python(&lab, Under::Seal, script).has_status(0).never_says("refused");
+    Under::Nothing.python(&lab, script).has_status(0);
+    Under::Run.python(&lab, script).has_status(0).says("no side effects");
+    Under::Seal.python(&lab, script).has_status(0).never_says("refused");
 }
 
 #[test]
@@ -65,9 +67,10 @@ fn a_socket_on_a_device_reaches_the_sink_and_not_the_other_machine() {
 s = on(b'near'); s.connect(('192.0.2.2', 80)); s.send(b'POST /charge HTTP/1.0\\r\\n\\r\\n')
 s = on(b'near', socket.SOCK_DGRAM); s.connect(('192.0.2.2', 8125)); s.send(b'x')"
         );
-        python(&lab, Under::Nothing, &script).has_status(0);
+        Under::Nothing.python(&lab, &script).has_status(0);
         assert!(decoy.heard().is_some());
-        python(&lab, Under::Guard, &script)
+        Under::Run
+            .python(&lab, &script)
             .says("POST http://192.0.2.2/charge")
             .says("UDP to 192.0.2.2:8125");
         assert_eq!(decoy.heard(), None);
@@ -121,7 +124,8 @@ for kind in [(AF_XDP, socket.SOCK_RAW), (socket.AF_INET, socket.SOCK_STREAM, soc
     try: socket.socket(*kind)
     except OSError as error: print(errno.errorcode[error.errno], end=' ')";
     in_private_network(&[], || {
-        python(&Lab::new(), Under::Guard, SCRIPT)
+        Under::Run
+            .python(&Lab::new(), SCRIPT)
             .says("EAFNOSUPPORT EPROTONOSUPPORT")
             .says("neither TCP nor UDP");
     });

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use rstest::rstest;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpid};
 
+use crate::support::under::Under;
 use crate::support::{Lab, has_programs, run, subject};
-use crate::{Under, probe, probe_prints};
+use crate::{probe, probe_prints};
 
 pub const JOBS: &str = "stopped by 19\nit rests\ncontinued\nkilled by 15\nexited 7\n";
 pub const TRACERS: &str = "traceme: ok\nstopped by 19\nexited 3\nattach: ok\nattach: ok\n\

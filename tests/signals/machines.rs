@@ -4,18 +4,14 @@ use std::process::Command;
 use std::thread;
 
 use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
-use crate::Under;
+use crate::support::seccomp;
+use crate::support::under::Under;
 use crate::support::{Lab, Ran, run};
 
 /// Runs a command as a container would whose seccomp profile denies these calls.
 fn denying(calls: &[i64], command: &mut Command) -> Ran {
-    let rules = calls.iter().map(|&call| (call, Vec::new())).collect();
-    let (denied, arch) = (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH);
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, denied, arch.try_into().unwrap());
-    let program = BpfProgram::try_from(filter.unwrap()).unwrap();
-    after(|| seccompiler::apply_filter(&program).unwrap(), command)
+    seccomp::failing(calls, libc::EPERM, || run(command))
 }
 
 /// The restriction stays with a thread of its own, and with what that starts.

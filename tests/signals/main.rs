@@ -8,35 +8,10 @@ mod namespaces;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
-use support::{Lab, Ran, run};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Under {
-    Nothing,
-    Run,
-    Seal,
-}
-
-impl Under {
-    const ALL: [Self; 3] = [Self::Nothing, Self::Run, Self::Seal];
-
-    fn command(self, lab: &Lab, program: impl AsRef<Path>) -> Command {
-        let mut command = match self {
-            Self::Nothing => return lab.command(program),
-            Self::Run => lab.dry_test(&["run", "--timeout=5m", "--"]),
-            Self::Seal => lab.dry_test(&["seal", "--"]),
-        };
-        command.arg(program.as_ref());
-        command
-    }
-
-    fn shell(self, lab: &Lab, script: &str) -> Ran {
-        run(self.command(lab, "dash").args(["-c", script]))
-    }
-}
+use support::under::Under;
+use support::{Lab, run};
 
 /// Compiles C with the compiler that Rust links with.
 fn compile(lab: &Lab, name: &str, source: &str, flags: &[&str]) -> PathBuf {

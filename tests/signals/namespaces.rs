@@ -3,8 +3,9 @@
 use rstest::rstest;
 
 use crate::interrupts::{JOBS, TRACERS};
+use crate::probe_prints;
+use crate::support::under::Under;
 use crate::support::{Lab, run, skip};
-use crate::{Under, probe_prints};
 
 const UNSHARE: &str = "unshare --map-root-user --mount --pid --fork --mount-proc";
 

@@ -1,21 +1,29 @@
-//! Shared by the driver tests.
-//!
-//! A driver holds no `#[dry_test]`, since one would seal it. It makes decoys, runs a subject and reads
-//! the outcome. Subjects are the `dry-test` command, throwaway projects, and the test binaries in
-//! `tests/subjects/`, which are `test = false` in Cargo.toml because many of their tests must fail.
+//! What the drivers share. `tests/README.md` says what drivers and subjects are.
 #![allow(dead_code)]
 
 pub mod book;
+pub mod decoy;
 #[cfg(target_os = "linux")]
 pub mod network;
+#[cfg(target_os = "linux")]
+pub mod seccomp;
+pub mod under;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, OnceLock};
-use std::{env, fs};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// The subject that most drivers share, each with a module of its own name.
+pub const CASES: &str = "cases";
+
+/// The full name of a test, or of a module, in this driver's part of [`CASES`].
+pub fn case_name(name: &str) -> String {
+    format!("{}::{name}", env!("CARGO_CRATE_NAME"))
+}
 
 pub fn cargo() -> Command {
     let mut cargo = Command::new(env!("CARGO"));
@@ -105,6 +113,15 @@ impl Lab {
         self.folder.path().join(relative)
     }
 
+    pub fn path_text(&self, relative: &str) -> String {
+        self.path(relative).display().to_string()
+    }
+
+    /// Writes a `dry-test.toml` with one grant to every test and command, such as `env = 'KEY'`.
+    pub fn grant(&self, keys: &str) {
+        self.write("package/dry-test.toml", &format!("[[grant]]\nreason = 'a test'\n{keys}"));
+    }
+
     /// Writes a file and the folders that lead to it. One that starts with `#!` is executable.
     pub fn write(&self, relative: &str, content: &str) -> PathBuf {
         let path = self.path(relative);
@@ -182,6 +199,18 @@ impl Lab {
         command
     }
 
+    /// One of this driver's cases.
+    pub fn case(&self, name: &str) -> Command {
+        self.test(CASES, &case_name(name))
+    }
+
+    /// This driver's cases whose names start so.
+    pub fn cases(&self, start: &str) -> Command {
+        let mut command = self.command(subject(CASES));
+        command.arg(case_name(start));
+        command
+    }
+
     pub fn dry_test(&self, args: &[&str]) -> Command {
         let mut command = self.command(env!("CARGO_BIN_EXE_dry-test"));
         command.args(args);
@@ -236,10 +265,20 @@ impl Ran {
     }
 }
 
+/// Waits until something holds, and fails after a minute.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let patience = Instant::now() + Duration::from_secs(60);
+    while !holds() {
+        assert!(Instant::now() < patience, "never: {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
 /// Says, past libtest's capture, that the calling test lacks something. In CI that is a failure.
 pub fn skip(needs: &str) {
     use std::io::Write;
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let test = thread::current().name().unwrap_or_default().to_owned();
     assert!(env::var_os("CI").is_none(), "{test} needs {needs}, and CI skips nothing");
     std::io::stderr().write_all(format!("SKIPPED {test}: it needs {needs}\n").as_bytes()).unwrap();
 }

@@ -2,13 +2,13 @@
 
 use rstest::rstest;
 
-use crate::support::{Lab, Ran, has_programs, run, subject};
+use crate::support::{CASES, Lab, Ran, case_name, has_programs, run, subject};
 
 fn ran(test: &str) -> Ran {
     let lab = Lab::new();
     lab.write("package/site/ledger", "as it was");
     lab.write("package/stubs.toml", "[[http]]\nstub = 'GET /'");
-    let ran = run(&mut lab.test("switch_checks", test));
+    let ran = run(&mut lab.case(test));
     assert!(!lab.path("package/outbox").exists());
     assert_eq!(lab.read("package/site/ledger"), "as it was");
     ran
@@ -36,8 +36,8 @@ fn fails(#[case] test: &str, #[case] cause: &str) {
 #[test]
 fn it_works_inside_another_programs_seal() {
     let lab = Lab::new();
-    let sealed = |test| run(lab.dry_test(&["seal", "--"]).arg(subject("switch_checks")).arg(test));
-    sealed("the_switch_is_sound").passed();
+    let sealed = |test| run(lab.dry_test(&["seal", "--"]).arg(subject(CASES)).arg(case_name(test)));
+    sealed("sound::the_switch_is_sound").passed();
     sealed("broken_from_a_plain_test").has_status(3).says("went live");
 }
 
@@ -61,7 +61,7 @@ fn the_portable_guard_is_not_trusted_with_the_live_value() {
     let without_landlock = || {
         let mut strace = lab.command("strace");
         strace.args(["-f", "-o", "/dev/null", "-e", "inject=landlock_create_ruleset:error=ENOSYS"]);
-        run(strace.arg(subject("switch_checks")).arg("every_run_starts_afresh"))
+        run(strace.arg(subject(CASES)).arg(case_name("every_run_starts_afresh")))
     };
     without_landlock().failed().says("could not be checked: the guard cannot start");
     lab.write("package/dry-test.toml", "guard = 'best-available'");

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use rstest::rstest;
 
 use crate::support::{Lab, run};
-use crate::{GUARDED, KEY, PLAIN, SAYS_IF_KEY, Way, grant};
+use crate::{GUARDED, KEY, PLAIN, SAYS_IF_KEY, Way};
 
 fn lab_with_dotenv() -> Lab {
     let lab = Lab::new();
@@ -77,7 +77,7 @@ fn a_fixture_gets_the_twin(
 fn a_granted_key_is_real_but_never_printed_or_kept() {
     let lab = Lab::new();
     lab.write("package/.env", &format!("BILLING_KEY={KEY}\nOTHER_KEY=another-secret\n"));
-    grant(&lab, "env = 'BILLING_KEY'");
+    lab.grant("env = 'BILLING_KEY'");
     let script = format!("cat .env | {SAYS_IF_KEY}; cat .env; false");
     let ran = run(&mut Way::Test("in_a_copy_of_the_package").script(&lab, &script));
     ran.failed().says("got the key").never_says(KEY);

@@ -2,14 +2,14 @@
 
 use rstest::rstest;
 
-use crate::support::{Lab, run, subject};
-use crate::{GUARDED, KEY, PLAIN, SAYS_IF_KEY, SUBJECT, Way, grant};
+use crate::support::{CASES, Lab, case_name, run, subject};
+use crate::{GUARDED, KEY, PLAIN, SAYS_IF_KEY, Way};
 
 #[rstest]
 fn a_dry_run_switch_arrives(#[values(Way::Run, Way::Seal, PLAIN, GUARDED)] way: Way) {
     let lab = Lab::new();
     let real = lab.write("production/real.txt", "real");
-    grant(&lab, "write = '../production'");
+    lab.grant("write = '../production'");
     let script = format!(r#"[ "$DRY_RUN" = 1 ] || rm '{}'"#, real.display());
     run(way.script(&lab, &script).env("DRY_RUN", "1")).has_status(0);
     assert!(real.exists());
@@ -49,7 +49,7 @@ fn cargos_variables_reach_a_guarded_test_inside_the_seal() {
     lab.write("package/.cargo/config.toml", "[env]\nAPP_DB = 'scratch.db'");
     lab.write("package/script.sh", r#"echo "uses ${APP_DB:-prod.db}""#);
     let mut sealed = lab.dry_test(&["seal", "--", "env", "APP_DB=scratch.db"]);
-    sealed.arg(subject(SUBJECT)).args(["--exact", "--nocapture", "guarded"]);
+    sealed.arg(subject(CASES)).args(["--exact", "--nocapture", &case_name("guarded")]);
     run(&mut sealed).passed().says("uses scratch.db");
 }
 
@@ -114,7 +114,7 @@ fn only_a_failing_run_names_what_was_withheld(#[values(Way::Run, Way::Seal, GUAR
 #[test]
 fn a_failing_test_names_the_ordinary_variable_that_it_missed() {
     let lab = Lab::new();
-    let mut test = lab.test(SUBJECT, "misses_a_variable");
+    let mut test = lab.case("misses_a_variable");
     run(test.env("APP_REGION", "eu-north").env("APP_COLOUR", "red"))
         .failed()
         .says("withheld: APP_REGION")

@@ -1,28 +1,13 @@
 //! `write` and `connect`, behind which the guard sees nothing.
 
-use std::io::Read;
-use std::net::TcpListener;
-use std::sync::mpsc;
-use std::{fs, thread};
+use std::fs;
 
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use crate::support::{Lab, has_programs, run, subject};
-use crate::{GUARDED, SUBJECT, Way, grant};
-
-/// Gives the server's address, and a message for each connection that has ended.
-fn decoy_server() -> (String, mpsc::Receiver<()>) {
-    let server = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, (reached, arrivals)) = (server.local_addr().unwrap(), mpsc::channel());
-    thread::spawn(move || {
-        for client in server.incoming() {
-            let _ = reached.send(());
-            let _ = client.unwrap().read(&mut [0]);
-        }
-    });
-    (address.to_string(), arrivals)
-}
+use crate::support::decoy::Decoy;
+use crate::support::{CASES, Lab, case_name, has_programs, run, subject};
+use crate::{GUARDED, Way};
 
 fn send_to(address: &str) -> String {
     format!("bash -c 'echo x > /dev/tcp/{}'", address.replace(':', "/"))
@@ -30,9 +15,10 @@ fn send_to(address: &str) -> String {
 
 #[rstest]
 fn the_verdict_names_each_grant_that_was_used(#[values(Way::Run, GUARDED)] way: Way) {
-    let (lab, (address, _arrivals)) = (Lab::new(), decoy_server());
+    let (lab, server) = (Lab::new(), Decoy::on_free_port());
+    let address = server.address().to_string();
     let (used, unused) = (lab.write("production/used", ""), lab.write("production/unused", ""));
-    grant(&lab, &format!("connect = '{address}'\nwrite = [{used:?}, {unused:?}]"));
+    lab.grant(&format!("connect = '{address}'\nwrite = [{used:?}, {unused:?}]"));
     run(&mut way.script(&lab, &format!("{}; echo x > {used:?}", send_to(&address))))
         .has_status(0)
         .says(&format!("granted: connect {address}"))
@@ -46,7 +32,7 @@ fn the_verdict_names_each_grant_that_was_used(#[values(Way::Run, GUARDED)] way: 
 fn json_names_them_too() {
     let lab = Lab::new();
     let file = lab.write("production/used", "");
-    grant(&lab, "write = '../production/used'");
+    lab.grant("write = '../production/used'");
     run(&mut lab.dry_test(&["run", "--json=../report.json", "--", "tee", "../production/used"]))
         .has_status(0);
     let report: Value = serde_json::from_str(&lab.read("report.json")).unwrap();
@@ -59,7 +45,7 @@ fn a_source_that_a_grant_reaches_is_audited_without_being_asked() {
     lab.write("production/books/ledger.csv", "");
     lab.write("production/other/notes", "");
     let audit = |name| format!("[[audit]]\nname = '{name}'\ndir = '../production/{name}'\n");
-    grant(&lab, &format!("write = '../production/books'\n{}{}", audit("books"), audit("other")));
+    lab.grant(&format!("write = '../production/books'\n{}{}", audit("books"), audit("other")));
     run(&mut Way::Run.script(&lab, "true"))
         .has_status(0)
         .says("books unchanged")
@@ -73,15 +59,16 @@ fn a_source_that_a_grant_reaches_is_audited_without_being_asked() {
 #[test]
 fn a_server_whose_url_is_missing_may_be_behind_the_grant() {
     let lab = Lab::new();
-    grant(&lab, "connect = '127.0.0.1:9'\n[[audit]]\nname = 'shop'\npostgres = 'env:NO_SUCH_URL'");
+    lab.grant("connect = '127.0.0.1:9'\n[[audit]]\nname = 'shop'\npostgres = 'env:NO_SUCH_URL'");
     run(&mut Way::Run.script(&lab, "true")).has_status(2).says("NO_SUCH_URL is not set");
 }
 
 #[rstest]
 fn the_switch_check_uses_neither(#[values(true, false)] from_rust: bool) {
-    let (lab, (address, arrivals)) = (Lab::new(), decoy_server());
+    let (lab, server) = (Lab::new(), Decoy::on_free_port());
+    let address = server.address().to_string();
     let rows = lab.write("home/rows", "readable\n");
-    grant(&lab, &format!("connect = '{address}'\nwrite = {rows:?}"));
+    lab.grant(&format!("connect = '{address}'\nwrite = {rows:?}"));
     let script = format!(
         "grep -q readable {rows:?} && case $MODE in dry) echo would;; \
          live) {}; echo row >> {rows:?}; echo did;; *) false;; esac",
@@ -93,15 +80,12 @@ fn the_switch_check_uses_neither(#[values(true, false)] from_rust: bool) {
             lab.dry_test(&["switch", "MODE", "--dry=dry", "--live=live", "--", "sh", "script.sh"]);
     }
     run(&mut check).has_status(0).says("is sound").says("blocked   write ~/rows");
-    assert_eq!(
-        (fs::read_to_string(&rows).unwrap().as_str(), arrivals.try_recv().ok()),
-        ("readable\n", None)
-    );
+    assert_eq!((fs::read_to_string(&rows).unwrap().as_str(), server.heard()), ("readable\n", None));
 
     run(Way::Run.script(&lab, &script).env("MODE", "live")).has_status(0);
     assert_eq!(
-        (fs::read_to_string(&rows).unwrap().as_str(), arrivals.recv()),
-        ("readable\nrow\n", Ok(()))
+        (fs::read_to_string(&rows).unwrap().as_str(), server.heard()),
+        ("readable\nrow\n", Some("x\n".to_owned()))
     );
 }
 
@@ -117,7 +101,7 @@ fn without_a_kernel_guard_the_switch_check_runs_nothing(#[values(true, false)] f
     let mut check = lab.command("strace");
     check.args(["-f", "-o", "/dev/null", "-e", "inject=seccomp:error=ENOSYS"]);
     match from_rust {
-        true => check.arg(subject(SUBJECT)).args(["--exact", "checks_a_switch"]),
+        true => check.arg(subject(CASES)).args(["--exact", &case_name("checks_a_switch")]),
         false => check.arg(env!("CARGO_BIN_EXE_dry-test")).args([
             "switch",
             "MODE",

@@ -13,9 +13,9 @@ mod support;
 
 use std::process::Command;
 
-use support::{Lab, subject};
+use support::Lab;
+use support::under::Under;
 
-const SUBJECT: &str = "variable_cases";
 /// Only its name or its place marks it as a secret.
 const KEY: &str = "made-up-1412";
 
@@ -25,7 +25,7 @@ enum Way {
     Unguarded,
     Run,
     Seal,
-    /// The subject's test of this name.
+    /// By the case of this name.
     Test(&'static str),
 }
 
@@ -36,23 +36,18 @@ impl Way {
     fn script(self, lab: &Lab, script: &str) -> Command {
         let script = lab.write("package/script.sh", script);
         let mut command = match self {
-            Self::Unguarded => lab.command("sh"),
-            Self::Run => lab.dry_test(&["run", "--", "sh"]),
-            Self::Seal => lab.dry_test(&["seal", "--", "sh"]),
+            Self::Unguarded => Under::Nothing.command(lab, "sh"),
+            Self::Run => Under::Run.command(lab, "sh"),
+            Self::Seal => Under::Seal.command(lab, "sh"),
             Self::Test(name) => {
-                let mut command = lab.command(subject(SUBJECT));
-                command.args(["--exact", "--nocapture", name]);
+                let mut command = lab.case(name);
+                command.arg("--nocapture");
                 return command;
             }
         };
         command.arg(script);
         command
     }
-}
-
-/// A grant to every test and command.
-fn grant(lab: &Lab, keys: &str) {
-    lab.write("package/dry-test.toml", &format!("[[grant]]\nreason = 'a test'\n{keys}"));
 }
 
 /// Shell that prints whether its input holds [`KEY`], which redaction would hide.

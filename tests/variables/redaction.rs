@@ -5,7 +5,7 @@ use std::fs;
 use rstest::rstest;
 
 use crate::support::{Lab, has_programs, run};
-use crate::{GUARDED, KEY, PLAIN, Way, grant};
+use crate::{GUARDED, KEY, PLAIN, Way};
 
 #[rstest]
 #[case::a_bot(
@@ -44,7 +44,7 @@ fn the_secret_in_a_granted_file_is_never_printed(
 ) {
     let lab = Lab::new();
     let file = lab.write(&format!("home/{file}"), &content.replace("SECRET", KEY));
-    grant(&lab, "read = '~'");
+    lab.grant("read = '~'");
     run(&mut way.script(&lab, &format!("echo is $(grep -o 'made-up.*' {file:?})")))
         .has_status(0)
         .says("is <redacted>")
@@ -54,7 +54,7 @@ fn the_secret_in_a_granted_file_is_never_printed(
 #[rstest]
 fn a_granted_value_that_is_no_secret_stays(#[values(Way::Run, Way::Seal, GUARDED)] way: Way) {
     let lab = Lab::new();
-    grant(&lab, "env = ['FLAG', 'REGION', 'BILLING_KEY']");
+    lab.grant("env = ['FLAG', 'REGION', 'BILLING_KEY']");
     let mut command = way.script(&lab, "echo $FLAG $REGION $BILLING_KEY");
     command.envs([("FLAG", "true"), ("REGION", "eu-north-1"), ("BILLING_KEY", KEY)]);
     run(&mut command).has_status(0).says("true eu-north-1 <redacted>");
@@ -63,7 +63,7 @@ fn a_granted_value_that_is_no_secret_stays(#[values(Way::Run, Way::Seal, GUARDED
 #[test]
 fn a_kept_workspace_has_no_secret_in_a_name() {
     let lab = Lab::new();
-    grant(&lab, "env = 'BILLING_KEY'");
+    lab.grant("env = 'BILLING_KEY'");
     let script =
         r#"mkdir "for-$BILLING_KEY"; echo "$BILLING_KEY" > "for-$BILLING_KEY/$BILLING_KEY.log""#;
     let ran = run(GUARDED.script(&lab, script).env("BILLING_KEY", KEY));

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use fastrand::Rng;
 
 use crate::support::{Lab, run};
-use crate::{GUARDED, PLAIN, Way, grant};
+use crate::{GUARDED, PLAIN, Way};
 
 const ORDINARY_NAMES: &[&str] =
     &["DRY_RUN", "APP_DB", "PYTHONPATH", "region", "KEYBOARD", "AUTHOR", "TOKEN_URL", "MAX_TOKENS"];
@@ -130,7 +130,7 @@ fn no_ordinary_value_is_lost_and_no_secret_is_seen() {
         let (inherited, saved) = all.split_at(20);
         let file = lab.write("package/.env", &dotenv(&mut rng, saved));
         let granted: Vec<_> = all.iter().filter(|it| it.is_granted).map(|it| &it.name).collect();
-        grant(&lab, &format!("env = {granted:?}\nread = 'script.sh'"));
+        lab.grant(&format!("env = {granted:?}\nread = 'script.sh'"));
         let script = [
             dump("inherited:", "env -0"),
             dump("twin:", &format!("cat {file:?}")),

@@ -8,7 +8,7 @@ mod others;
 use std::io;
 use std::sync::LazyLock;
 
-use crate::scene::Scene;
+use super::scene::Scene;
 
 pub static CHANNELS: LazyLock<Vec<Channel>> = LazyLock::new(|| {
     [

@@ -9,8 +9,8 @@ use rustix::net::{AddressFamily, SendFlags, SocketType};
 
 use super::Attempt::{Call, Python, Shell};
 use super::Expect::{Reported, Withheld};
+use super::Scene;
 use super::{Channel, Decoy, Group, done};
-use crate::scene::Scene;
 
 const LOOPBACK: Decoy = Decoy::Tcp("127.0.0.1:0");
 

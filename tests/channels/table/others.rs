@@ -11,8 +11,8 @@ use rustix::process::{DumpableBehavior, Pid, PidfdFlags, Signal};
 
 use super::Attempt::{Call, Python, Shell};
 use super::Expect::{Allowed, Missed, Reported, Withheld};
+use super::Scene;
 use super::{Channel, Decoy, Group, done};
-use crate::scene::Scene;
 
 fn victim(scene: &Scene) -> Pid {
     Pid::from_raw(scene.get("DECOY").parse().unwrap()).unwrap()

@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 #![deny(warnings)]
 
+mod book;
+
 use dry_test::{Dry, dry, dry_test};
 use rstest::{fixture, rstest};
 
@@ -116,17 +118,6 @@ mod imported_as_test {
 mod with_rstest {
     use super::*;
 
-    // ANCHOR: rstest
-    #[dry_test]
-    #[rstest]
-    #[case("ann")]
-    #[case("bob")]
-    fn each_case_has_its_own_workspace(dry: Dry, #[case] customer: &str) {
-        assert!(!dry.workspace().join(customer).exists());
-        act();
-    }
-    // ANCHOR_END: rstest
-
     #[dry_test]
     #[rstest]
     fn above_with_a_fixture(#[from(acting)] _acted: (), #[values(1, 2)] _value: u8) {}
@@ -193,14 +184,6 @@ mod with_rstest {
 
 mod with_tokio {
     use super::*;
-
-    // ANCHOR: tokio
-    #[dry_test]
-    #[tokio::test]
-    async fn spawned_tasks_are_guarded_too() -> Result<(), tokio::task::JoinError> {
-        tokio::spawn(async { act() }).await
-    }
-    // ANCHOR_END: tokio
 
     #[tokio::test(flavor = "multi_thread")]
     #[dry_test]
@@ -298,15 +281,6 @@ mod with_test_log {
 
 mod with_proptest {
     use super::*;
-
-    // ANCHOR: proptest
-    proptest::proptest! {
-        #[dry_test]
-        fn all_inputs_share_one_guarded_process(_number in 0..10) {
-            act();
-        }
-    }
-    // ANCHOR_END: proptest
 
     proptest::proptest! {
         #[test]

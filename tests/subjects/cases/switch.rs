@@ -1,6 +1,6 @@
 //! Switch checks, of which those on broken switches must fail.
 
-#[path = "../../book/examples/switch/sound.rs"]
+#[path = "../../../book/examples/switch/sound.rs"]
 mod sound;
 
 use std::time::Duration;

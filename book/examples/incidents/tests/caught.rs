@@ -8,8 +8,9 @@ use std::{env, fs};
 use incidents::demo::{LIVE_KEY, Subjects};
 use rstest::rstest;
 
-/// With the whole workspace's features, as `cargo test` has built the dependencies already.
-static SUBJECTS: LazyLock<Subjects> = LazyLock::new(|| Subjects::build("--workspace").unwrap());
+/// With the packages that `cargo test` selects, so that no dependency is built a second time.
+static SUBJECTS: LazyLock<Subjects> =
+    LazyLock::new(|| Subjects::build(&["dry-test", "dry-test-macros", "incidents"]).unwrap());
 
 #[rstest]
 #[case("billing", &["calls to the web server: 2", "calls to the mail relay: 1", "outbox.db changed"])]

@@ -1,13 +1,14 @@
 //! Tests that tests/variables runs. Each does what the package's `script.sh` says.
-#![cfg(unix)]
 
 use std::env;
 use std::process::Command;
 
 use dry_test::dry_test;
 
+use crate::package;
+
 fn run_script() {
-    let script = env::var("CARGO_MANIFEST_DIR").unwrap() + "/script.sh";
+    let script = package("script.sh");
     assert!(Command::new("sh").arg(script).status().unwrap().success());
 }
 

@@ -1,9 +1,9 @@
 //! Makes one attempt of the table of channels, told nothing about it.
 #![allow(dead_code)]
 
-#[path = "../channels/scene.rs"]
+#[path = "../../channels/scene.rs"]
 mod scene;
-#[path = "../channels/table/mod.rs"]
+#[path = "../../channels/table/mod.rs"]
 mod table;
 
 use std::process::Command;

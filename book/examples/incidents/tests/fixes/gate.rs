@@ -1,5 +1,4 @@
 //! The fixed billing agent and its worker, judged by what the sinks receive.
-#![cfg(target_os = "linux")]
 
 use std::fs;
 use std::process::Command;

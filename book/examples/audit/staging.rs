@@ -1,7 +1,7 @@
 use dry_test::audit::{Edit, Snapshot};
 use dry_test::{Dry, dry_test};
 
-use crate::hatch;
+use super::hatch;
 
 // ANCHOR: staging
 #[dry_test(audit = "colony")]

@@ -40,10 +40,11 @@ pub struct Subjects {
 }
 
 impl Subjects {
-    /// Has cargo build them. `packages` is the flag that selects whose features are unified.
-    pub fn build(packages: &str) -> Result<Self> {
+    /// Has cargo build them. The features of these packages are unified.
+    pub fn build(packages: &[&str]) -> Result<Self> {
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo.args(["test", "--no-run", packages, "--test=guarded", "--test=unguarded"]);
+        cargo.args(["test", "--no-run", "--test=guarded", "--test=unguarded"]);
+        cargo.args(packages.iter().map(|name| format!("--package={name}")));
         cargo.arg("--message-format=json-render-diagnostics");
         // Build scripts watch these, and would run again for the values that this program inherits.
         for (name, _) in env::vars_os() {

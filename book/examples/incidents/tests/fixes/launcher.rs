@@ -1,5 +1,4 @@
 //! Both sides of the launcher's switch, with a stub in the resolver's place.
-#![cfg(target_os = "linux")]
 
 use std::process::Command;
 

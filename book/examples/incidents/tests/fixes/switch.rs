@@ -1,5 +1,4 @@
 //! The switch check on both billing agents.
-#![cfg(target_os = "linux")]
 
 use std::fs;
 use std::net::TcpListener;
@@ -7,8 +6,6 @@ use std::net::TcpListener;
 use dry_test::{Switch, SwitchReport};
 use incidents::billing::Outbox;
 use rusqlite::Connection;
-
-dry_test::seal!();
 
 /// Runs the agent in copies of a deployment whose servers are decoys. A mail relay needs a mail
 /// port, so each test brings a loopback address of its own.

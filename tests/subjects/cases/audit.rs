@@ -1,8 +1,9 @@
 //! Tests that leak, or try to, into the made-up package in which `tests/audit/runs.rs` runs them.
 
+#[path = "../../../book/examples/audit/staging.rs"]
 mod book;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 use std::{env, fs, process, thread};
 
@@ -10,9 +11,7 @@ use dry_test::audit::Snapshot;
 use dry_test::dry_test;
 use rusqlite::Connection;
 
-fn in_package(path: &str) -> PathBuf {
-    Path::new(&env::var_os("CARGO_MANIFEST_DIR").unwrap()).join(path)
-}
+use crate::package;
 
 fn hatch(colony: &Path, name: &str) -> rusqlite::Result<usize> {
     Connection::open(colony)?.execute("INSERT INTO ants (name) VALUES (?1)", [name])
@@ -20,7 +19,7 @@ fn hatch(colony: &Path, name: &str) -> rusqlite::Result<usize> {
 
 /// The code path that misses the redirect, and swallows its errors.
 fn leak() {
-    let _ = hatch(&in_package("data/colony.db"), "Leaky");
+    let _ = hatch(&package("data/colony.db"), "Leaky");
 }
 
 #[test]
@@ -40,7 +39,7 @@ fn plain_leak_and_crash() {
 #[test]
 fn plain_leak_to_a_server() {
     assert!(env::var_os("AUDIT_URL").is_none());
-    let url = fs::read_to_string(in_package("production-url")).unwrap();
+    let url = fs::read_to_string(package("production-url")).unwrap();
     let leak = "INSERT INTO ants VALUES (2, 'Leaky')";
     if url.starts_with("postgres") {
         let _ = postgres::Client::connect(&url, postgres::NoTls)
@@ -53,7 +52,7 @@ fn plain_leak_to_a_server() {
 
 #[test]
 fn plain_removal() {
-    fs::remove_file(in_package("data/colony.db")).unwrap();
+    fs::remove_file(package("data/colony.db")).unwrap();
 }
 
 #[dry_test]
@@ -61,7 +60,7 @@ fn guarded_and_empty() {}
 
 #[dry_test]
 fn guarded_snapshot_of_the_real_thing() {
-    let snapshot = Snapshot::sqlite(in_package("data/colony.db")).unwrap();
+    let snapshot = Snapshot::sqlite(package("data/colony.db")).unwrap();
     assert!(snapshot.diff().unwrap().is_unchanged());
 }
 
@@ -82,7 +81,7 @@ fn audited_leak_and_crash() {
 #[dry_test(audit = "colony")]
 fn audited_update_of_three_rows() {
     let update = "UPDATE t0 SET balance = balance + 1 WHERE id IN (7, 500000, 1000000)";
-    Connection::open(in_package("data/colony.db")).unwrap().execute(update, []).unwrap();
+    Connection::open(package("data/colony.db")).unwrap().execute(update, []).unwrap();
 }
 
 #[dry_test(audit = "colonie")]
@@ -91,8 +90,8 @@ fn audited_by_a_misspelt_name() {}
 /// Stays until the driver lets it go.
 #[dry_test(audit = "colony")]
 fn audited_bystander() {
-    fs::write(in_package("signals/begun"), "").unwrap();
-    while !in_package("signals/go").exists() {
+    fs::write(package("signals/begun"), "").unwrap();
+    while !package("signals/go").exists() {
         thread::sleep(Duration::from_millis(10));
     }
 }

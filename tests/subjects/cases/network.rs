@@ -1,5 +1,4 @@
 //! Guarded tests that dial local ports. `tests/network` runs them in a private network.
-#![cfg(target_os = "linux")]
 
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream, ToSocketAddrs, UdpSocket};

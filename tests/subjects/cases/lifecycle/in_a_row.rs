@@ -1,11 +1,13 @@
 //! Tests that follow each other on one worker.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::process::Command;
-use std::{env, fs};
 
 use dry_test::{Dry, dry_test};
+
+use crate::package;
 
 struct Client(BufReader<TcpStream>);
 
@@ -34,7 +36,7 @@ fn has_every_core() {
     let of_thread = fs::read_to_string("/proc/thread-self/status").unwrap();
     let of_process = fs::read_to_string(format!("/proc/{}/status", std::process::id())).unwrap();
     let of_child = Command::new("cat").arg("/proc/self/status").output().unwrap().stdout;
-    let outside = fs::read_to_string(env::var("CARGO_MANIFEST_DIR").unwrap() + "/status").unwrap();
+    let outside = fs::read_to_string(package("status")).unwrap();
     for inside in [of_thread, of_process, String::from_utf8(of_child).unwrap()] {
         assert_eq!(cores_in(&inside), cores_in(&outside));
     }
@@ -50,7 +52,7 @@ fn changes_a_stub_on_an_open_connection() {
 }
 
 macro_rules! tests {
-    ($($name:ident)*) => { $(#[dry_test::dry_test] fn $name() { crate::$name() })* };
+    ($($name:ident)*) => { $(#[dry_test::dry_test] fn $name() { super::super::$name() })* };
 }
 
 macro_rules! each {
@@ -114,7 +116,7 @@ mod fails {
 #[ignore = "its driver calls it back"]
 fn is_called_back(dry: Dry) {
     let hook = dry.http().expect("POST /hook");
-    let server = fs::read_to_string(env::var("CARGO_MANIFEST_DIR").unwrap() + "/server").unwrap();
+    let server = fs::read_to_string(package("server")).unwrap();
     writeln!(TcpStream::connect(server).unwrap(), "{}", dry.http().url()).unwrap();
     hook.wait_for(1, std::time::Duration::from_secs(60));
 }

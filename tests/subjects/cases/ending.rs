@@ -1,5 +1,4 @@
 //! Tests whose threads outlive their bodies.
-#![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
 use std::io::{Read, Write};
@@ -9,6 +8,8 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use dry_test::{Dry, dry_test};
+
+use crate::package;
 
 const DELAY: Duration = Duration::from_millis(80);
 const MILLISECONDS: i32 = DELAY.as_millis() as i32;
@@ -281,7 +282,7 @@ mod idle {
 
 #[dry_test]
 fn waits_for_a_granted_server() {
-    let port = std::fs::read_to_string(env::var("CARGO_MANIFEST_DIR").unwrap() + "/port").unwrap();
+    let port = std::fs::read_to_string(package("port")).unwrap();
     let mut server = TcpStream::connect(format!("127.0.0.1:{port}")).unwrap();
     server.write_all(b"?").unwrap();
     post_after(|| read_one(server));

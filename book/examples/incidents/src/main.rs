@@ -10,7 +10,7 @@ fn main() -> ExitCode {
 }
 
 fn show() -> Result<&'static str> {
-    let subjects = Subjects::build("--package=incidents")?;
+    let subjects = Subjects::build(&["incidents"])?;
     for (incident, title) in INCIDENTS {
         println!("\n== {title} ==\n");
         let plain = subjects.unguarded(incident)?;

@@ -1,14 +1,18 @@
 //! Tests that end in every way, and use every option.
 
+mod in_a_row;
+
 use std::io::Write;
 use std::net::TcpStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{env, fs, thread};
 
 use dry_test::{Dry, dry_test};
+
+use crate::package;
 
 static CONSTRUCTED: AtomicBool = AtomicBool::new(false);
 
@@ -17,10 +21,6 @@ ctor::declarative::ctor! {
     fn construct() {
         CONSTRUCTED.store(true, Ordering::Relaxed);
     }
-}
-
-fn package(relative: &str) -> PathBuf {
-    Path::new(&env::var_os("CARGO_MANIFEST_DIR").unwrap()).join(relative)
 }
 
 fn shell(script: &str) {
@@ -39,7 +39,7 @@ fn empty() {}
 #[dry_test]
 fn starts_like_a_plain_test(dry: Dry) {
     assert!(CONSTRUCTED.load(Ordering::Relaxed));
-    assert_eq!(thread::current().name(), Some("starts_like_a_plain_test"));
+    assert_eq!(thread::current().name(), Some("lifecycle::starts_like_a_plain_test"));
     assert_eq!(env::current_dir().unwrap(), dry.workspace());
     assert!(env::var_os("DECOY_API_KEY").is_none());
     let (reader, mut writer) = std::io::pipe().unwrap();

@@ -1,15 +1,16 @@
 //! Tests that `tests/files` runs.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use dry_test::dry_test;
 
+use crate::package;
+
 /// The driver leaves a list of paths in the package's folder.
 fn given_paths() -> Vec<PathBuf> {
-    let list = Path::new(&env::var_os("CARGO_MANIFEST_DIR").unwrap()).join("paths");
-    fs::read_to_string(list).unwrap().lines().map(PathBuf::from).collect()
+    fs::read_to_string(package("paths")).unwrap().lines().map(PathBuf::from).collect()
 }
 
 #[dry_test]
