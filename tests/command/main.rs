@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod blocks;
+mod compatibility;
 mod doctor;
 mod hints;
 mod json;
