@@ -1,6 +1,6 @@
 //! The examples of "With other attributes". `tests/compose` builds them as a module of `orders.rs`.
 
-use dry_test::{Dry, dry_test};
+use dry_test::{Dry, dry, dry_test};
 use rstest::rstest;
 
 use crate::act;

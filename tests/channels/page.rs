@@ -8,20 +8,21 @@ const INTRODUCTION: &str = "\
 # What it blocks, and what it does not
 
 Each row is a test of the kernel guard around a `#[dry_test]` or `dry-test run`. Unguarded, the attempt
-reaches a decoy. Guarded, it does not, and the report has the line shown, where `*` stands for a path,
-port or id. [The seal](seal.md) around plain tests refuses less.
+reaches a decoy: a file or server that stands for a real one. Guarded, it does not, and the report has
+the line shown, where `*` stands for a path, port or id.
+[The seal](seal.md) around plain tests refuses less.
 ";
 
 const SECTIONS: [(Group, &str, &str); 8] = [
     (
         Group::RealFiles,
         "Real files",
-        "Everything outside the scratch area is read-only. A new name in `/tmp` counts as the temp folder.",
+        "Everything outside the scratch area is read-only. A new file or folder in `/tmp` counts as part of the temp folder.",
     ),
     (
         Group::Secrets,
         "Credentials and the real home",
-        "A path is judged by the file that it leads to.",
+        "The guard follows symbolic links and relative paths to the file that they lead to.",
     ),
     (
         Group::Scratch,
@@ -45,8 +46,8 @@ const SECTIONS: [(Group, &str, &str); 8] = [
         "What it does not block",
         "The guard stops accidents. It is no sandbox for hostile code, which could change a path between the check and \
          the call. It does not limit time, memory or disk, does not see locks taken on real files, and lets other \
-         programs connect to a server that the test opens. A grant opens what it names; [the audit](audit.md) watches \
-         that. These reads succeed unreported:",
+         programs connect to a server that the test opens. It cannot see what a test does through a grant; [the audit](audit.md) \
+         can. These reads succeed unreported:",
     ),
 ];
 

@@ -80,7 +80,7 @@ pub fn harmless() -> Vec<Channel> {
             echo_over(UnixStream::connect(folder.path().join("own"))?, server.accept()?.0)?;
             UnixStream::pair().and_then(|(client, server)| echo_over(client, server))
         })),
-        row("try a local port where nothing listens", Call(|_| {
+        row("try a local port that it bound and closed", Call(|_| {
             let closed = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
             done(TcpStream::connect(closed).err().filter(|error| error.kind() == io::ErrorKind::ConnectionRefused).ok_or(io::ErrorKind::Other))
         })),

@@ -5,7 +5,7 @@
 
 mod book;
 
-use dry_test::{Dry, dry, dry_test};
+use dry_test::{Dry, dry_test};
 use rstest::{fixture, rstest};
 
 fn act() {
