@@ -57,6 +57,7 @@ mod config;
 pub mod mode;
 #[cfg(feature = "harness")]
 mod model;
+mod printable;
 #[cfg(feature = "harness")]
 mod protocols;
 #[cfg(feature = "harness")]

@@ -15,6 +15,8 @@ mod lock;
 mod options;
 mod order;
 mod source;
+#[allow(dead_code, reason = "some of it is for the dry-test crate alone")]
+mod syntax;
 mod tokens;
 
 use proc_macro::TokenStream;
@@ -42,7 +44,7 @@ use crate::order::{Progress, Step};
 /// | `fixture = "tests/site"` | A folder that is copied into the workspace first. |
 /// | `allow_write = "out/**"` | Permits changes in the workspace, in `~/...`, in `$TMPDIR/...` or to new names in `/tmp/...`. |
 /// | `audit = "name"` | Compares that source of `dry-test.toml` around this test. |
-/// | `timeout = "30s"` | Ends the test and all that it started. Units: `ms`, `s`, `m`, `h`. |
+/// | `timeout = "30s"` | Ends the test and all that it started. Units: `ms`, `s`, `m`, `h`, also as in `"1m30s"`. |
 ///
 /// `decoy`, `allow_write` and `audit` take a string or a list of strings. The function may take a
 /// `Dry`, and may return whatever a `#[test]` may.
@@ -60,6 +62,15 @@ pub fn dry_test(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn __resume(progress: TokenStream, item: TokenStream) -> TokenStream {
     keeping_item_on_error(item, |function| advance(Progress::resume(progress)?, function))
+}
+
+/// Expands to the module `syntax`, so that the dry-test crate checks options as the attribute does.
+///
+/// A crate of macros can export nothing else, and a published crate cannot reach another's files.
+#[doc(hidden)]
+#[proc_macro]
+pub fn __syntax_module(_: TokenStream) -> TokenStream {
+    tokens::code(concat!("pub(crate) mod syntax {", include_str!("syntax.rs"), "}"))
 }
 
 fn advance(progress: Progress, mut function: Function) -> Result<TokenStream> {

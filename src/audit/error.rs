@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::{fmt, io};
 
+use crate::printable::escape_controls;
+
 /// A source could not be read. It never holds a password.
 #[derive(Clone, Debug)]
 pub struct Error {
@@ -94,7 +96,7 @@ impl fmt::Display for Error {
         let name = self.source_name.as_deref().unwrap_or("its source");
         // Table names and servers' messages are users' text.
         let text = format!("the audit cannot read {name}: {why} ({})", self.detail);
-        out.write_str(&text.replace(char::is_control, " "))
+        out.write_str(&escape_controls(&text.replace(char::is_control, " ")))
     }
 }
 

@@ -1,7 +1,7 @@
 //! `dry-test blocks`: what is denied here and what is granted, by name and never by value.
 
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, fs, io};
 
 use super::print;
 use super::workspace::Workspace;
@@ -10,8 +10,10 @@ use crate::config::credentials::{CREDENTIAL_NAMES, HARMLESS_ENV_SUFFIXES, SETTIN
 use crate::config::places::HARMLESS_PROBES;
 use crate::config::ports::{DATABASE_PORTS, HTTP_DATABASE_PORTS};
 use crate::config::{
-    CONFIG_FILE, Config, Endpoint, Environment, Grant, Places, Project, Tooling, scratch_variables,
+    CONFIG_FILE, Config, ConfigError, Endpoint, Environment, Grant, Places, Project, Tooling,
+    scratch_variables,
 };
+use crate::printable::shown;
 use crate::protocols::MAIL_PORTS;
 use crate::report::{Palette, escape_controls};
 use crate::supervisor::{REFUSALS_FOLDER, Sorted};
@@ -19,6 +21,17 @@ use crate::supervisor::{REFUSALS_FOLDER, Sorted};
 const LINE_WIDTH: usize = 96;
 const NO_COMMAND: &[PathBuf] = &[];
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum BlocksError {
+    #[error("cannot find the current folder: {0}")]
+    NoCurrentFolder(io::Error),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error("cannot read {}: {}", shown(.0), .1)]
+    Refusals(PathBuf, io::Error),
+}
+
+/// What decides the rules in the current folder.
 struct Here {
     environment: Environment,
     config: Config,
@@ -27,7 +40,7 @@ struct Here {
     packages: Vec<PathBuf>,
 }
 
-pub(super) fn blocks() -> Result<i32, String> {
+pub(super) fn blocks() -> Result<i32, BlocksError> {
     let here = Here::find()?;
     let tooling = Tooling::DESCRIPTIONS.iter().map(|&line| line.to_owned()).collect();
     let grants_file = here.config.file.as_ref().map_or(CONFIG_FILE.to_owned(), |it| here.show(it));
@@ -68,10 +81,9 @@ pub(super) fn blocks() -> Result<i32, String> {
 
 impl Here {
     /// As tests see it inside a cargo workspace, and as the command does elsewhere.
-    fn find() -> Result<Self, String> {
+    fn find() -> Result<Self, BlocksError> {
         let environment = Environment::current();
-        let current = env::current_dir()
-            .map_err(|error| format!("cannot find the current folder: {error}"))?;
+        let current = env::current_dir().map_err(BlocksError::NoCurrentFolder)?;
         let config = Config::find(&current, None, environment.home().as_deref())?;
         let mut packages = vec![current.clone()];
         let mut project = Project::of_test_runner(current, NO_COMMAND);
@@ -179,7 +191,7 @@ impl Here {
             .collect()
     }
 
-    fn saved_refusals(&self) -> Result<Vec<String>, String> {
+    fn saved_refusals(&self) -> Result<Vec<String>, BlocksError> {
         let project = &self.places.project;
         // `dry-test seal` does not read cargo's configuration, and may know of another target folder.
         let of_command = Project::of_test_runner(project.package.clone(), NO_COMMAND);
@@ -190,8 +202,8 @@ impl Here {
         files.dedup();
         let mut lines = Vec::new();
         for file in files {
-            let text = fs::read_to_string(&file)
-                .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+            let text =
+                fs::read_to_string(&file).map_err(|error| BlocksError::Refusals(file, error))?;
             let listed = text.lines().filter(|line| !line.is_empty());
             lines.extend(listed.map(|line| line.trim_start_matches("dry-test: ").to_owned()));
         }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::Program;
+use crate::config::syntax::{self, Unusual};
 use crate::config::{Spec, Stubs};
 use crate::report::json;
 use crate::supervisor::{Run, Runner};
@@ -30,7 +31,7 @@ pub(super) struct Guarded {
     #[arg(long, value_name = "FILE")]
     stubs: Option<PathBuf>,
     /// End CMD and all it started after this long, such as 30s or 2m
-    #[arg(long, value_name = "TIME", value_parser = time_limit)]
+    #[arg(long, value_name = "TIME", value_parser = syntax::time_limit)]
     timeout: Option<Duration>,
     /// Also write the report to this file, as JSON
     #[arg(long, value_name = "FILE")]
@@ -38,26 +39,16 @@ pub(super) struct Guarded {
 }
 
 /// Every brace but a placeholder's is text.
-fn variable(text: &str) -> Result<(String, String), String> {
-    let (name, value) =
-        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("it is not NAME=value")?;
-    let escaped = value.replace('{', "{{").replace('}', "}}");
-    let unescape = |value: String, name: &str| {
-        value.replace(&format!("{{{{{name}}}}}"), &format!("{{{name}}}"))
-    };
-    Ok((name.to_owned(), ["http", "smtp", "workspace"].into_iter().fold(escaped, unescape)))
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let is_named = |(name, _): &(&str, &str)| syntax::variable_name(name, Unusual::Accept).is_ok();
+    let (name, value) = text.split_once('=').filter(is_named).ok_or("it is not NAME=value")?;
+    Ok((name.to_owned(), syntax::verbatim_but_for(&["http", "smtp", "workspace"], value)))
 }
 
 fn decoy(name: &str) -> Result<String, &'static str> {
-    let is_variable = !name.is_empty() && !name.contains(['=', '/']);
-    (is_variable || name.starts_with("~/")).then(|| name.to_owned()).ok_or(
+    syntax::decoy(name, Unusual::Accept).map(|()| name.to_owned()).or(Err(
         "it is neither a variable's name nor '~/path', in quotes so that the shell leaves it",
-    )
-}
-
-fn time_limit(text: &str) -> Result<Duration, String> {
-    let limit = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    if limit.is_zero() { Err("nothing can run in no time".to_owned()) } else { Ok(limit) }
+    ))
 }
 
 /// All that a check starts from.

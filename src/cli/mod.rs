@@ -113,10 +113,10 @@ fn dispatch(command: Cli) -> Result<i32, String> {
         Cli::Seal(program) => seal::seal(&program),
         Cli::Audit(arguments) => audit::audit(&arguments),
         Cli::Switch(arguments) => switch::switch(arguments),
-        Cli::Init => init::init(),
-        Cli::Blocks => blocks::blocks(),
-        Cli::Doctor => doctor::doctor(),
-        Cli::Probe(arguments) => doctor::probe(&arguments),
+        Cli::Init => init::init().map_err(|error| error.to_string()),
+        Cli::Blocks => blocks::blocks().map_err(|error| error.to_string()),
+        Cli::Doctor => doctor::doctor().map_err(|error| error.to_string()),
+        Cli::Probe(arguments) => doctor::probe(&arguments).map_err(|error| error.to_string()),
         Cli::SealTestBinary(program) => seal::seal_test_binary(&program),
     }
 }

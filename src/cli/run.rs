@@ -30,7 +30,7 @@ pub(super) struct Arguments {
 
 impl Arguments {
     fn checked_allow_write(&self) -> Result<Vec<String>, String> {
-        AllowWrite::new(&self.allow_write)?;
+        AllowWrite::new(&self.allow_write).map_err(|error| error.to_string())?;
         let is_in_workspace =
             |glob: &&String| matches!(Folder::split(glob), Ok((Folder::Workspace, _)));
         match (self.allow_write.iter().find(is_in_workspace), &self.guarded.fixture) {

@@ -1,10 +1,20 @@
 //! Asks cargo about the workspace around the current folder.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, io};
 
 use serde::Deserialize;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ToolchainError {
+    #[error("cannot run {0}: {1}")]
+    CannotRun(&'static str, io::Error),
+    #[error("{command} failed: {stderr}")]
+    Failed { command: String, stderr: String },
+    #[error("cannot read cargo's metadata: {0}")]
+    Metadata(serde_json::Error),
+}
 
 #[derive(Deserialize)]
 pub(super) struct Workspace {
@@ -21,10 +31,9 @@ struct Member {
 }
 
 impl Workspace {
-    pub fn find() -> Result<Self, String> {
+    pub fn find() -> Result<Self, ToolchainError> {
         let args = ["metadata", "--no-deps", "--offline", "--format-version=1"];
-        serde_json::from_str(&ask("CARGO", "cargo", &args)?)
-            .map_err(|error| format!("cannot read cargo's metadata: {error}"))
+        serde_json::from_str(&ask("CARGO", "cargo", &args)?).map_err(ToolchainError::Metadata)
     }
 
     pub fn member_folders(&self) -> impl Iterator<Item = &Path> {
@@ -38,15 +47,22 @@ impl Workspace {
 }
 
 /// The output of one of the toolchain's programs, which `variable` may name.
-pub(super) fn ask(variable: &str, program: &str, args: &[&str]) -> Result<String, String> {
+pub(super) fn ask(
+    variable: &str,
+    program: &'static str,
+    args: &[&str],
+) -> Result<String, ToolchainError> {
     let output = Command::new(env::var_os(variable).unwrap_or(program.into()))
         .args(args)
         .output()
-        .map_err(|error| format!("cannot run {program}: {error}"))?;
+        .map_err(|error| ToolchainError::CannotRun(program, error))?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     if output.status.success() {
         Ok(text(&output.stdout))
     } else {
-        Err(format!("{program} {} failed: {}", args[0], text(&output.stderr)))
+        Err(ToolchainError::Failed {
+            command: format!("{program} {}", args[0]),
+            stderr: text(&output.stderr),
+        })
     }
 }

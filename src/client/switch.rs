@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{env, fmt, thread};
 
 use super::link::run_job;
-use crate::config::{Spec, Stubs, TestName};
+use crate::config::{Spec, Stubs, TestName, check_options};
 use crate::report::{self, Palette};
 use crate::switch::{Breach, Plan, Table};
 use crate::sys::{CodeOffset, Test, registered};
@@ -155,6 +155,7 @@ impl Switch {
             "this test binary has no supervisor of its own; \
              add `dry_test::seal!();` to it, or make this test a #[dry_test]",
         )?;
+        check_options(&self.spec.env, &self.spec.decoys).map_err(|error| error.to_string())?;
         // The supervisor names the folder, which has moved if the tests were built elsewhere.
         let package =
             PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or(manifest_dir.into()));

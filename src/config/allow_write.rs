@@ -2,7 +2,8 @@
 
 use glob::{MatchOptions, Pattern};
 
-use super::paths::MACHINE_TEMP;
+use super::check::OptionError;
+use super::check::syntax::{self, Problem, Unusual};
 
 const WITHIN_NAMES: MatchOptions = MatchOptions {
     case_sensitive: true,
@@ -40,18 +41,10 @@ impl Folder {
 
     /// Splits `~/a/b` into its folder and `a/b`. The rest must stay inside that folder.
     /// What a test makes in the machine's `/tmp` counts as lying in its temp folder.
-    pub fn split(path: &str) -> Result<(Self, &str), String> {
-        let (folder, rest) = [Self::Home, Self::Temp]
-            .into_iter()
-            .find_map(|folder| Some((folder, path.strip_prefix(folder.prefix())?)))
-            .or_else(|| Some((Self::Temp, path.strip_prefix(MACHINE_TEMP)?)))
-            .unwrap_or((Self::Workspace, path.trim_start_matches("./")));
-        if rest.starts_with('/') || rest.split('/').any(|part| part == "..") {
-            return Err(format!(
-                "{path:?} is outside the scratch area; only a [[grant]] in dry-test.toml opens the real world"
-            ));
-        }
-        Ok((folder, rest))
+    pub fn split(path: &str) -> Result<(Self, &str), OptionError> {
+        let (root, rest) = syntax::scratch_path(path).map_err(OptionError::of("the path", path))?;
+        let named = Self::ALL.into_iter().find(|folder| folder.prefix() == root);
+        Ok((named.unwrap_or(Self::Temp), rest))
     }
 }
 
@@ -66,14 +59,13 @@ struct Glob {
 }
 
 impl AllowWrite {
-    pub fn new(globs: &[String]) -> Result<Self, String> {
+    pub fn new(globs: &[String]) -> Result<Self, OptionError> {
         let parse = |text: &String| {
-            let (folder, rest) =
-                Folder::split(text).map_err(|error| format!("allow_write {error}"))?;
+            let refuse = |problem| OptionError::of("allow_write", text)(problem);
+            syntax::glob(text, Unusual::Accept).map_err(refuse)?;
+            let (folder, rest) = Folder::split(text)?;
             let rest = if rest.ends_with('/') { format!("{rest}**") } else { rest.to_owned() };
-            let pattern = |part: &str| {
-                Pattern::new(part).map_err(|error| format!("allow_write {text:?}: {}", error.msg))
-            };
+            let pattern = |part: &str| Pattern::new(part).map_err(|_| refuse(Problem::OpenClass));
             let leading = rest
                 .match_indices('/')
                 .map(|(end, _)| pattern(&rest[..end]))
@@ -123,7 +115,7 @@ mod tests {
     #[test]
     fn a_glob_cannot_leave_the_scratch_area() {
         for glob in ["/etc/**", "../x", "~/../x", "a/../../b"] {
-            let error = AllowWrite::new(&[glob.to_owned()]).err().unwrap();
+            let error = AllowWrite::new(&[glob.to_owned()]).err().unwrap().to_string();
             assert!(error.contains(glob), "{error}");
         }
     }

@@ -9,11 +9,49 @@ use glob::Pattern;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::grant::{check_variable, name_patterns};
+use super::check::syntax;
+use super::grant::{BadValue, GrantError, check_variable, name_patterns};
 use super::{Grant, Source};
+use crate::printable::{escape_controls, shown};
 
 pub(crate) const FILE_NAME: &str = "dry-test.toml";
 const LARGEST_FILE: u64 = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ConfigError {
+    #[error("{} is larger than 1 MiB", shown(.0))]
+    TooLarge(PathBuf),
+    #[error("cannot read {}: {}", shown(.0), .1)]
+    Unreadable(PathBuf, io::Error),
+    #[error(
+        "{} is not read, so its grants and audits do not apply; the file must be {}",
+        shown(found),
+        shown(wanted)
+    )]
+    Misnamed { found: PathBuf, wanted: PathBuf },
+    #[error("{}:{line}: {}\n  | {quoted}", shown(file), escape_controls(&mistake.to_string()))]
+    Invalid { file: PathBuf, line: usize, mistake: Box<Mistake>, quoted: String },
+    #[error("{}", escape_controls(&format!("{FILE_NAME} has no [[audit]] named {name:?}; it has {known:?}")))]
+    UnknownSource { name: String, known: Vec<String> },
+}
+
+/// What is wrong at one place in the file.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Mistake {
+    /// The parser's own error would quote the line, which may hold a password.
+    #[error("{0}")]
+    Syntax(String),
+    #[error("{0:?} {1}")]
+    Name(String, BadValue),
+    #[error("no variable can hold the value of {0}")]
+    Value(String),
+    #[error("a second audit is named {0:?}")]
+    SecondAudit(String),
+    #[error("{0} is an audit's own credential, which no test may see; grant another variable")]
+    AuditCredential(String),
+    #[error(transparent)]
+    Grant(GrantError),
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -57,7 +95,11 @@ struct Document {
 
 impl Config {
     /// Reads the nearest file from `start` upwards, looking no higher than `top`.
-    pub fn find(start: &Path, top: Option<&Path>, home: Option<&Path>) -> Result<Self, String> {
+    pub fn find(
+        start: &Path,
+        top: Option<&Path>,
+        home: Option<&Path>,
+    ) -> Result<Self, ConfigError> {
         for folder in start.ancestors() {
             let file = folder.join(FILE_NAME);
             let mut text = String::new();
@@ -65,19 +107,15 @@ impl Config {
                 .and_then(|opened| opened.take(LARGEST_FILE + 1).read_to_string(&mut text))
             {
                 Ok(size) if size as u64 > LARGEST_FILE => {
-                    return Err(format!("{} is larger than 1 MiB", file.display()));
+                    return Err(ConfigError::TooLarge(file));
                 }
                 // The parser would keep CRLF inside a multi-line string.
                 Ok(_) => return Self::parse(&text.replace("\r\n", "\n"), file, home),
                 Err(error) if error.kind() == io::ErrorKind::NotFound && !file.is_symlink() => {}
-                Err(error) => return Err(format!("cannot read {}: {error}", file.display())),
+                Err(error) => return Err(ConfigError::Unreadable(file, error)),
             }
-            if let Some(misnamed) = misnamed_in(folder) {
-                return Err(format!(
-                    "{} is not read, so its grants and audits do not apply; the file must be {}",
-                    misnamed.display(),
-                    file.display()
-                ));
+            if let Some(found) = misnamed_in(folder) {
+                return Err(ConfigError::Misnamed { found, wanted: file });
             }
             if Some(folder) == top {
                 break;
@@ -86,36 +124,34 @@ impl Config {
         Ok(Self::default())
     }
 
-    fn parse(text: &str, file: PathBuf, home: Option<&Path>) -> Result<Self, String> {
-        let at = |offset: usize, message: &str| {
+    fn parse(text: &str, file: PathBuf, home: Option<&Path>) -> Result<Self, ConfigError> {
+        let at = |offset: usize, mistake| {
             let line = text.as_bytes()[..offset].iter().filter(|&&byte| byte == b'\n').count();
-            // A file with bare carriage returns is all one line.
-            let source = text.lines().nth(line).unwrap_or_default().trim();
-            let source = source.split(|letter: char| letter.is_control() && letter != '\t').next();
-            let source = source.unwrap_or_default();
-            // The mistake may be a password.
-            let source =
-                if source.contains("://") || source.contains("password") { "..." } else { source };
-            format!("{}:{}: {message}\n  | {source}", file.display(), line + 1)
+            let quoted = quotable(text.lines().nth(line).unwrap_or_default());
+            ConfigError::Invalid {
+                file: file.clone(),
+                line: line + 1,
+                mistake: Box::new(mistake),
+                quoted,
+            }
         };
-        let document: Document = toml::from_str(text)
-            .map_err(|error| at(error.span().unwrap_or_default().start, error.message()))?;
+        let document: Document = toml::from_str(text).map_err(|error| {
+            at(error.span().unwrap_or_default().start, Mistake::Syntax(error.message().into()))
+        })?;
         let base = file.parent().unwrap_or(&file);
         let mut config = Self { guard: document.guard, ..Self::default() };
         if let Some(defaults) = document.defaults {
             let (start, defaults) = (defaults.span().start, defaults.into_inner());
             for (name, value) in &defaults.env {
-                check_variable(name).map_err(|why| at(start, &format!("{name:?} {why}")))?;
-                if value.contains('\0') {
-                    return Err(at(start, &format!("no variable can hold the value of {name}")));
-                }
+                check_variable(name).map_err(|why| at(start, Mistake::Name(name.clone(), why)))?;
+                syntax::text(value).map_err(|_| at(start, Mistake::Value(name.clone())))?;
             }
             config.defaults = defaults;
         }
         for source in document.audit {
             let (start, mut source) = (source.span().start, source.into_inner());
             if config.sources.iter().any(|other| other.name() == source.name()) {
-                return Err(at(start, &format!("a second audit is named {:?}", source.name())));
+                return Err(at(start, Mistake::SecondAudit(source.name().into())));
             }
             source.anchor(base);
             config.sources.push(source);
@@ -123,12 +159,9 @@ impl Config {
         for grant in document.grant {
             let (start, mut grant) = (grant.span().start, grant.into_inner());
             if let Some(name) = grant.env.iter().find(|name| config.is_audit_variable(name)) {
-                let message = format!(
-                    "{name} is an audit's own credential, which no test may see; grant another variable"
-                );
-                return Err(at(start, &message));
+                return Err(at(start, Mistake::AuditCredential(name.clone())));
             }
-            grant.anchor(base, home).map_err(|message| at(start, &message))?;
+            grant.anchor(base, home).map_err(|error| at(start, Mistake::Grant(error)))?;
             config.grants.push(grant);
         }
         Ok(Self { file: Some(file), ..config })
@@ -143,11 +176,24 @@ impl Config {
         self.is_audit_variable(name) || self.defaults.withhold.iter().any(|it| it.matches(name))
     }
 
-    pub fn source(&self, name: &str) -> Result<&Source, String> {
+    pub fn source(&self, name: &str) -> Result<&Source, ConfigError> {
         self.sources.iter().find(|source| source.name() == name).ok_or_else(|| {
-            let known: Vec<_> = self.sources.iter().map(Source::name).collect();
-            format!("{FILE_NAME} has no [[audit]] named {name:?}; it has {known:?}")
+            let known = self.sources.iter().map(|source| source.name().to_owned()).collect();
+            ConfigError::UnknownSource { name: name.to_owned(), known }
         })
+    }
+}
+
+/// A line of the file as an error may quote it.
+fn quotable(line: &str) -> String {
+    // A file with bare carriage returns is all one line.
+    let line = line.trim().split(|letter: char| letter.is_control() && letter != '\t').next();
+    let line = line.unwrap_or_default().replace('\t', " ");
+    // The mistake may be a password.
+    if line.contains("://") || line.contains("password") {
+        "...".into()
+    } else {
+        escape_controls(&line)
     }
 }
 
@@ -178,7 +224,7 @@ mod tests {
 
     use super::*;
 
-    fn parse(text: &str) -> Result<Config, String> {
+    fn parse(text: &str) -> Result<Config, ConfigError> {
         Config::parse(text, PathBuf::from("/project/dry-test.toml"), Some(Path::new("/decoy-home")))
     }
 
@@ -206,7 +252,7 @@ mod tests {
         #[case] line: &str,
         #[case] value: &str,
     ) {
-        let error = parse(text).unwrap_err();
+        let error = parse(text).unwrap_err().to_string();
         assert!(
             error.contains(&format!("dry-test.toml{line}")) && error.contains(value),
             "{error}"

@@ -7,8 +7,31 @@ use glob::Pattern;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
+use super::check::syntax::{self, Unusual};
 use super::paths::{real, within};
 use super::{Endpoint, TestName};
+
+/// Why a grant as a whole cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum GrantError {
+    #[error("this grant grants nothing; give it env, connect, read or write")]
+    Empty,
+    #[error("{0:?} needs a home folder, and there is none")]
+    NoHome(PathBuf),
+}
+
+/// What is wrong with one string. It displays as the rest of a sentence that starts with it.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BadValue {
+    #[error("is no pattern: {}", .0.msg)]
+    Pattern(#[from] glob::PatternError),
+    #[error("is not the name of one variable")]
+    Variable,
+    #[error("is not one file or folder; a folder includes all it holds")]
+    Path,
+    #[error("is neither host:port nor the path of a Unix socket")]
+    Endpoint,
+}
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,13 +54,13 @@ pub(crate) struct Grant {
 
 impl Grant {
     /// Makes every path absolute, and free of links.
-    pub(super) fn anchor(&mut self, base: &Path, home: Option<&Path>) -> Result<(), String> {
+    pub(super) fn anchor(&mut self, base: &Path, home: Option<&Path>) -> Result<(), GrantError> {
         if self.env.is_empty()
             && self.connect.is_empty()
             && self.read.is_empty()
             && self.write.is_empty()
         {
-            return Err("this grant grants nothing; give it env, connect, read or write".to_owned());
+            return Err(GrantError::Empty);
         }
         let sockets = self.connect.iter_mut().filter_map(|endpoint| match endpoint {
             Endpoint::Unix(path) => Some(path),
@@ -46,9 +69,7 @@ impl Grant {
         for path in self.read.iter_mut().chain(&mut self.write).chain(sockets) {
             *path = real(&match (path.strip_prefix("~"), home) {
                 (Ok(rest), Some(home)) => home.join(rest),
-                (Ok(_), None) => {
-                    return Err(format!("{path:?} needs a home folder, and there is none"));
-                }
+                (Ok(_), None) => return Err(GrantError::NoHome(path.clone())),
                 (Err(_), _) => base.join(&*path),
             });
         }
@@ -118,9 +139,9 @@ pub(crate) fn belongs_to(path: &Path, owner: &Path) -> bool {
 /// A string or a list of strings, each checked where the parser can still place an error.
 fn each<'de, D: Deserializer<'de>, T>(
     input: D,
-    parse: fn(&str) -> Result<T, String>,
+    parse: fn(&str) -> Result<T, BadValue>,
 ) -> Result<Vec<T>, D::Error> {
-    struct Each<T>(fn(&str) -> Result<T, String>);
+    struct Each<T>(fn(&str) -> Result<T, BadValue>);
 
     impl<'de, T> Visitor<'de> for Each<T> {
         type Value = Vec<T>;
@@ -155,8 +176,8 @@ fn patterns<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Pattern>>,
     each(input, pattern).map(Some)
 }
 
-fn pattern(text: &str) -> Result<Pattern, String> {
-    Pattern::new(text).map_err(|error| format!("is no pattern: {}", error.msg))
+fn pattern(text: &str) -> Result<Pattern, BadValue> {
+    Ok(Pattern::new(text)?)
 }
 
 fn variables<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
@@ -168,18 +189,16 @@ pub(super) fn name_patterns<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<P
     each(input, |text| check_variable(&text.replace('*', "_")).and_then(|()| pattern(text)))
 }
 
-pub(super) fn check_variable(name: &str) -> Result<(), String> {
-    let is_name = !name.is_empty()
-        && !name.contains(|letter: char| "=*\0".contains(letter) || letter.is_whitespace());
-    if is_name { Ok(()) } else { Err("is not the name of one variable".to_owned()) }
+pub(super) fn check_variable(name: &str) -> Result<(), BadValue> {
+    // A `*` would be taken for a pattern.
+    let is_name = syntax::variable_name(name, Unusual::Refuse).is_ok() && !name.contains('*');
+    if is_name { Ok(()) } else { Err(BadValue::Variable) }
 }
 
 fn paths<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<PathBuf>, D::Error> {
     each(input, |path| {
         let is_path = !path.trim().is_empty() && !path.contains(['*', '\0']);
-        is_path
-            .then(|| path.into())
-            .ok_or_else(|| "is not one file or folder; a folder includes all it holds".to_owned())
+        is_path.then(|| path.into()).ok_or(BadValue::Path)
     })
 }
 
@@ -196,6 +215,6 @@ fn endpoints<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Endpoint>, D::Er
                     .all(|letter| letter.is_ascii_alphanumeric() || ".-_:".contains(letter));
             is_host.then_some(Endpoint::Tcp { host, port: port.parse().ok()? })
         });
-        tcp.ok_or_else(|| "is neither host:port nor the path of a Unix socket".to_owned())
+        tcp.ok_or(BadValue::Endpoint)
     })
 }

@@ -1,9 +1,8 @@
 //! What a test may do: its attribute and `dry-test.toml`, resolved once.
-// The portable guard has no use for the rules about real files.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod allow_write;
 pub(crate) mod cargo_config;
+mod check;
 pub(crate) mod credentials;
 mod environment;
 mod file;
@@ -22,12 +21,14 @@ mod treatment;
 mod twin;
 
 pub(crate) use allow_write::{AllowWrite, Folder};
+pub(crate) use check::syntax::{self, expand};
+pub(crate) use check::{OptionError, check_options};
 pub(crate) use credentials::{Credentials, has_credential_name};
 pub(crate) use environment::{Environment, Variables, is_allowed, scratch_variables};
-pub(crate) use file::{Config, FILE_NAME as CONFIG_FILE, GuardChoice};
+pub(crate) use file::{Config, ConfigError, FILE_NAME as CONFIG_FILE, GuardChoice};
 pub(crate) use grant::{Grant, Granted, belongs_to};
 pub use options::Options;
-pub(crate) use options::{Spec, TestName, expand};
+pub(crate) use options::{Spec, TestName};
 pub(crate) use places::Places;
 pub(crate) use ports::{DNS_PORT, is_database_port};
 pub(crate) use project::Project;

@@ -3,7 +3,6 @@
 //! which also turns on `__no-self-test`.
 
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) enum Part {
     Environment,
     Reads,

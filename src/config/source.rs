@@ -10,18 +10,45 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 pub(crate) use url::TlsMode;
-pub(crate) use url::{Engine, ServerUrl};
+use url::UrlError;
+pub(crate) use url::{Endpoint, Engine, ServerUrl};
 
-/// Where a server listens.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Endpoint {
-    Tcp { host: String, port: u16 },
-    Unix(PathBuf),
+/// Why an `[[audit]]` table cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SourceError {
+    #[error("audit {0:?}: {1}")]
+    Named(String, Box<SourceError>),
+    #[error("give exactly one of `dir`, `sqlite`, `postgres` and `mysql`")]
+    NotOneLocation,
+    #[error("`name` is empty")]
+    EmptyName,
+    #[error("the path is empty")]
+    EmptyPath,
+    #[error("leaving out {0:?} needs a reason")]
+    NoReason(String),
+    #[error("{:?} is no glob: {}", .0, .1.msg)]
+    NoGlob(String, glob::PatternError),
+    #[error("`env:` must be followed by the name of a variable")]
+    NoVariable,
+    #[error(
+        "the URL holds a password, and tests can read this file: \
+         put it in a variable and write `{} = \"env:NAME\"`",
+        .0.key()
+    )]
+    Password(Engine),
+    #[error(transparent)]
+    Url(#[from] UrlError),
+    #[error("the variable {0} is not set")]
+    Unset(String),
+    #[error("in {0}, {1}")]
+    UrlInVariable(String, UrlError),
+    #[error("it is no server")]
+    NoServer,
 }
 
 /// A folder or database to audit.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "Table")]
 pub(crate) struct Source {
     name: String,
     location: Location,
@@ -89,11 +116,16 @@ impl Source {
     }
 
     /// A server's URL, with its root certificate's path resolved.
-    pub fn url(&self, env: &dyn Fn(&str) -> Option<String>) -> Result<ServerUrl, String> {
-        let Location::Server(engine, address) = &self.location else {
-            return Err("it is no server".to_owned());
+    pub fn url(&self, env: &dyn Fn(&str) -> Option<String>) -> Result<ServerUrl, SourceError> {
+        let mut url = match &self.location {
+            Location::Server(engine, Address::Literal(url)) => ServerUrl::parse(*engine, url)?,
+            Location::Server(engine, Address::Variable(name)) => {
+                let url = env(name).ok_or_else(|| SourceError::Unset(name.clone()))?;
+                ServerUrl::parse(*engine, &url)
+                    .map_err(|error| SourceError::UrlInVariable(name.clone(), error))?
+            }
+            _ => return Err(SourceError::NoServer),
         };
-        let mut url = address.resolve(*engine, env)?;
         url.root_certificate = url.root_certificate.map(|path| self.base.join(path));
         Ok(url)
     }
@@ -104,32 +136,17 @@ impl Source {
     }
 }
 
-impl Address {
-    fn parse(engine: Engine, text: String) -> Result<Self, String> {
-        match text.strip_prefix("env:") {
-            Some(name) if is_variable_name(name) => Ok(Self::Variable(name.to_owned())),
-            Some(_) => Err("`env:` must be followed by the name of a variable".to_owned()),
-            None if ServerUrl::parse(engine, &text)?.password.is_some() => Err(format!(
-                "the URL holds a password, and tests can read this file: \
-                 put it in a variable and write `{} = \"env:NAME\"`",
-                engine.key()
-            )),
-            None => Ok(Self::Literal(text)),
-        }
-    }
-
-    fn resolve(
-        &self,
-        engine: Engine,
-        env: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<ServerUrl, String> {
-        match self {
-            Self::Literal(url) => ServerUrl::parse(engine, url),
-            Self::Variable(name) => {
-                let url = env(name).ok_or_else(|| format!("the variable {name} is not set"))?;
-                ServerUrl::parse(engine, &url).map_err(|problem| format!("in {name}, {problem}"))
+impl Location {
+    fn server(engine: Engine, text: &str) -> Result<Self, SourceError> {
+        let address = match text.strip_prefix("env:") {
+            Some(name) if is_variable_name(name) => Address::Variable(name.to_owned()),
+            Some(_) => return Err(SourceError::NoVariable),
+            None if ServerUrl::parse(engine, text)?.password.is_some() => {
+                return Err(SourceError::Password(engine));
             }
-        }
+            None => Address::Literal(text.to_owned()),
+        };
+        Ok(Self::Server(engine, address))
     }
 }
 
@@ -140,7 +157,7 @@ fn is_variable_name(name: &str) -> bool {
 /// The table as it stands in the file.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct Table {
     name: String,
     dir: Option<PathBuf>,
     sqlite: Option<PathBuf>,
@@ -153,42 +170,43 @@ struct Written {
     show_values: bool,
 }
 
-impl TryFrom<Written> for Source {
-    type Error = String;
-
-    fn try_from(written: Written) -> Result<Self, String> {
-        let Written { name, dir, sqlite, postgres, mysql, leave_out, show_values } = written;
-        let fault = |problem: &str| format!("audit {name:?}: {problem}");
-        let server = |engine, text| match Address::parse(engine, text) {
-            Ok(address) => Ok(Location::Server(engine, address)),
-            Err(problem) => Err(fault(&problem)),
+impl Table {
+    fn checked_location(&self) -> Result<Location, SourceError> {
+        let location = match (&self.dir, &self.sqlite, &self.postgres, &self.mysql) {
+            (Some(path), None, None, None) => Location::Folder(path.clone()),
+            (None, Some(path), None, None) => Location::Sqlite(path.clone()),
+            (None, None, Some(text), None) => Location::server(Engine::Postgres, text)?,
+            (None, None, None, Some(text)) => Location::server(Engine::Mysql, text)?,
+            _ => return Err(SourceError::NotOneLocation),
         };
-        let location = match (dir, sqlite, postgres, mysql) {
-            (Some(path), None, None, None) => Location::Folder(path),
-            (None, Some(path), None, None) => Location::Sqlite(path),
-            (None, None, Some(text), None) => server(Engine::Postgres, text)?,
-            (None, None, None, Some(text)) => server(Engine::Mysql, text)?,
-            _ => return Err(fault("give exactly one of `dir`, `sqlite`, `postgres` and `mysql`")),
-        };
-        if name.trim().is_empty() {
-            return Err(fault("`name` is empty"));
+        if self.name.trim().is_empty() {
+            return Err(SourceError::EmptyName);
         }
         if matches!(&location, Location::Folder(path) | Location::Sqlite(path) if path == "") {
-            return Err(fault("the path is empty"));
+            return Err(SourceError::EmptyPath);
         }
-        for (left_out, reason) in &leave_out {
+        for (left_out, reason) in &self.leave_out {
             if reason.trim().is_empty() {
-                return Err(fault(&format!("leaving out {left_out:?} needs a reason")));
+                return Err(SourceError::NoReason(left_out.clone()));
             }
             if let (Location::Folder(_), Err(error)) = (&location, glob::Pattern::new(left_out)) {
-                return Err(fault(&format!("{left_out:?} is no glob: {}", error.msg)));
+                return Err(SourceError::NoGlob(left_out.clone(), error));
             }
         }
+        Ok(location)
+    }
+}
+
+impl TryFrom<Table> for Source {
+    type Error = SourceError;
+
+    fn try_from(table: Table) -> Result<Self, SourceError> {
+        let named = |error| SourceError::Named(table.name.clone(), Box::new(error));
         Ok(Self {
-            name,
-            location,
-            left_out: leave_out.into_keys().collect(),
-            show_values,
+            location: table.checked_location().map_err(named)?,
+            name: table.name,
+            left_out: table.leave_out.into_keys().collect(),
+            show_values: table.show_values,
             base: PathBuf::new(),
         })
     }

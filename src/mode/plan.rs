@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::printable::is_unprintable;
+
 /// One write: a row, a mail, a call.
 pub trait Record {
     /// Everything that the write would change, as text for review.
@@ -48,7 +50,7 @@ impl fmt::Display for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         for record in &self.0 {
             for character in record.chars() {
-                if character == '\\' || character.is_control() {
+                if character == '\\' || is_unprintable(character) {
                     write!(formatter, "{}", character.escape_default())?;
                 } else {
                     write!(formatter, "{character}")?;

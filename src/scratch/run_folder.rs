@@ -9,6 +9,7 @@ use super::area::link;
 use super::remove_tree;
 use crate::config::PROPTEST_FOLDER;
 use crate::lock;
+use crate::printable::shown;
 
 pub(crate) const SEALED_HOME: &str = "sealed-home";
 
@@ -20,7 +21,7 @@ pub(crate) struct RunFolder {
 }
 
 impl RunFolder {
-    pub fn create() -> Result<Self, String> {
+    pub fn create() -> io::Result<Self> {
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
@@ -31,7 +32,10 @@ impl RunFolder {
             .and_then(|temp| builder.prefix("dry-test-").tempdir_in(temp));
         let path = made
             .map_err(|error| {
-                format!("cannot make a scratch folder in {}: {error}", temp.display())
+                io::Error::other(format!(
+                    "cannot make a scratch folder in {}: {error}",
+                    shown(&temp)
+                ))
             })?
             .keep();
         Ok(Self { path, areas: AtomicU32::new(0), linked: Mutex::default() })

@@ -146,7 +146,7 @@ impl TestAudit {
         }
         let audited = names
             .iter()
-            .map(|name| run.config.source(name).cloned())
+            .map(|name| run.config.source(name).cloned().map_err(|error| error.to_string()))
             .collect::<Result<Vec<_>, _>>()?;
         let (mut shared, mut _turns) = (Vec::new(), Vec::new());
         for source in run.sources_in_order() {

@@ -63,7 +63,8 @@ impl Run {
         let mut project = Project::of_test_binary(&package, binary);
         project.target = project.target.or_else(|| environment.path("CARGO_TARGET_DIR"));
         let config =
-            Config::find(&project.package, Some(&project.root), environment.home().as_deref())?;
+            Config::find(&project.package, Some(&project.root), environment.home().as_deref())
+                .map_err(|error| error.to_string())?;
         Self::new(environment, project, config, true)
     }
 
@@ -81,7 +82,8 @@ impl Run {
     fn from_current_folder(project: impl FnOnce(PathBuf) -> Project) -> Result<Arc<Self>, String> {
         let environment = Environment::current();
         let current = env::current_dir().map_err(context("cannot find the current folder"))?;
-        let config = Config::find(&current, None, environment.home().as_deref())?;
+        let config = Config::find(&current, None, environment.home().as_deref())
+            .map_err(|error| error.to_string())?;
         Self::new(environment, project(current), config, false)
     }
 
@@ -128,7 +130,7 @@ impl Run {
                 is_test_binary,
             )),
             places: Arc::new(places),
-            folder: RunFolder::create()?,
+            folder: RunFolder::create().map_err(|error| error.to_string())?,
             sinks: Arc::new(protocols::Shared::new()),
             environment,
             config,

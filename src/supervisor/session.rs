@@ -70,7 +70,7 @@ impl Session {
             run: run.clone(),
             area: area.clone(),
             granted,
-            allow_write: Arc::new(AllowWrite::new(&globs)?),
+            allow_write: Arc::new(AllowWrite::new(&globs).map_err(|error| error.to_string())?),
             sinks: Sinks::new(run.sinks.clone(), ledger.clone(), redactor.clone(), decoys.clone()),
             ledger,
             touches: Arc::default(),
@@ -106,7 +106,10 @@ impl Session {
         let mut variables: Vec<_> = inherited.map(|(name, value)| (name, Some(value))).collect();
         for (name, value) in self.decoys.values() {
             if name.starts_with(Folder::Home.prefix()) {
-                let file = self.area.folder(Folder::Home).join(Folder::split(name)?.1);
+                let file = self
+                    .area
+                    .folder(Folder::Home)
+                    .join(Folder::split(name).map_err(|error| error.to_string())?.1);
                 let write = || {
                     file.parent()
                         .map_or(Ok(()), fs::create_dir_all)
@@ -229,7 +232,7 @@ impl Session {
     }
 
     pub fn stage(&self, name: &str) -> Result<PathBuf, String> {
-        let source = self.run.config.source(name)?;
+        let source = self.run.config.source(name).map_err(|error| error.to_string())?;
         let staging = self.area.folder(Folder::Temp).join(STAGING_FOLDER);
         let folder = fs::create_dir_all(&staging)
             .and_then(|()| tempfile::tempdir_in(staging))

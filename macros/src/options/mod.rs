@@ -1,13 +1,15 @@
 //! The attribute's options, parsed and checked.
 
-mod template;
+#[cfg(test)]
+mod tests;
 mod text;
-mod values;
 
 use proc_macro::{Delimiter, TokenStream, TokenTree};
+use text::Rule;
 pub use text::Text;
 
 use crate::error::{Error, Result};
+use crate::syntax::{self, Unusual::Refuse};
 use crate::tokens::{as_group, comma_separated, flatten, is_punct};
 
 /// Each option, with an example of its use.
@@ -22,7 +24,7 @@ const USAGE: [(&str, &str); 6] = [
 
 #[derive(Default)]
 pub struct Options {
-    /// In the values, every brace that is not part of a placeholder is doubled.
+    /// The values may hold placeholders.
     pub env: Vec<(String, String)>,
     pub decoy: Vec<String>,
     pub fixture: Option<String>,
@@ -58,11 +60,17 @@ impl Options {
                 self.env = variables(list.stream())?;
             }
             (_, [word, equals, value]) if is_punct(equals, '=') => match name {
-                "decoy" => self.decoy = one_or_more(value, values::decoy)?,
-                "allow_write" => self.allow_write = one_or_more(value, values::glob)?,
-                "audit" => self.audit = one_or_more(value, values::source_name)?,
-                "fixture" => self.fixture = Some(Text::parse(value)?.check(values::fixture)?),
-                "timeout" => self.timeout_ms = Some(Text::parse(value)?.check(values::timeout)?),
+                "decoy" => self.decoy = one_or_more(value, |text| syntax::decoy(text, Refuse))?,
+                "allow_write" => {
+                    self.allow_write = one_or_more(value, |text| syntax::glob(text, Refuse))?
+                }
+                "audit" => self.audit = one_or_more(value, syntax::source_name)?,
+                "fixture" => self.fixture = Some(Text::parse(value)?.check(syntax::fixture)?),
+                "timeout" => {
+                    let limit = Text::parse(value)?.read(syntax::time_limit)?;
+                    self.timeout_ms =
+                        Some(limit.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX));
+                }
                 _ => return Err(misused(word)),
             },
             _ => return Err(misused(&option[0])),
@@ -83,7 +91,7 @@ fn misused(word: &TokenTree) -> Error {
     Error::new(word.span(), message)
 }
 
-fn one_or_more(value: &TokenTree, rule: values::Rule<String>) -> Result<Vec<String>> {
+fn one_or_more(value: &TokenTree, rule: Rule<()>) -> Result<Vec<String>> {
     let Some(list) = as_group(value, Delimiter::Bracket) else {
         return Ok(vec![Text::parse(value)?.check(rule)?]);
     };
@@ -109,12 +117,12 @@ fn variables(list: TokenStream) -> Result<Vec<(String, String)>> {
         };
         let name = match key {
             TokenTree::Ident(word) => word.to_string().trim_start_matches("r#").to_owned(),
-            quoted => Text::parse(quoted)?.check(values::variable_name)?,
+            quoted => Text::parse(quoted)?.check(|text| syntax::variable_name(text, Refuse))?,
         };
         if variables.iter().any(|(earlier, _)| *earlier == name) {
             return Err(Error::new(key.span(), format!("variable `{name}` is set twice")));
         }
-        variables.push((name, Text::parse(value)?.check(template::normalise)?));
+        variables.push((name, Text::parse(value)?.check(syntax::template)?));
     }
     Ok(variables)
 }

@@ -2,8 +2,10 @@
 
 use proc_macro::{Span, TokenTree};
 
-use super::values::Rule;
 use crate::error::{Error, Result};
+use crate::syntax::{self, Problem};
+
+pub type Rule<T> = fn(&str) -> std::result::Result<T, Problem>;
 
 /// What a string literal says, and where.
 pub struct Text {
@@ -20,12 +22,16 @@ impl Text {
         }
     }
 
-    pub fn check<T>(self, rule: Rule<T>) -> Result<T> {
-        let checked = match self.value.contains('\0') {
-            true => Err("holds a NUL character".to_owned()),
-            false => rule(&self.value),
-        };
-        checked.map_err(|problem| Error::new(self.span, format!("{:?} {problem}", self.value)))
+    /// What the rule reads from the string.
+    pub fn read<T>(&self, rule: Rule<T>) -> Result<T> {
+        syntax::text(&self.value)
+            .and_then(|()| rule(&self.value))
+            .map_err(|problem| Error::new(self.span, format!("{:?} {problem}", self.value)))
+    }
+
+    /// The string, if the rule accepts it.
+    pub fn check(self, rule: Rule<()>) -> Result<String> {
+        self.read(rule).map(|()| self.value)
     }
 }
 

@@ -5,8 +5,8 @@ mod decoy;
 mod limits;
 mod probe;
 
-use std::env;
 use std::process::{Command, Stdio};
+use std::{env, io};
 
 use clap::ValueEnum;
 use decoy::Decoy;
@@ -16,6 +16,14 @@ pub(super) use probe::{Arguments as ProbeArguments, probe};
 use super::print;
 use crate::report::{Palette, escape_controls};
 use crate::supervisor::{STATUS_EFFECTS, STATUS_TROUBLE};
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum DoctorError {
+    #[error("cannot try to {0}: {1}")]
+    Attempt(&'static str, io::Error),
+    #[error("cannot run a probe: {0}")]
+    Probe(io::Error),
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Protection {
@@ -34,7 +42,7 @@ enum Finding {
     CannotStart(String),
 }
 
-pub(super) fn doctor() -> Result<i32, String> {
+pub(super) fn doctor() -> Result<i32, DoctorError> {
     let palette = Palette::for_stdout();
     let row = |[attempt, bare, guarded, sealed]: [&str; 4]| {
         format!("{}\n", format!("  {attempt:<34} {bare:<11} {guarded} {sealed}").trim_end())
@@ -59,7 +67,7 @@ pub(super) fn doctor() -> Result<i32, String> {
             };
             faults += usize::from(!holds);
             let word = format!("{word:<11}");
-            Ok::<_, String>(if holds { word } else { palette.leak(&word) })
+            Ok::<_, DoctorError>(if holds { word } else { palette.leak(&word) })
         };
         let guarded = cell(Protection::Guard)?;
         let sealed = if channel.is_sealed() { cell(Protection::Seal)? } else { "-".to_owned() };
@@ -77,15 +85,15 @@ pub(super) fn doctor() -> Result<i32, String> {
     print(&format!("\n{summary}\n"));
     #[cfg(target_os = "linux")]
     if status != STATUS_TROUBLE {
-        let limits = limits::limits().map_err(|error| format!("cannot run a probe: {error}"))?;
+        let limits = limits::limits().map_err(DoctorError::Probe)?;
         limits.iter().for_each(|limit| print(&format!("\n{limit}\n")));
     }
     Ok(status)
 }
 
 /// Runs the probe once against a new decoy, through the command that a user would run.
-fn attempt(channel: Channel, protection: Protection) -> Result<Finding, String> {
-    let cannot = |error| format!("cannot try to {}: {error}", channel.title());
+fn attempt(channel: Channel, protection: Protection) -> Result<Finding, DoctorError> {
+    let cannot = |error| DoctorError::Attempt(channel.title(), error);
     let own = env::current_exe().map_err(cannot)?;
     let decoy = Decoy::new(channel, &own).map_err(cannot)?;
     let mut command = Command::new(&own);

@@ -81,13 +81,13 @@ pub(in crate::cli) struct Arguments {
     ability: Option<super::limits::Ability>,
 }
 
-pub(in crate::cli) fn probe(arguments: &Arguments) -> Result<i32, String> {
+pub(in crate::cli) fn probe(arguments: &Arguments) -> io::Result<i32> {
     #[cfg(target_os = "linux")]
     if let Some(ability) = arguments.ability {
         return Ok(tell(ability.try_out()));
     }
     let Arguments { channel: Some(channel), target: Some(target), .. } = arguments else {
-        return io::stdin().read_to_end(&mut Vec::new()).map(|_| 0).map_err(|it| it.to_string());
+        return io::stdin().read_to_end(&mut Vec::new()).map(|_| 0);
     };
     Ok(tell(reach(*channel, target)))
 }

@@ -2,16 +2,16 @@
 
 mod other_runners;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use toml_edit::{DocumentMut, Item, Table, TableLike, value};
 
 use super::print;
-use super::workspace::Workspace;
+use super::workspace::{ToolchainError, Workspace};
 use crate::config::CONFIG_FILE;
 use crate::config::cargo_config::file_in;
-use crate::report::escape_controls;
+use crate::printable::{escape_controls, shown};
 
 /// Relative to the workspace's root, as cargo takes it.
 const SCRIPT_PATH: &str = ".cargo/dry-test-runner";
@@ -20,18 +20,47 @@ const SCRIPT: &str = include_str!("runner.sh");
 const SCRIPT_MARK: &str = "# Written by `dry-test init`";
 /// Wherever the script can run.
 const PLATFORM: &str = "cfg(unix)";
+const WAY_OUT: &str = "init replaces no runner. Remove it, have it call `dry-test seal-test-binary -- \
+                       BINARY ARGS...` for tests, or put `dry_test::seal!();` in each test binary";
 
-pub(super) fn init() -> Result<i32, String> {
-    let workspace =
-        Workspace::find().map_err(|error| format!("init needs a cargo workspace: {error}"))?;
+#[derive(Debug, thiserror::Error)]
+pub(super) enum InitError {
+    #[error("init needs a cargo workspace: {0}")]
+    NoWorkspace(ToolchainError),
+    #[error(transparent)]
+    Toolchain(#[from] ToolchainError),
+    #[error("{0} sets a runner, and {WAY_OUT}")]
+    RunnerInVariable(String),
+    #[error("{} sets a runner for {}, and {WAY_OUT}", shown(.0), escape_controls(.1))]
+    RunnerInFile(PathBuf, String),
+    #[error("{} exists and is not ours; move it away first", shown(.0))]
+    ForeignScript(PathBuf),
+    #[error("cannot add the runner to {}: {}", shown(.0), .1)]
+    CargoConfig(PathBuf, EditError),
+    #[error("cannot read {}: {}", shown(.0), .1)]
+    Read(PathBuf, io::Error),
+    #[error("cannot write {}: {}", shown(.0), .1)]
+    Write(PathBuf, io::Error),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum EditError {
+    #[error(transparent)]
+    Syntax(#[from] Box<toml_edit::TomlError>),
+    #[error("`{0}` is not a table")]
+    NoTable(&'static str),
+}
+
+pub(super) fn init() -> Result<i32, InitError> {
+    let workspace = Workspace::find().map_err(InitError::NoWorkspace)?;
     let root = &workspace.root;
     let (script, cargo_config) = (root.join(SCRIPT_PATH), file_in(&root.join(".cargo")));
     other_runners::refuse_any(&workspace, &cargo_config)?;
     if read(&script)?.is_some_and(|text| !text.contains(SCRIPT_MARK)) {
-        return Err(format!("{} exists and is not ours; move it away first", script.display()));
+        return Err(InitError::ForeignScript(script));
     }
     let configured = with_runner(&read(&cargo_config)?.unwrap_or_default())
-        .map_err(|error| format!("cannot add the runner to {}: {error}", cargo_config.display()))?;
+        .map_err(|error| InitError::CargoConfig(cargo_config.clone(), error))?;
     let own_config = root.join(CONFIG_FILE);
     let nearest =
         root.ancestors().map(|folder| folder.join(CONFIG_FILE)).find(|file| file.exists());
@@ -43,11 +72,10 @@ pub(super) fn init() -> Result<i32, String> {
         None => vec![(write(&own_config, include_str!("dry-test.toml"))?, &own_config)],
     };
     done.push((write(&script, SCRIPT)?, &script));
-    make_executable(&script).map_err(|error| format!("{}: {error}", script.display()))?;
+    make_executable(&script).map_err(|error| InitError::Write(script.clone(), error))?;
     done.push((write(&cargo_config, &configured)?, &cargo_config));
     for (what, file) in done {
-        let file = file.strip_prefix(root).unwrap_or(file).display().to_string();
-        print(&format!("{what:<8} {}\n", escape_controls(&file)));
+        print(&format!("{what:<8} {}\n", shown(file.strip_prefix(root).unwrap_or(file))));
     }
     if nearest.as_ref().is_some_and(|file| *file != own_config) {
         print(&format!("Tests do not see that {CONFIG_FILE}, which is above the workspace.\n"));
@@ -61,9 +89,9 @@ pub(super) fn init() -> Result<i32, String> {
     Ok(0)
 }
 
-/// Cargo prefers the older name where both exist.
-fn with_runner(text: &str) -> Result<String, String> {
-    let mut document: DocumentMut = text.parse().map_err(|error| format!("{error}"))?;
+/// Adds our runner to the text of cargo's configuration, and keeps its comments and layout.
+fn with_runner(text: &str) -> Result<String, EditError> {
+    let mut document: DocumentMut = text.parse().map_err(Box::new)?;
     // Comments with nothing after them would otherwise end up below the new table.
     let closing = document.trailing().as_str().unwrap_or_default().trim_end().to_owned();
     let mut platform = Table::new();
@@ -90,32 +118,32 @@ fn with_runner(text: &str) -> Result<String, String> {
 
 fn table_in<'a>(
     parent: &'a mut dyn TableLike,
-    key: &str,
+    key: &'static str,
     new: Table,
-) -> Result<&'a mut dyn TableLike, String> {
+) -> Result<&'a mut dyn TableLike, EditError> {
     if !parent.contains_key(key) {
         parent.insert(key, Item::Table(new));
     }
-    parent.get_mut(key).and_then(Item::as_table_like_mut).ok_or(format!("`{key}` is not a table"))
+    parent.get_mut(key).and_then(Item::as_table_like_mut).ok_or(EditError::NoTable(key))
 }
 
-fn read(file: &Path) -> Result<Option<String>, String> {
+fn read(file: &Path) -> Result<Option<String>, InitError> {
     match fs::read_to_string(file) {
         Ok(text) => Ok(Some(text)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(format!("cannot read {}: {error}", file.display())),
+        Err(error) => Err(InitError::Read(file.to_owned(), error)),
     }
 }
 
 /// Says what became of the file.
-fn write(file: &Path, text: &str) -> Result<&'static str, String> {
+fn write(file: &Path, text: &str) -> Result<&'static str, InitError> {
     let before = read(file)?;
     if before.as_deref() == Some(text) {
         return Ok("kept");
     }
     fs::create_dir_all(file.with_file_name(""))
         .and_then(|()| fs::write(file, text))
-        .map_err(|error| format!("cannot write {}: {error}", file.display()))?;
+        .map_err(|error| InitError::Write(file.to_owned(), error))?;
     Ok(if before.is_some() { "updated" } else { "created" })
 }
 

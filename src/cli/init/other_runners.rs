@@ -6,12 +6,9 @@ use std::path::{Path, PathBuf};
 use cargo_platform::{Cfg, Platform};
 use toml::{Table, Value};
 
-use super::{PLATFORM, SCRIPT_PATH};
-use crate::cli::workspace::{Workspace, ask};
+use super::{InitError, PLATFORM, SCRIPT_PATH};
+use crate::cli::workspace::{ToolchainError, Workspace, ask};
 use crate::config::cargo_config;
-
-const WAY_OUT: &str = "init replaces no runner. Remove it, have it call `dry-test seal-test-binary -- \
-                       BINARY ARGS...` for tests, or put `dry_test::seal!();` in each test binary";
 
 struct Host {
     tuple: String,
@@ -19,7 +16,7 @@ struct Host {
 }
 
 impl Host {
-    fn find() -> Result<Self, String> {
+    fn find() -> Result<Self, ToolchainError> {
         let print = |what: &str| ask("RUSTC", "rustc", &["--print", what]);
         let cfgs = print("cfg")?.lines().filter_map(|line| line.parse().ok()).collect();
         Ok(Self { tuple: print("host-tuple")?, cfgs })
@@ -35,10 +32,10 @@ impl Host {
 }
 
 /// `own_file` may hold our runner already.
-pub(super) fn refuse_any(workspace: &Workspace, own_file: &Path) -> Result<(), String> {
+pub(super) fn refuse_any(workspace: &Workspace, own_file: &Path) -> Result<(), InitError> {
     let host = Host::find()?;
     if env::var_os(host.runner_variable()).is_some() {
-        return Err(format!("{} sets a runner, and {WAY_OUT}", host.runner_variable()));
+        return Err(InitError::RunnerInVariable(host.runner_variable()));
     }
     for (file, config) in config_files(workspace) {
         for (key, target) in config.get("target").and_then(Value::as_table).into_iter().flatten() {
@@ -52,7 +49,7 @@ pub(super) fn refuse_any(workspace: &Workspace, own_file: &Path) -> Result<(), S
                 .and_then(Path::parent)
                 .is_some_and(|folder| file == own_file || workspace.root.starts_with(folder));
             if !(is_above && key == PLATFORM && runner.as_str() == Some(SCRIPT_PATH)) {
-                return Err(format!("{} sets a runner for {key}, and {WAY_OUT}", file.display()));
+                return Err(InitError::RunnerInFile(file, key.clone()));
             }
         }
     }

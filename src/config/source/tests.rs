@@ -2,8 +2,8 @@ use rstest::rstest;
 
 use super::*;
 
-fn parse(table: &str) -> Result<Source, String> {
-    toml::from_str(&format!("name = 'colony'\n{table}")).map_err(|error| error.message().to_owned())
+fn parse(table: &str) -> Result<Source, toml::de::Error> {
+    toml::from_str(&format!("name = 'colony'\n{table}"))
 }
 
 #[rstest]
@@ -28,7 +28,7 @@ fn parse(table: &str) -> Result<Source, String> {
 #[case("postgres = 'postgres://db/app?password=a&hunter2'", "unknown parameter;")]
 #[case("postgres = 'postgres://ann:hunter2'", "port")]
 fn a_bad_table_is_explained_without_its_password(#[case] table: &str, #[case] expected: &str) {
-    let message = parse(table).unwrap_err();
+    let message = parse(table).unwrap_err().message().to_owned();
     assert!(message.contains(expected) && !message.contains("hunter2"), "{message}");
 }
 

@@ -6,7 +6,34 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 
-use super::Endpoint;
+/// Where a server listens.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Endpoint {
+    Tcp { host: String, port: u16 },
+    Unix(PathBuf),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum UrlError {
+    #[error("the URL must start with {}://", .0.key())]
+    Scheme(Engine),
+    #[error("the URL has a stray `@`: percent-encode `/`, `?` and `@`")]
+    StrayAtSign,
+    #[error("the URL must name one host or socket")]
+    Host,
+    #[error("the URL's port is no number up to 65535")]
+    Port,
+    #[error("the URL is not UTF-8")]
+    NotUtf8,
+    #[error(
+        "the URL has an unknown parameter{}; known are \
+         host, socket, port, user, password, dbname, sslmode and sslrootcert",
+        .0.as_ref().map_or(String::new(), |name| format!(" {name:?}"))
+    )]
+    Parameter(Option<String>),
+    #[error("sslmode {0:?} is none of disable, prefer, require and verify-full")]
+    TlsMode(String),
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Engine {
@@ -60,15 +87,15 @@ pub(crate) struct ServerUrl {
 }
 
 impl ServerUrl {
-    pub fn parse(engine: Engine, text: &str) -> Result<Self, String> {
+    pub fn parse(engine: Engine, text: &str) -> Result<Self, UrlError> {
         let (_, rest) = text
             .split_once("://")
             .filter(|(scheme, _)| engine.schemes().contains(scheme))
-            .ok_or_else(|| format!("the URL must start with {}://", engine.key()))?;
+            .ok_or(UrlError::Scheme(engine))?;
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
         if database.contains('@') || query.split('&').any(has_stray_at_sign) {
-            return Err("the URL has a stray `@`: percent-encode `/`, `?` and `@`".to_owned());
+            return Err(UrlError::StrayAtSign);
         }
         let (login, server) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
@@ -90,7 +117,7 @@ impl ServerUrl {
             url.set(parameter, query.contains("password="))?;
         }
         if url.host.is_empty() || url.host.contains(',') {
-            return Err("the URL must name one host or socket".to_owned());
+            return Err(UrlError::Host);
         }
         // Naming a root certificate asks for it to be checked.
         if url.root_certificate.is_some() && url.tls != TlsMode::Disable {
@@ -99,7 +126,7 @@ impl ServerUrl {
         Ok(url)
     }
 
-    fn set(&mut self, parameter: &str, follows_password: bool) -> Result<(), String> {
+    fn set(&mut self, parameter: &str, follows_password: bool) -> Result<(), UrlError> {
         let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
         let value = decode(value)?;
         match name {
@@ -110,14 +137,8 @@ impl ServerUrl {
             "dbname" => self.database = value,
             "sslmode" | "ssl-mode" => self.tls = parse_tls_mode(&value.unwrap_or_default())?,
             "sslrootcert" | "ssl-ca" => self.root_certificate = value.map(PathBuf::from),
-            _ => {
-                // After a password with a `&` in it, the name is the rest of the password.
-                let name = if follows_password { String::new() } else { format!(" {name:?}") };
-                return Err(format!(
-                    "the URL has an unknown parameter{name}; known are \
-                     host, socket, port, user, password, dbname, sslmode and sslrootcert"
-                ));
-            }
+            // After a password with a `&` in it, the name is the rest of the password.
+            _ => return Err(UrlError::Parameter((!follows_password).then(|| name.to_owned()))),
         }
         Ok(())
     }
@@ -173,21 +194,21 @@ fn has_stray_at_sign(parameter: &str) -> bool {
         && !parameter.starts_with("password=")
 }
 
-fn decode(part: &str) -> Result<Option<String>, String> {
-    let text = percent_decode_str(part).decode_utf8().map_err(|_| "the URL is not UTF-8")?;
+fn decode(part: &str) -> Result<Option<String>, UrlError> {
+    let text = percent_decode_str(part).decode_utf8().map_err(|_| UrlError::NotUtf8)?;
     Ok((!text.is_empty()).then(|| text.into_owned()))
 }
 
-fn parse_port(text: &str) -> Result<u16, String> {
-    text.parse().map_err(|_| "the URL's port is no number up to 65535".to_owned())
+fn parse_port(text: &str) -> Result<u16, UrlError> {
+    text.parse().map_err(|_| UrlError::Port)
 }
 
-fn parse_tls_mode(text: &str) -> Result<TlsMode, String> {
+fn parse_tls_mode(text: &str) -> Result<TlsMode, UrlError> {
     match text.to_ascii_lowercase().as_str() {
         "disable" | "disabled" => Ok(TlsMode::Disable),
         "prefer" | "preferred" => Ok(TlsMode::Prefer),
         "require" | "required" => Ok(TlsMode::Require),
         "verify-full" | "verify_identity" => Ok(TlsMode::VerifyFull),
-        _ => Err(format!("sslmode {text:?} is none of disable, prefer, require and verify-full")),
+        _ => Err(UrlError::TlsMode(text.to_owned())),
     }
 }
