@@ -10,8 +10,8 @@ use rstest::rstest;
 use crate::Guard;
 use crate::support::{CASES, Lab, run, subject};
 
-/// Runs every test of the subject's `late` module at once. Gives the names of those whose POST was missed.
-fn missed_posts(lab: &Lab) -> Vec<String> {
+/// Runs every test of the subject's `late` module at once. Each must report its POST.
+fn catches_every_late_post(lab: &Lab) {
     let ran = run(lab.cases("late::").arg("--test-threads=32"));
     let names = ran
         .text
@@ -19,9 +19,9 @@ fn missed_posts(lab: &Lab) -> Vec<String> {
         .filter_map(|line| line.strip_prefix("test ending::late::")?.split_once(' '));
     let names: Vec<_> = names.map(|(name, _)| name.to_owned()).collect();
     assert!(names.len() >= 23, "{}", ran.text);
-    let is_missed =
-        |name: &String| !ran.text.contains(&format!("POST http://api.test/ending/late/{name}\n"));
-    names.into_iter().filter(is_missed).collect()
+    for name in names {
+        ran.says(&format!("POST http://api.test/ending/late/{name}\n"));
+    }
 }
 
 #[rstest]
@@ -29,17 +29,17 @@ fn a_late_post_counts_whatever_its_thread_waited_on(
     #[values(Guard::Kernel, Guard::Portable)] guard: Guard,
 ) {
     subject(CASES);
-    guard.test("", |lab| assert_eq!(missed_posts(lab), [""; 0]));
+    guard.test("", catches_every_late_post);
 }
 
 #[test]
 #[ignore = "it takes minutes"]
 fn a_late_post_counts_in_a_thousand_runs() {
     thread::scope(|scope| {
-        for _ in 0..2 {
+        for _ in 0..4 {
             scope.spawn(|| {
                 let lab = Lab::new();
-                (0..500).for_each(|run| assert_eq!(missed_posts(&lab), [""; 0], "run {run}"));
+                (0..250).for_each(|_| catches_every_late_post(&lab));
             });
         }
     });

@@ -11,7 +11,10 @@ use std::os::fd::RawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
 use crate::backend::GRACE;
+use crate::backend::linux::fork::Worker;
 use crate::backend::linux::guard::Guard;
 use crate::supervisor::session::Session;
 use crate::sys::procfs;
@@ -32,9 +35,10 @@ pub(super) enum Next {
     Exit,
 }
 
-pub(super) struct Settling {
+pub(super) struct Settling<'a> {
     pub pid: i32,
-    worker: i32,
+    worker: &'a Worker,
+    session: &'a Session,
     /// No call of the process began before this.
     started: Instant,
     body_ended: Instant,
@@ -54,12 +58,13 @@ struct Look {
     answered: u64,
 }
 
-impl Settling {
-    pub fn new(pid: i32, worker: i32, started: Instant) -> Self {
+impl<'a> Settling<'a> {
+    pub fn new(pid: i32, worker: &'a Worker, session: &'a Session, started: Instant) -> Self {
         let now = Instant::now();
         Self {
             pid,
             worker,
+            session,
             started,
             body_ended: now,
             first_look: None,
@@ -74,38 +79,38 @@ impl Settling {
     }
 
     /// The guard must have had a turn since the last look.
-    pub fn look(&mut self, guard: &Guard, session: &Session) -> Next {
+    pub fn look(&mut self, guard: &Guard) -> Next {
         if self.has_had_its_turn() {
             return Next::Exit;
         }
         let Some(span) = self.grace_left() else {
             // A thread may have woken in the last pause.
-            let goes_on = self.overtime < MOST_OVERTIME && self.is_at_work(session);
+            let goes_on = self.overtime < MOST_OVERTIME && self.is_at_work();
             return if goes_on { Next::LookAgain(LONGEST_PAUSE) } else { Next::Exit };
         };
         if self.awaits_answer() {
             return Next::LookAgain(span);
         }
         let look = self.idle_threads(guard, span).filter(|_| !self.has_children());
-        match look.as_ref().and_then(|look| self.wakers(look, span, session)) {
+        match look.as_ref().and_then(|look| self.wakers(look, span)) {
             Some(wakers) => {
                 self.first_look = look;
                 Next::Examine(wakers, span)
             }
-            None => self.pause(session),
+            None => self.pause(),
         }
     }
 
     /// Takes the process's answer to [`Next::Examine`].
-    pub fn conclude(&mut self, can_wake: bool, guard: &mut Guard, session: &Session) -> Next {
+    pub fn conclude(&mut self, can_wake: bool, guard: &mut Guard) -> Next {
         let first_look = self.first_look.take();
         let Some(span) = self.grace_left().filter(|_| !can_wake) else {
-            return self.pause(session);
+            return self.pause();
         };
         guard.catch_up();
-        let is_idle = session.sinks.is_idle_until(Instant::now() + span)
+        let is_idle = self.session.sinks.is_idle_until(Instant::now() + span)
             && first_look.is_some_and(|first| self.idle_threads(guard, span) == Some(first));
-        if is_idle { Next::Exit } else { self.pause(session) }
+        if is_idle { Next::Exit } else { self.pause() }
     }
 
     fn grace_left(&mut self) -> Option<Duration> {
@@ -115,10 +120,10 @@ impl Settling {
         (GRACE + self.overtime.min(MOST_OVERTIME)).checked_sub(now - self.body_ended)
     }
 
-    fn pause(&mut self, session: &Session) -> Next {
+    fn pause(&mut self) -> Next {
         let length = (self.body_ended.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         self.used_before = self.used_before.or_else(|| Some(self.processor_time()));
-        if !self.is_at_work(session) {
+        if !self.is_at_work() {
             self.rests_until += length;
         }
         Next::LookAgain(length)
@@ -130,13 +135,19 @@ impl Settling {
     }
 
     fn processor_time(&self) -> Duration {
-        procfs::descendants(self.worker).into_iter().filter_map(procfs::processor_time).sum()
+        procfs::descendants(self.worker.pid).into_iter().filter_map(procfs::processor_time).sum()
     }
 
-    fn is_at_work(&self, session: &Session) -> bool {
+    fn is_at_work(&self) -> bool {
         // This waits for the sinks, so that a thread which waited for them is seen to run.
-        let _ = session.sinks.is_settled();
-        procfs::descendants(self.worker).into_iter().flat_map(procfs::threads).any(is_runnable)
+        let _ = self.session.sinks.is_settled();
+        procfs::descendants(self.worker.pid).into_iter().flat_map(procfs::threads).any(is_runnable)
+            || self.has_trapped_call()
+    }
+
+    fn has_trapped_call(&self) -> bool {
+        let mut watched = [PollFd::new(&self.worker.listener, PollFlags::IN)];
+        poll(&mut watched, Some(&Timespec::default())) != Ok(0)
     }
 
     /// The main thread is left out: it only waits for us.
@@ -160,12 +171,12 @@ impl Settling {
                 && procfs::threads(child).len() == 1
         };
         !procfs::children(self.pid).into_iter().all(has_ended)
-            || procfs::children(self.worker) != [self.pid]
+            || procfs::children(self.worker.pid) != [self.pid]
     }
 
     /// What the process must examine itself. `None` if some other descriptor could wake a thread.
-    fn wakers(&self, look: &Look, span: Duration, session: &Session) -> Option<Wakers> {
-        let has_grant = !session.granted.connect.is_empty();
+    fn wakers(&self, look: &Look, span: Duration) -> Option<Wakers> {
+        let has_grant = !self.session.granted.connect.is_empty();
         let mut wakers =
             Wakers { span, age: self.started.elapsed(), has_grant, ..Wakers::default() };
         let is_read = |fd| look.waits.iter().any(|(_, wait)| wait.reads == Some(fd));

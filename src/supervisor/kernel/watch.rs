@@ -28,14 +28,14 @@ pub(super) fn is_in_foreground(launch: &Launch) -> bool {
     matches!(launch.job.entry, Entry::Program { in_foreground: true, .. })
 }
 
-pub(super) enum Stage {
+pub(super) enum Stage<'a> {
     /// The worker tries its walls, or starts the process.
     Proving,
     Running {
         pid: i32,
     },
     /// The body has returned, and its process waits while other threads finish what they began.
-    Settling(Settling),
+    Settling(Settling<'a>),
     /// The process has ended, and others live on.
     Lingering,
     Killing,
@@ -51,7 +51,7 @@ pub(super) struct Watch<'a> {
     pub http_address: Option<SocketAddr>,
     /// No later than the start of the process.
     pub started: Instant,
-    pub stage: Stage,
+    pub stage: Stage<'a>,
     pub deadline: Option<Instant>,
     pub end: End,
 }
@@ -66,7 +66,7 @@ pub(super) struct End {
     pub is_spoilt: bool,
 }
 
-impl Watch<'_> {
+impl<'a> Watch<'a> {
     pub fn until_all_have_ended(
         &mut self,
         is_new: bool,
@@ -145,7 +145,7 @@ impl Watch<'_> {
         matches!(self.launch.job.entry, Entry::Program { .. }) && !self.session.ledger.is_empty()
     }
 
-    fn enter(&mut self, stage: Stage, next_look: Option<Duration>) {
+    fn enter(&mut self, stage: Stage<'a>, next_look: Option<Duration>) {
         (self.stage, self.deadline) =
             (stage, next_look.and_then(|delay| Instant::now().checked_add(delay)));
     }
@@ -177,13 +177,13 @@ impl Watch<'_> {
         if self.end.said.is_some() {
             let can_wake = test.receive()?;
             let Stage::Settling(settling) = &mut self.stage else { return Ok(()) };
-            let next = settling.conclude(can_wake, &mut self.guard, self.session);
+            let next = settling.conclude(can_wake, &mut self.guard);
             return self.settle(next);
         }
         let Finished { outcome, waits } = test.receive()?;
         self.end.said = Some(outcome);
         if let (true, &Stage::Running { pid }) = (waits, &self.stage) {
-            let settling = Settling::new(pid, self.worker.pid, self.started);
+            let settling = Settling::new(pid, self.worker, self.session, self.started);
             self.enter(Stage::Settling(settling), Some(Duration::ZERO));
             self.end.is_spoilt = true;
         }
@@ -212,7 +212,7 @@ impl Watch<'_> {
     fn pass_deadline(&mut self) -> io::Result<()> {
         match &mut self.stage {
             Stage::Settling(settling) => {
-                let next = settling.look(&self.guard, self.session);
+                let next = settling.look(&self.guard);
                 return self.settle(next);
             }
             Stage::Running { .. } => {
