@@ -19,8 +19,6 @@ pub(crate) static GIVEN: OnceLock<Given> = OnceLock::new();
 #[derive(Default)]
 pub(crate) struct Given {
     pub workspace: PathBuf,
-    /// The HTTP sink's own, on 127.0.0.1.
-    pub http_port: Option<u16>,
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub notes: Option<&'static PipeWriter>,
 }

@@ -61,7 +61,6 @@ impl<R> Declared<R> {
     #[track_caller]
     fn send(&self, change: RuleCall<R>) {
         let call = (self.sink)(change);
-        #[cfg(target_os = "linux")]
         if let Some(pipe) = crate::backend::GIVEN.get().and_then(|given| given.notes)
             && crate::wire::leave_note(pipe, &call)
         {

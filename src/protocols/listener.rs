@@ -19,10 +19,6 @@ impl Listener {
         self.address.get().map(SocketAddr::port)
     }
 
-    pub fn offer(&self, address: SocketAddr) -> SocketAddr {
-        *self.address.get_or_init(|| address)
-    }
-
     /// Binds on first use.
     pub fn address(&self, sinks: &Sinks) -> io::Result<SocketAddr> {
         let _binding = lock(&self.binding);

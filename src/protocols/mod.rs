@@ -171,12 +171,6 @@ impl Sinks {
         self.http_listener.address(self)
     }
 
-    /// Makes `address` the HTTP sink's own, unless it has one. The guard must lead clients there.
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-    pub fn offer_http_addr(&self, address: SocketAddr) -> SocketAddr {
-        self.http_listener.offer(address)
-    }
-
     /// The mail sink's own address.
     pub fn mail_addr(&self) -> io::Result<SocketAddr> {
         self.mail_listener.address(self)

@@ -3,7 +3,6 @@
 mod channel;
 mod door;
 mod messages;
-#[cfg(target_os = "linux")]
 mod notes;
 pub(crate) mod sinks;
 mod streams;
@@ -11,6 +10,5 @@ mod streams;
 pub(crate) use channel::{Channel, Stream};
 pub(crate) use door::*;
 pub(crate) use messages::*;
-#[cfg(target_os = "linux")]
-pub(crate) use notes::{leave_note, take_notes};
+pub(crate) use notes::*;
 pub(crate) use streams::*;

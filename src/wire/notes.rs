@@ -1,22 +1,25 @@
 //! Calls that need no answer. They wait in a pipe until the supervisor needs them, so sending one
 //! wakes nobody.
 
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::io::{PipeWriter, Write};
 
-use super::channel::{Channel, frame};
+use super::channel::frame;
 use super::sinks::SinkCall;
 
-/// Does not block. False if the call has to go another way, being long or finding the pipe full.
+/// Linux writes this much to a pipe whole or not at all. No other system's backend has the pipe.
+const PIPE_BUF: usize = 4096;
+
+/// Never blocks. False if the call is too long or the pipe is full, so that it must go another way.
 pub(crate) fn leave_note(mut pipe: &PipeWriter, call: &SinkCall) -> bool {
-    // Up to this size a write goes through whole or not at all.
-    frame(call).is_ok_and(|note| note.len() <= libc::PIPE_BUF && pipe.write(&note).is_ok())
+    frame(call).is_ok_and(|note| note.len() <= PIPE_BUF && pipe.write(&note).is_ok())
 }
 
 /// Every call that waits, in order.
-pub(crate) fn take_notes(mut pipe: &PipeReader) -> io::Result<Vec<SinkCall>> {
+#[cfg(unix)]
+pub(crate) fn take_notes(mut pipe: &std::io::PipeReader) -> std::io::Result<Vec<SinkCall>> {
     let mut bytes = vec![0; rustix::io::ioctl_fionread(pipe)? as usize];
-    pipe.read_exact(&mut bytes)?;
-    let (mut notes, mut calls) = (Channel(&bytes[..]), Vec::new());
+    std::io::Read::read_exact(&mut pipe, &mut bytes)?;
+    let (mut notes, mut calls) = (super::Channel(&bytes[..]), Vec::new());
     while !notes.0.is_empty() {
         calls.push(notes.receive()?);
     }

@@ -9,7 +9,6 @@ use serde::Serialize;
 
 use super::closures;
 use super::rule::{Arrived, Declared, address, caller, valid};
-use crate::backend::GIVEN;
 use crate::config::stubs::{Check, Condition, HttpReply, Json, Part, Response, Rule, Times};
 use crate::wire::sinks::{Answer, Request, Selection, SinkCall};
 
@@ -64,10 +63,7 @@ impl Http {
     /// The sink's own address, as `http://127.0.0.1:PORT`, for a client that is told where to go.
     #[track_caller]
     pub fn url(&self) -> String {
-        match GIVEN.get().and_then(|given| given.http_port) {
-            Some(port) => format!("http://127.0.0.1:{port}"),
-            None => format!("http://{}", address(SinkCall::HttpAddress)),
-        }
+        format!("http://{}", address(SinkCall::HttpAddress))
     }
 }
 

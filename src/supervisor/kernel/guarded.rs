@@ -60,11 +60,6 @@ impl Slot {
             host.rules(session.granted.clone(), scope),
             (session.ledger.clone(), session.touches.clone()),
         );
-        let is_function = matches!(launch.job.entry, Entry::Function(_));
-        // Only through a grant can a test have a stranger call back, which takes a real listener.
-        let is_alone = session.granted.connect.is_empty() && session.granted.write.is_empty();
-        let http_address =
-            (is_function && is_alone).then(|| self.redirector.address().ok()).flatten();
         let mut pipes = std::mem::take(&mut worker.output);
         let mut watch = Watch {
             guard: Guard::new(
@@ -78,7 +73,6 @@ impl Slot {
             worker: &worker,
             session,
             launch,
-            http_address,
             started: Instant::now(),
             stage: Stage::Proving,
             deadline: None,

@@ -1,7 +1,6 @@
 //! Answers one guarded job's system calls until it and all it started have ended.
 
 use std::io;
-use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -48,7 +47,6 @@ pub(super) struct Watch<'a> {
     pub session: &'a Session,
     pub launch: &'a Launch<'a>,
     /// What the HTTP sink may give as its own.
-    pub http_address: Option<SocketAddr>,
     /// No later than the start of the process.
     pub started: Instant,
     pub stage: Stage<'a>,
@@ -153,12 +151,8 @@ impl<'a> Watch<'a> {
     fn start(&mut self) -> io::Result<()> {
         let Launch { job, folder, variables, .. } = self.launch;
         let (sinks, notes) = (&self.session.sinks, self.worker.notes.clone());
-        let start = Start {
-            entry: job.entry.clone(),
-            folder: folder.into(),
-            variables: variables.clone(),
-            http_port: self.http_address.map(|address| sinks.offer_http_addr(address).port()),
-        };
+        let start =
+            Start { entry: job.entry.clone(), folder: folder.into(), variables: variables.clone() };
         sinks.follow(Box::new(move || take_notes(&notes)));
         if is_in_foreground(self.launch) {
             sys::hold_signals();

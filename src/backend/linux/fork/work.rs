@@ -84,7 +84,7 @@ struct Heritage {
 /// The new process is back with the terminal and its signals, as a plain test is.
 fn start(
     alone: &SingleThreaded,
-    Start { entry, folder, variables, http_port }: Start,
+    Start { entry, folder, variables }: Start,
     heritage: &Heritage,
 ) -> Result<i32, String> {
     let Heritage { events, ref test, notes, job_group } = *heritage;
@@ -93,7 +93,7 @@ fn start(
         .map_err(|error| format!("cannot enter {}: {error}", folder.display()))?;
     match entry {
         Entry::Function(body) => {
-            let given = Given { workspace: folder, http_port, notes: Some(notes) };
+            let given = Given { workspace: folder, notes: Some(notes) };
             let body = PreparedBody::new(body, given);
             let forked = alone.fork_into(job_group, |test_process| {
                 let _ = test_process.close(events);

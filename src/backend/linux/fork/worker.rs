@@ -46,7 +46,6 @@ pub(crate) struct Start {
     /// Paths travel as strings, since serde refuses a `PathBuf` that is not UTF-8.
     pub folder: OsString,
     pub variables: Vec<(OsString, Option<OsString>)>,
-    pub http_port: Option<u16>,
 }
 
 /// The supervisor's ends. Dropping them retires the worker.

@@ -35,11 +35,6 @@ impl Redirector {
         network(&thread.to_string()).is_none_or(|theirs| theirs == own)
     }
 
-    /// A local address that no other program can take.
-    pub fn address(&mut self) -> io::Result<SocketAddr> {
-        self.listener(Ipv4Addr::LOCALHOST.into()).map(|&(_, address)| address)
-    }
-
     fn listener(&mut self, ip: IpAddr) -> io::Result<&(TcpListener, SocketAddr)> {
         let slot = if ip.is_ipv4() { &mut self.v4 } else { &mut self.v6 };
         Ok(match slot {
