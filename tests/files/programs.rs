@@ -125,6 +125,7 @@ fn a_refused_interpreter_is_named_with_the_grant_that_lets_it_run() {
     Under::Nothing.run(&lab, &["sh", "-c", "./job"]).says("it ran");
     Under::Run
         .run(&lab, &["./job"])
+        .has_status(1)
         .says("run ~/interpreter")
         .says(r#"read = ["~/interpreter"]"#)
         .never_says("it ran");

@@ -181,7 +181,7 @@ fn the_examples_in_the_new_configuration_are_valid() {
     let scene = fresh("uncommented", 2024, "");
     scene.init().has_status(0);
     let written = scene.lab.read("package/dry-test.toml");
-    let examples = written.lines().filter(|line| line.contains(" = ") || line.contains("[["));
+    let examples = written.lines().filter(|line| line.contains(" = ") || line.starts_with("# ["));
     scene.configure(&examples.map(|line| &line[2..]).collect::<Vec<_>>().join("\n"));
     let blocks = scene.run(&mut scene.tool("dry-test", "blocks"));
     blocks.has_status(0).says("reads the staging ledger").says("colony: ./data/colony.db");

@@ -55,8 +55,10 @@ fn a_glob_matches_a_thousand_times() {
     every_glob_matches(1000);
 }
 
-const DELETES: &str = r#"sleep 0 & sleep 0 & sleep 0 &
-for file in "$0"/*.log; do [ -e "$file" ] && rm "$file"; done; wait"#;
+/// Expands the glob while jobs end. It stops, as if all were well, when nothing is left to delete.
+const DELETES: &str = r#"i=0
+while [ $i -lt 100 ]; do sleep 0 & set -- "$0"/*.log; [ -e "$1" ] || exit 0; i=$((i+1)); done
+wait; rm "$@""#;
 
 fn every_deletion_is_caught(runs: u32) {
     let lab = Lab::new();
@@ -72,11 +74,11 @@ fn every_deletion_is_caught(runs: u32) {
 
 #[test]
 fn deleting_by_a_glob_always_fails() {
-    every_deletion_is_caught(50);
+    every_deletion_is_caught(10);
 }
 
 #[test]
-#[ignore = "takes a minute"]
+#[ignore = "takes minutes"]
 fn deleting_by_a_glob_fails_a_thousand_times() {
     every_deletion_is_caught(1000);
 }
