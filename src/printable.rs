@@ -1,7 +1,6 @@
 //! Makes users' text safe to print.
 
 /// Keeps users' text from steering the terminal, forging a line, or passing for other text.
-#[cfg(feature = "harness")]
 pub(crate) fn escape_controls(line: &str) -> String {
     let mut escaped = String::with_capacity(line.len());
     for letter in line.chars() {
@@ -15,7 +14,6 @@ pub(crate) fn escape_controls(line: &str) -> String {
 }
 
 /// A path for a message.
-#[cfg(feature = "harness")]
 pub(crate) fn shown(path: &std::path::Path) -> String {
     escape_controls(&path.to_string_lossy())
 }
@@ -34,7 +32,7 @@ pub(crate) fn is_unprintable(letter: char) -> bool {
         )
 }
 
-#[cfg(all(test, feature = "harness"))]
+#[cfg(test)]
 mod tests {
     use super::*;
 

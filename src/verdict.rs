@@ -56,7 +56,7 @@ impl<'a> Verdict<'a> {
     pub fn is_clean(&self) -> bool {
         self.leak_count() == 0
             && self.observed.unmet.is_empty()
-            && self.observed.audits.iter().all(|audit| audit.is_unchanged())
+            && self.observed.audits.iter().all(|audit| audit.is_unchanged)
     }
 
     pub fn passed(&self) -> bool {

@@ -1,4 +1,4 @@
-//! A cheap first sieve. Rows mostly come in the same order on both sides, and dropping equal
+//! A cheap first pass over the rows. Rows mostly come in the same order on both sides, and dropping equal
 //! neighbours costs far less than tallying them. Missing a pair is harmless: the tally finds it.
 
 use std::collections::VecDeque;
@@ -9,10 +9,10 @@ use super::rows::{RowDiffer, Side};
 
 /// How many rows may come or go in one place without the sides falling out of step.
 const LOOKAHEAD: usize = 16;
-/// Long rows get less of it.
+/// Looking ahead also stops after this many bytes.
 const LOOKAHEAD_BYTES: usize = 1 << 20;
 
-/// Has `add` decode the rows that are left for the differ. Equal bytes must mean equal cells.
+/// Drops the equal rows, and has `add` decode the others for the differ. Equal bytes must mean equal cells.
 pub(super) fn feed<R: AsRef<[u8]>>(
     before: impl Iterator<Item = Result<R>>,
     after: impl Iterator<Item = Result<R>>,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Job;
+use super::Context;
 use super::error::{Error, ErrorKind, Result};
 use super::rows::{Detail, RowDiffer, Shape};
 use crate::model::audit::{Diff, Edit, Extent, SchemaChange};
@@ -59,13 +59,13 @@ impl<S> Default for Catalog<S> {
 
 impl<S> Catalog<S> {
     /// Fails if `leave_out` names something that is no table or sequence here.
-    pub fn check_left_out(&self, job: &Job) -> Result<()> {
+    pub fn check_left_out(&self, context: &Context) -> Result<()> {
         let is_table = |name: &String| {
             ["table", "sequence"]
                 .iter()
                 .any(|kind| self.definitions.0.contains_key(&(kind.to_string(), name.clone())))
         };
-        job.left_out.iter().find(|name| !is_table(name)).map_or(Ok(()), |name| {
+        context.left_out.iter().find(|name| !is_table(name)).map_or(Ok(()), |name| {
             let detail = format!("`leave_out` names {name:?}, which is no table or sequence");
             Err(Error::new(ErrorKind::Configuration, detail))
         })
@@ -75,7 +75,7 @@ impl<S> Catalog<S> {
     pub fn diff<T>(
         &self,
         after: &Catalog<T>,
-        job: &Job,
+        context: &Context,
         detail: Detail,
         mut feed: impl FnMut(Option<&Table<S>>, Option<&Table<T>>, &mut RowDiffer<'_>) -> Result<()>,
     ) -> Result<Diff> {
@@ -86,7 +86,7 @@ impl<S> Catalog<S> {
             let mut differ = RowDiffer::new(
                 old.map(|old| &old.shape),
                 new.map(|new| &new.shape),
-                job.store.path(),
+                context.store.path(),
             );
             feed(old, new, &mut differ).map_err(Error::in_table(name))?;
             tables.extend(differ.finish(name, detail)?);

@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 use super::cell::Cell;
 use super::error::{Error, ErrorKind, Result};
 use super::rows::{Detail, RowDiffer, Shape, Side};
-use super::{Job, Recording};
+use super::{Context, Recording};
 use crate::model::audit::{Diff, Extent};
 
 const COLUMNS: [&str; 7] = ["path", "kind", "size", "content", "mode", "owner", "modified"];
@@ -36,13 +36,13 @@ struct Entry {
 }
 
 impl Folder {
-    pub fn record(root: &Path, job: &Job) -> Result<Self> {
+    pub fn record(root: &Path, context: &Context) -> Result<Self> {
         let root = fs::canonicalize(root).map_err(Error::at(root))?;
         if !root.is_dir() {
             let detail = format!("{} is no folder", root.display());
             return Err(Error::new(ErrorKind::Configuration, detail));
         }
-        let skipped = Skipped::new(&root, job)?;
+        let skipped = Skipped::new(&root, context)?;
         let relative = |path: &Path| path.strip_prefix(&root).unwrap_or(path).to_owned();
         let mut entries = BTreeMap::new();
         let walk = WalkDir::new(&root).into_iter();
@@ -57,15 +57,19 @@ impl Folder {
                 entry.modified = None;
             }
             entries.insert(path, entry);
-            job.report(entries.len() as u64, None);
+            context.report(entries.len() as u64, None);
         }
         Ok(Self { root, entries })
+    }
+
+    fn is_folder(&self, path: &Path) -> bool {
+        self.entries.get(path).is_some_and(|entry| entry.kind == "folder")
     }
 }
 
 impl Recording for Folder {
-    fn compare(&self, job: &Job, detail: Detail) -> Result<Diff> {
-        let now = Self::record(&self.root, job)?;
+    fn compare(&self, context: &Context, detail: Detail) -> Result<Diff> {
+        let now = Self::record(&self.root, context)?;
         let differing: BTreeSet<&PathBuf> = (self.entries.keys().chain(now.entries.keys()))
             .filter(|path| self.entries.get(*path) != now.entries.get(*path))
             .collect();
@@ -77,7 +81,7 @@ impl Recording for Folder {
             .collect();
 
         let shape = Shape { columns: COLUMNS.map(String::from).into(), key: vec!["path".into()] };
-        let mut differ = RowDiffer::new(Some(&shape), Some(&shape), job.store.path());
+        let mut differ = RowDiffer::new(Some(&shape), Some(&shape), context.store.path());
         for path in differing {
             for (side, folder) in [(Side::Before, self), (Side::After, &now)] {
                 if let Some(mut entry) = folder.entries.get(path).cloned() {
@@ -89,12 +93,6 @@ impl Recording for Folder {
         let files = now.entries.values().filter(|entry| entry.kind != "folder").count() as u64;
         let tables = differ.finish(Extent::FOLDER_TABLE, detail)?.into_iter().collect();
         Ok(Diff { read: Extent::Folder { files }, tables, schema: Vec::new() })
-    }
-}
-
-impl Folder {
-    fn is_folder(&self, path: &Path) -> bool {
-        self.entries.get(path).is_some_and(|entry| entry.kind == "folder")
     }
 }
 
@@ -156,12 +154,12 @@ struct Skipped {
 }
 
 impl Skipped {
-    fn new(root: &Path, job: &Job) -> Result<Self> {
-        let own = job.own_folders.iter().filter_map(|folder| {
+    fn new(root: &Path, context: &Context) -> Result<Self> {
+        let own = context.own_folders.iter().filter_map(|folder| {
             let folder = fs::canonicalize(folder).ok()?;
             Some(Pattern::escape(folder.strip_prefix(root).ok()?.to_str()?))
         });
-        let left_out = job.left_out.iter().map(|glob| glob.trim_end_matches('/').to_owned());
+        let left_out = context.left_out.iter().map(|glob| glob.trim_end_matches('/').to_owned());
         let mut skipped = Self { patterns: Vec::new(), neighbours: Vec::new() };
         let parse = |glob: &str| {
             Pattern::new(glob)

@@ -9,9 +9,8 @@ use super::error::{Error, Result};
 use crate::config::paths::real;
 use crate::config::{Address, Location, Source};
 
-/// A turn at a source, until it is dropped. Each lock is its own holder, also within a process:
-/// asking for an exclusive one while holding a shared one waits for ever. Take several in order of
-/// name.
+/// A lock on a source, held until it is dropped. Two locks conflict even within one process, so
+/// asking for an exclusive one while holding a shared one waits for ever. Take several in order of name.
 #[derive(Debug)]
 pub(crate) struct Lock(File);
 

@@ -28,6 +28,7 @@ mod lock;
 mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod recording;
 mod rows;
 mod run;
 mod snapshot;
@@ -40,9 +41,10 @@ mod tests;
 
 pub use error::{Error, ErrorKind};
 pub(crate) use lock::Lock;
-pub(crate) use run::{Audit, Options, stage};
+use recording::{Context, Recording};
+pub(crate) use run::{Audit, Options};
 pub use snapshot::Snapshot;
-use snapshot::{Job, Recording};
+pub(crate) use snapshot::stage;
 
 pub use crate::model::audit::{
     ColumnChange, Diff, Edit, Extent, Real, RowChange, SchemaChange, TableDiff, Value,

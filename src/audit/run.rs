@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use super::error::{Error, ErrorKind, Result};
 use super::lock::Presence;
 use super::rows::Detail;
-use super::{Job, Snapshot};
+use super::{Context, Snapshot};
 use crate::config::{Location, Source};
-use crate::model::audit::{Audited, OnProgress};
+use crate::model::audit::{Finding, OnProgress};
 
 /// How many rows of each table a report lists.
 const LISTED_ROWS: usize = 10;
@@ -47,7 +47,7 @@ impl Audit {
         sources.iter().map(watch).collect::<Result<_>>().map(Self)
     }
 
-    pub fn finish(self, progress: Option<OnProgress>) -> Result<Vec<Audited>> {
+    pub fn finish(self, progress: Option<OnProgress>) -> Result<Vec<Finding>> {
         let finish = |watched: Watched| {
             let name = watched.source.name().to_owned();
             watched.finish(progress.clone()).map_err(|error| error.of_source(&name))
@@ -62,45 +62,32 @@ impl Watched {
         let presence = options.locks.as_deref().map(announce).transpose()?;
 
         fs::create_dir_all(&options.store).map_err(Error::at(&options.store))?;
-        let mut job = Job::new(&options.store)?;
-        job.left_out = source.left_out().to_vec();
-        job.own_folders.extend(options.locks.iter().chain([&options.store]).cloned());
-        job.progress = about(source, options.progress.clone());
+        let mut context = Context::new(&options.store)?;
+        context.left_out = source.left_out().to_vec();
+        context.own_folders.extend(options.locks.iter().chain([&options.store]).cloned());
+        context.progress = options.progress.clone().map(|show| (source.name().to_owned(), show));
         let mut snapshot = match source.location() {
-            Location::Folder(path) => Snapshot::of_folder(path, job),
-            Location::Sqlite(path) => Snapshot::of_sqlite(path, job),
+            Location::Folder(path) => Snapshot::of_folder(path, context),
+            Location::Sqlite(path) => Snapshot::of_sqlite(path, context),
             Location::Server(engine, _) => source
                 .url(&|name| options.env.get(name).cloned())
                 .map_err(|problem| Error::new(ErrorKind::Configuration, problem))
-                .and_then(|url| Snapshot::of_server(*engine, url, job)),
+                .and_then(|url| Snapshot::of_server(*engine, url, context)),
         }?;
-        snapshot.job.progress = None;
+        snapshot.context.progress = None;
         let values = options.show_values || source.shows_values();
         let detail = Detail { rows_per_table: LISTED_ROWS, values };
         Ok(Self { source: source.clone(), snapshot, presence, detail })
     }
 
-    fn finish(mut self, progress: Option<OnProgress>) -> Result<Audited> {
-        self.snapshot.job.progress = about(&self.source, progress);
+    fn finish(mut self, progress: Option<OnProgress>) -> Result<Finding> {
+        self.snapshot.context.progress = progress.map(|show| (self.source.name().to_owned(), show));
         let diff = self.snapshot.compare(self.detail)?;
-        Ok(Audited {
+        Ok(Finding {
             name: self.source.name().to_owned(),
             left_out: self.source.left_out().to_vec(),
             shared_blame: self.presence.map_or(Ok(false), Presence::overlapped)?,
             diff,
         })
     }
-}
-
-fn about(source: &Source, progress: Option<OnProgress>) -> Option<(String, OnProgress)> {
-    Some((source.name().to_owned(), progress?))
-}
-
-/// Writes a consistent copy of a SQLite source to `to`, which must not exist.
-pub(crate) fn stage(source: &Source, to: &Path) -> Result<()> {
-    let staged = match source.location() {
-        Location::Sqlite(path) => super::snapshot::copy_sqlite(path, to),
-        _ => Err(Error::new(ErrorKind::Configuration, "only a `sqlite` source can be staged")),
-    };
-    staged.map_err(|error| error.of_source(source.name()))
 }

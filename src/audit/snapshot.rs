@@ -1,64 +1,21 @@
 //! A snapshot of any source. This is the one place that knows which engines are built in.
 
-use std::path::{Path, PathBuf};
-use std::{env, fmt};
-
-use tempfile::TempDir;
+use std::fmt;
+use std::path::Path;
 
 use super::error::{Error, ErrorKind, Result};
 use super::folder::Folder;
+use super::recording::{Context, Recording};
 use super::rows::Detail;
-use crate::config::{Engine, ServerUrl};
-use crate::model::audit::{Diff, OnProgress, Progress};
+use crate::config::{Engine, Location, ServerUrl, Source};
+use crate::model::audit::Diff;
 
 /// A folder or database as it was at one moment.
 ///
 /// It is kept in the temp folder, private to the user, and removed on drop.
 pub struct Snapshot {
     recording: Box<dyn Recording>,
-    pub(super) job: Job,
-}
-
-/// What an engine keeps of a source.
-pub(super) trait Recording: Send {
-    /// Reads the source again.
-    fn compare(&self, job: &Job, detail: Detail) -> Result<Diff>;
-}
-
-/// What an engine is given.
-pub(super) struct Job {
-    pub store: TempDir,
-    pub left_out: Vec<String>,
-    /// Whether it may be running under a guard.
-    #[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
-    pub in_test: bool,
-    /// Where the audit itself writes.
-    pub own_folders: Vec<PathBuf>,
-    /// The source's name, and whom to tell.
-    pub progress: Option<(String, OnProgress)>,
-}
-
-impl Job {
-    pub fn new(parent: &Path) -> Result<Self> {
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let store = builder.prefix("dry-test-audit-").tempdir_in(parent).map_err(|error| {
-            Error::new(ErrorKind::Other, error).within("making a folder for the snapshot")
-        })?;
-        let own_folders = vec![store.path().to_owned()];
-        Ok(Self { store, left_out: Vec::new(), in_test: false, own_folders, progress: None })
-    }
-
-    fn for_test() -> Result<Self> {
-        Ok(Self { in_test: true, ..Self::new(&env::temp_dir())? })
-    }
-
-    pub fn report(&self, done: u64, total: Option<u64>) {
-        if let Some((source, tell)) = &self.progress {
-            tell(Progress { source: source.clone(), done, total });
-        }
-    }
+    pub(super) context: Context,
 }
 
 impl Snapshot {
@@ -67,13 +24,13 @@ impl Snapshot {
     /// Reading a file drops the POSIX locks that this process has on it, so close your own
     /// connections to any SQLite database in the folder first.
     pub fn folder(path: impl AsRef<Path>) -> Result<Self> {
-        Self::of_folder(path.as_ref(), Job::for_test()?)
+        Self::of_folder(path.as_ref(), Context::for_test()?)
     }
 
     /// Records a SQLite database, with what is still in its write-ahead log.
     #[cfg(feature = "sqlite")]
     pub fn sqlite(path: impl AsRef<Path>) -> Result<Self> {
-        Self::of_sqlite(path.as_ref(), Job::for_test()?)
+        Self::of_sqlite(path.as_ref(), Context::for_test()?)
     }
 
     /// Records every schema of the PostgreSQL database at a `postgres://` URL.
@@ -95,32 +52,34 @@ impl Snapshot {
     }
 
     pub(super) fn compare(&self, detail: Detail) -> Result<Diff> {
-        self.recording.compare(&self.job, detail)
+        self.recording.compare(&self.context, detail)
     }
 
-    pub(super) fn of_folder(path: &Path, job: Job) -> Result<Self> {
-        Ok(Self { recording: Box::new(Folder::record(path, &job)?), job })
+    fn new(recording: impl Recording + 'static, context: Context) -> Self {
+        Self { recording: Box::new(recording), context }
+    }
+
+    pub(super) fn of_folder(path: &Path, context: Context) -> Result<Self> {
+        Ok(Self::new(Folder::record(path, &context)?, context))
     }
 
     #[cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
-    pub(super) fn of_sqlite(path: &Path, job: Job) -> Result<Self> {
+    pub(super) fn of_sqlite(path: &Path, context: Context) -> Result<Self> {
         #[cfg(feature = "sqlite")]
-        return Ok(Self { recording: Box::new(super::sqlite::Sqlite::record(path, &job)?), job });
+        return Ok(Self::new(super::sqlite::Sqlite::record(path, &context)?, context));
         #[cfg(not(feature = "sqlite"))]
         Err(feature_is_off("sqlite"))
     }
 
     #[cfg_attr(not(any(feature = "postgres", feature = "mysql")), allow(unused_variables))]
-    pub(super) fn of_server(engine: Engine, url: ServerUrl, job: Job) -> Result<Self> {
+    pub(super) fn of_server(engine: Engine, url: ServerUrl, context: Context) -> Result<Self> {
         match engine {
             #[cfg(feature = "postgres")]
             Engine::Postgres => {
-                Ok(Self { recording: Box::new(super::postgres::Postgres::record(url, &job)?), job })
+                Ok(Self::new(super::postgres::Postgres::record(url, &context)?, context))
             }
             #[cfg(feature = "mysql")]
-            Engine::Mysql => {
-                Ok(Self { recording: Box::new(super::mysql::Mysql::record(url, &job)?), job })
-            }
+            Engine::Mysql => Ok(Self::new(super::mysql::Mysql::record(url, &context)?, context)),
             #[allow(unreachable_patterns)]
             _ => Err(feature_is_off(engine.key())),
         }
@@ -130,7 +89,7 @@ impl Snapshot {
     fn of_url(engine: Engine, url: &str) -> Result<Self> {
         let url = ServerUrl::parse(engine, url)
             .map_err(|problem| Error::new(ErrorKind::Configuration, problem))?;
-        Self::of_server(engine, url, Job::for_test()?)
+        Self::of_server(engine, url, Context::for_test()?)
     }
 }
 
@@ -140,14 +99,17 @@ impl fmt::Debug for Snapshot {
     }
 }
 
-#[cfg(feature = "sqlite")]
-pub(super) fn copy_sqlite(from: &Path, to: &Path) -> Result<()> {
-    super::sqlite::copy(from, to, false)
-}
-
-#[cfg(not(feature = "sqlite"))]
-pub(super) fn copy_sqlite(_: &Path, _: &Path) -> Result<()> {
-    Err(feature_is_off("sqlite"))
+/// Writes a consistent copy of a SQLite source to `to`, which must not exist.
+#[cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
+pub(crate) fn stage(source: &Source, to: &Path) -> Result<()> {
+    let staged = match source.location() {
+        #[cfg(feature = "sqlite")]
+        Location::Sqlite(path) => super::sqlite::copy(path, to, false),
+        #[cfg(not(feature = "sqlite"))]
+        Location::Sqlite(_) => Err(feature_is_off("sqlite")),
+        _ => Err(Error::new(ErrorKind::Configuration, "only a `sqlite` source can be staged")),
+    };
+    staged.map_err(|error| error.of_source(source.name()))
 }
 
 fn feature_is_off(feature: &str) -> Error {

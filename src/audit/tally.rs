@@ -1,7 +1,7 @@
 //! The difference of two multisets of rows, in linear time and bounded memory.
 //!
 //! A row from before counts -1 and a row from after +1, so equal rows cancel as they meet. When
-//! too many are waiting, they are dealt out to files by key, and each file is tallied by itself.
+//! too many are waiting, they are split into files by key, and each file is tallied by itself.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -15,7 +15,7 @@ const MEMORY_BUDGET: usize = 12 << 20;
 /// What the map and the allocator spend on a row, beside its bytes.
 const ROW_OVERHEAD: usize = 128;
 const PARTS: usize = 64;
-/// Rows that share a key cannot be dealt apart, so the dealing has to stop somewhere.
+/// Rows that share a key always land in the same file, so the splitting has to stop somewhere.
 const DEEPEST: u8 = 4;
 
 /// An encoded row, which starts with its key.
@@ -42,7 +42,7 @@ pub(super) struct Tally<'a> {
     weight: usize,
     budget: usize,
     parts: Vec<Spool>,
-    dealer: RandomState,
+    hasher: RandomState,
     depth: u8,
 }
 
@@ -52,8 +52,8 @@ impl<'a> Tally<'a> {
     }
 
     fn with_budget(folder: &'a Path, budget: usize, depth: u8) -> Self {
-        let (waiting, parts, dealer) = Default::default();
-        Self { folder, waiting, weight: 0, budget, parts, dealer, depth }
+        let (waiting, parts, hasher) = Default::default();
+        Self { folder, waiting, weight: 0, budget, parts, hasher, depth }
     }
 
     pub fn add(&mut self, row: Keyed, count: i64) -> io::Result<()> {
@@ -69,7 +69,7 @@ impl<'a> Tally<'a> {
             }
         }
         if self.weight > self.budget && self.waiting.len() > 2 && self.depth < DEEPEST {
-            self.deal_out()?;
+            self.spill()?;
         }
         Ok(())
     }
@@ -82,7 +82,7 @@ impl<'a> Tally<'a> {
             rows.chunk_by(|(a, _), (b, _)| a.identity() == b.identity()).for_each(visit);
             return Ok(());
         }
-        self.deal_out()?;
+        self.spill()?;
         drop(self.waiting);
         for part in self.parts {
             let mut tally = Self::with_budget(self.folder, self.budget, self.depth + 1);
@@ -98,12 +98,12 @@ impl<'a> Tally<'a> {
         Ok(())
     }
 
-    fn deal_out(&mut self) -> io::Result<()> {
+    fn spill(&mut self) -> io::Result<()> {
         while self.parts.len() < PARTS {
             self.parts.push(Spool::new(self.folder)?);
         }
         for (mut row, count) in self.waiting.drain() {
-            let part = self.dealer.hash_one(row.identity()) as usize % PARTS;
+            let part = self.hasher.hash_one(row.identity()) as usize % PARTS;
             row.bytes.extend_from_slice(&(row.key_length as u64).to_le_bytes());
             row.bytes.extend_from_slice(&count.to_le_bytes());
             self.parts[part].push(&row.bytes)?;

@@ -160,6 +160,20 @@ mod sqlite {
     }
 
     #[test]
+    fn a_change_deep_in_a_long_value_is_shown() {
+        let project = Project::new();
+        let colony = colony(&project);
+        let rename = |last: &str| {
+            let name = format!("{}{last}", "Ann,".repeat(50));
+            colony.execute("UPDATE ants SET name = ?1", [name]).unwrap();
+        };
+        rename("Bea");
+        let report = project.report(&format!("{COLONY}\nshow_values = true"), |_| rename("Cy"));
+        let lines: Vec<_> = report.lines().skip(3).map(str::trim).collect();
+        assert_eq!(lines, ["name (< before, > after):", "Ann,", "Ann,", "Ann,", "<Bea", ">Cy"]);
+    }
+
+    #[test]
     fn all_rows_are_counted_and_the_first_by_key_are_listed() {
         let project = Project::new();
         let colony = colony(&project);

@@ -207,7 +207,7 @@ pub(crate) fn has_agent_name(path: &Path) -> bool {
 }
 
 /// The home that `getpwuid` gives, which `$HOME` does not change.
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 fn account_home() -> Option<PathBuf> {
     let user = format!(":{}:", rustix::process::getuid().as_raw());
     let accounts = String::from_utf8_lossy(&std::fs::read("/etc/passwd").ok()?).into_owned();
@@ -219,7 +219,7 @@ fn account_home() -> Option<PathBuf> {
     })
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(unix))]
 fn account_home() -> Option<PathBuf> {
     None
 }

@@ -2,20 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::gate::Settings;
 use super::{Digest, Flow, Gate, Mode, Refusal, SwitchError};
 
 const DEFAULT_LIMIT: usize = 25;
-
-type PauseSwitch = Box<dyn Fn() -> Result<Flow, SwitchError> + Send + Sync>;
-
-pub(super) struct Settings {
-    pub mode: Mode,
-    pub canary: String,
-    pub limit: usize,
-    pub reviewed: Option<Digest>,
-    pub pause_switch: PauseSwitch,
-    pub journal: Option<PathBuf>,
-}
 
 /// Sets up a [`Gate`]. The same settings serve both modes; each mode ignores the other's.
 #[must_use]
@@ -25,7 +15,7 @@ pub struct GateBuilder<Reader = ()> {
 }
 
 impl Gate<()> {
-    /// Starts on a gate for this mode.
+    /// Starts building a gate for this mode.
     pub fn builder(mode: Mode) -> GateBuilder {
         let settings = Settings {
             mode,

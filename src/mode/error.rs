@@ -5,6 +5,7 @@ use std::{fmt, io};
 
 use super::summary::Records;
 use super::{Digest, SwitchError};
+use crate::printable::shown;
 
 /// A live gate's reason to write nothing at all.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,7 +90,7 @@ impl<E: fmt::Display> fmt::Display for RunError<E> {
             Self::Refused(refusal) => refusal.fmt(formatter),
             Self::Connect(error) => write!(formatter, "cannot build the live client: {error}"),
             Self::Journal { path, error } => {
-                write!(formatter, "cannot append to {}: {error}", path.display())
+                write!(formatter, "cannot append to {}: {error}", shown(path))
             }
         }
     }

@@ -1,10 +1,22 @@
-//! The one door for writes.
+//! The gate, through which every write goes.
 
 use std::fs::File;
 use std::io::Write;
+use std::path::PathBuf;
 
-use super::builder::Settings;
-use super::{AsyncWriter, Flow, Mode, Permit, Plan, Record, Refusal, RunError, Summary, Writer};
+use super::{
+    AsyncWriter, Digest, Flow, Mode, Permit, Plan, Record, Refusal, RunError, Summary, SwitchError,
+    Writer,
+};
+
+pub(super) struct Settings {
+    pub mode: Mode,
+    pub canary: String,
+    pub limit: usize,
+    pub reviewed: Option<Digest>,
+    pub pause_switch: Box<dyn Fn() -> Result<Flow, SwitchError> + Send + Sync>,
+    pub journal: Option<PathBuf>,
+}
 
 /// Owns the live client, and is the only way to it.
 ///

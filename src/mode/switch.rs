@@ -3,6 +3,8 @@
 use std::str::FromStr;
 use std::{env, fmt};
 
+use crate::printable::escape_controls;
+
 /// Whether a run may write. Parse it once, where the program starts, and pass it on.
 ///
 /// ```
@@ -97,7 +99,8 @@ impl fmt::Display for SwitchError {
         let switch = self.variable.as_deref().unwrap_or("the switch");
         let value = self.value.as_ref().map_or("not set".to_owned(), |value| format!("{value:?}"));
         let [first, second] = self.accepted;
-        write!(formatter, "{switch} is {value}, but must be {first:?} or {second:?}")
+        let text = format!("{switch} is {value}, but must be {first:?} or {second:?}");
+        formatter.write_str(&escape_controls(&text))
     }
 }
 

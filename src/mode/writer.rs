@@ -28,7 +28,7 @@ pub trait AsyncWriter {
     ) -> impl Future<Output = Result<(), Self::Error>>;
 }
 
-/// A live gate's leave to write one record.
+/// A live gate's permission to write one record.
 ///
 /// Code cannot make one to call a client that it built itself:
 ///

@@ -5,21 +5,23 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// One source, compared with itself.
+/// One audit's result, redacted and worded. This is the form that crosses the wire.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Audited {
+    pub name: String,
+    pub is_unchanged: bool,
+    pub lines: Vec<String>,
+}
+
+/// One source, compared with itself.
+#[derive(Debug)]
+pub(crate) struct Finding {
     pub name: String,
     /// What `leave_out` kept from being compared.
     pub left_out: Vec<String>,
     /// Whether other tests ran at the same time, and may be the cause.
     pub shared_blame: bool,
     pub diff: Diff,
-}
-
-impl Audited {
-    pub fn is_unchanged(&self) -> bool {
-        self.diff.is_unchanged()
-    }
 }
 
 /// How far one pass over one source has come.
@@ -34,7 +36,7 @@ pub(crate) struct Progress {
 pub(crate) type OnProgress = Arc<dyn Fn(Progress) + Send + Sync>;
 
 /// How a source differs from an earlier snapshot of it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Diff {
     /// How much was compared.
@@ -68,8 +70,8 @@ impl Diff {
 }
 
 /// How much an audit read.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Extent {
     /// Of a folder.
     Folder {
@@ -90,7 +92,7 @@ impl Extent {
 }
 
 /// How one table's rows differ.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TableDiff {
     /// Outside the default schema, `schema.table`.
@@ -106,8 +108,7 @@ pub struct TableDiff {
 }
 
 /// What became of a row or a definition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Edit {
     /// It is new.
     Added,
@@ -118,7 +119,7 @@ pub enum Edit {
 }
 
 /// One row that differs.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct RowChange {
     /// The key's columns and values. Empty where the table has no key.
@@ -146,7 +147,7 @@ impl RowChange {
 }
 
 /// One column of a row that differs. A report holds its values only on request.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct ColumnChange {
     /// The column's name.
@@ -158,7 +159,7 @@ pub struct ColumnChange {
 }
 
 /// A definition, sequence or setting that differs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SchemaChange {
     /// Such as `table`, `view`, `trigger`, `index`, `sequence` or `setting`.
@@ -174,8 +175,7 @@ pub struct SchemaChange {
 }
 
 /// A stored value. Two are equal if type and bytes are: `1` is not `1.0`, nor `0.0` `-0.0`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Value {
     /// SQL's `NULL`.
@@ -191,7 +191,7 @@ pub enum Value {
 }
 
 /// A floating-point number that compares by its bits.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Real(pub f64);
 
 impl Ord for Real {

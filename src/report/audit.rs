@@ -2,24 +2,31 @@
 
 use std::fmt;
 
-use super::text::{counted, escape_controls};
+use super::Palette;
+use super::diff::line_diff;
+use super::text::{counted, escape_controls, shortened};
 use crate::model::audit::{
-    Audited, ColumnChange, Diff, Edit, Extent, RowChange, SchemaChange, TableDiff, Value,
+    Audited, ColumnChange, Diff, Edit, Extent, Finding, RowChange, SchemaChange, TableDiff, Value,
 };
 
 /// Longer values are cut, so that one document does not bury the report.
 const LONGEST_TEXT: usize = 120;
 const LONGEST_BYTES: usize = 32;
 
+pub(crate) fn worded(finding: &Finding) -> Audited {
+    let is_unchanged = finding.diff.is_unchanged();
+    Audited { name: finding.name.clone(), is_unchanged, lines: lines(finding) }
+}
+
 /// A line that sums the source up, then its changes, indented.
-pub(crate) fn lines(audited: &Audited) -> Vec<String> {
-    let mut scope = extent(&audited.diff.read);
-    if !audited.left_out.is_empty() {
-        scope += &format!("; left out: {}", audited.left_out.join(", "));
+pub(crate) fn lines(finding: &Finding) -> Vec<String> {
+    let mut scope = extent(&finding.diff.read);
+    if !finding.left_out.is_empty() {
+        scope += &format!("; left out: {}", finding.left_out.join(", "));
     }
-    let mut lines = vec![format!("audited: {} {} ({scope})", audited.name, state(&audited.diff))];
-    lines.extend(changes(&audited.diff));
-    if audited.shared_blame && !audited.is_unchanged() {
+    let mut lines = vec![format!("audited: {} {} ({scope})", finding.name, state(&finding.diff))];
+    lines.extend(changes(&finding.diff));
+    if finding.shared_blame && !finding.diff.is_unchanged() {
         lines.push("  the blame is shared: other tests ran at the same time".into());
     }
     lines.iter().map(|line| escape_controls(line)).collect()
@@ -63,7 +70,7 @@ fn extent(read: &Extent) -> String {
 
 fn changes(diff: &Diff) -> Vec<String> {
     let tables = diff.tables.iter().flat_map(table_lines);
-    tables.chain(diff.schema.iter().map(schema_line)).collect()
+    tables.chain(diff.schema.iter().flat_map(schema_lines)).collect()
 }
 
 fn table_lines(table: &TableDiff) -> Vec<String> {
@@ -78,7 +85,14 @@ fn table_lines(table: &TableDiff) -> Vec<String> {
         .map(|(count, edit)| format!("{count} {}", verb(*edit)))
         .collect();
     let mut lines = vec![format!("  {}: {}", table.name, summary.join(", "))];
-    lines.extend(table.rows.iter().map(row_line));
+    for row in &table.rows {
+        lines.push(row_line(row));
+        for ColumnChange { name, before, after } in &row.columns {
+            if let (Some(Value::Text(before)), Some(Value::Text(after))) = (before, after) {
+                lines.extend(long_text_diff(name, before, after));
+            }
+        }
+    }
     let unlisted = table.added + table.removed + table.changed - table.rows.len() as u64;
     if unlisted > 0 {
         lines.push(format!("    and {unlisted} more"));
@@ -108,12 +122,25 @@ fn column_text(column: &ColumnChange, edit: Edit) -> Option<String> {
     }
 }
 
-fn schema_line(change: &SchemaChange) -> String {
+fn schema_lines(change: &SchemaChange) -> Vec<String> {
     let definitions: Vec<_> =
         change.before.iter().chain(&change.after).map(|d| quoted(d)).collect();
     let separator = if definitions.is_empty() { "" } else { ": " };
-    let SchemaChange { kind, name, edit, .. } = change;
-    format!("  {kind} {name} {}{separator}{}", verb(*edit), definitions.join(" -> "))
+    let SchemaChange { kind, name, edit, before, after } = change;
+    let line = format!("  {kind} {name} {}{separator}{}", verb(*edit), definitions.join(" -> "));
+    let diff = before.iter().zip(after).flat_map(|(old, new)| long_text_diff(name, old, new));
+    [line].into_iter().chain(diff).collect()
+}
+
+/// Shows a change that cutting the texts could hide. SQL and JSON break well after their commas.
+fn long_text_diff(name: &str, before: &str, after: &str) -> Vec<String> {
+    if [before, after].iter().all(|text| text.chars().nth(LONGEST_TEXT).is_none()) {
+        return Vec::new();
+    }
+    let [before, after] = [before, after].map(|text| text.replace(",\n", ",").replace(',', ",\n"));
+    let diff = line_diff(&before, &after, Palette::PLAIN).into_iter();
+    let diff = diff.map(|line| format!("        {}", shortened(&line, LONGEST_TEXT)));
+    [format!("      {name} (< before, > after):")].into_iter().chain(diff).collect()
 }
 
 fn verb(edit: Edit) -> &'static str {

@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use super::audit;
 use crate::model::{self, Action, Attempt, Change};
 use crate::switch::{Breach, Role, Table, Trial};
 use crate::verdict::{Failure, Verdict};
@@ -76,8 +75,8 @@ pub(crate) fn run(program: &str, verdict: &Verdict) -> String {
     });
     let audits = observed.audits.iter().map(|audited| Audit {
         name: &audited.name,
-        unchanged: audited.is_unchanged(),
-        report: audit::lines(audited),
+        unchanged: audited.is_unchanged,
+        report: audited.lines.clone(),
     });
     let grants_used = observed.effects.grants_used.iter().map(model::GrantUse::key_and_target);
     let word = match (verdict.is_clean(), &verdict.failure) {

@@ -1,6 +1,7 @@
 //! Findings as text. Effects arrive here with their secrets redacted.
 
 pub(crate) mod audit;
+mod diff;
 mod hints;
 #[cfg(feature = "cli")]
 pub(crate) mod json;

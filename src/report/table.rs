@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use pretty_assertions::StrComparison;
-
 use super::Palette;
+use super::diff::line_diff;
 use super::rows::{Row, label, subject, with_times};
 use super::text::{counted, escape_controls, shortened};
 use crate::model::{Action, Difference};
@@ -13,7 +12,6 @@ use crate::model::{Action, Difference};
 const MOST_ROWS: usize = 10;
 const SUBJECT_WIDTH: usize = 41;
 const LONGEST_SUBJECT: usize = 300;
-const MOST_DIFF_LINES: usize = 30;
 
 /// The rows that the table shows, in the order of their numbers.
 pub(super) fn shown<'a>(rows: &'a [Row<'a>]) -> Vec<&'a Row<'a>> {
@@ -74,9 +72,7 @@ fn details(row: &Row, palette: Palette) -> Vec<String> {
     | Action::Mail { nearest: Some(nearest), .. } = &row.action
     {
         lines.push(format!("nearest: {}", escape_controls(&nearest.rule)));
-        lines.extend(
-            nearest.differences.iter().flat_map(|difference| difference_lines(difference, palette)),
-        );
+        lines.extend(nearest.differences.iter().flat_map(|it| difference_lines(it, palette)));
     }
     lines
 }
@@ -90,24 +86,7 @@ fn difference_lines(
             "  {part} differs: expected {expected}, got {actual}"
         ))];
     }
-    let safe = |text: &str| text.lines().map(escape_controls).collect::<Vec<_>>().join("\n");
-    let diff = StrComparison::new(&safe(expected), &safe(actual)).to_string();
-    let lines = diff.lines().skip(1).take(MOST_DIFF_LINES).map(|line| match palette.is_coloured {
-        true => format!("    {line}"),
-        false => format!("    {}", without_colour(line)),
-    });
-    [format!("  {} differs (< expected, > got):", escape_controls(part))]
-        .into_iter()
-        .chain(lines)
-        .collect()
-}
-
-/// pretty_assertions always colours.
-fn without_colour(line: &str) -> String {
-    let mut parts = line.split('\x1b');
-    let first = parts.next();
-    first
-        .into_iter()
-        .chain(parts.map(|part| part.split_once('m').map_or("", |(_, text)| text)))
-        .collect()
+    let heading = format!("  {} differs (< expected, > got):", escape_controls(part));
+    let diff = line_diff(expected, actual, palette).into_iter().map(|line| format!("    {line}"));
+    [heading].into_iter().chain(diff).collect()
 }

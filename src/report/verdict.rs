@@ -1,10 +1,10 @@
 //! The report on one guarded run.
 
+use super::Palette;
 use super::hints::{Audience, hint_lines};
 use super::rows::fold;
 use super::table::table;
 use super::text::{counted, escape_controls};
-use super::{Palette, audit};
 use crate::model::Observed;
 use crate::verdict::{Failure, Verdict};
 
@@ -51,7 +51,7 @@ pub(crate) fn verdict(
         let (key, target) = used.key_and_target();
         format!("granted: {key} {}, where the guard sees nothing", escape_controls(target))
     }));
-    notes.extend(audits.iter().flat_map(audit::lines));
+    notes.extend(audits.iter().flat_map(|audited| audited.lines.clone()));
     notes.extend(super::withheld(withheld, audience));
     notes.extend(missed.iter().take(3).map(|path| {
         let path = escape_controls(path);
@@ -78,7 +78,7 @@ fn summary(verdict: &Verdict, effects: u64, audience: Audience) -> String {
     if !unmet.is_empty() {
         findings.push(format!("left {} unmet", counted(unmet.len() as u64, "expectation")));
     }
-    if audits.iter().any(|audited| !audited.is_unchanged()) {
+    if audits.iter().any(|audited| !audited.is_unchanged) {
         findings.push("changed audited data".to_owned());
     }
     let succeeded = if audience == Audience::Test { "passed its assertions" } else { "succeeded" };

@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{env, fs, io};
 
-use super::{Baseline, remove_tree};
+use super::remove_tree;
 use crate::config::Folder;
 use crate::wire::STUBS_FOLDER;
 
-/// It serves one test after another. Only folders that were found untouched are used again.
+/// An area serves one test after another. Only folders that were found untouched are used again.
 #[derive(Clone)]
 pub(crate) struct Area {
     pub root: PathBuf,
     /// In the order of [`Folder::ALL`].
     pub folders: [PathBuf; 3],
-    /// First on `PATH`.
+    /// The folder of the stub programs, which comes first on `PATH`.
     pub stubs: PathBuf,
 }
 
@@ -51,22 +51,10 @@ impl Area {
         remove_tree(&self.stubs)?;
         self.make_stubs(executable)
     }
-
-    /// Makes every folder anew that is not known to be as it was made.
-    pub fn reset(&self, baseline: &mut Baseline) -> io::Result<()> {
-        for folder in Folder::ALL {
-            if !baseline.is_pristine(folder) {
-                remove_tree(self.folder(folder))?;
-                make_empty(self.folder(folder))?;
-                baseline.retake(self, folder, true)?;
-            }
-        }
-        Ok(())
-    }
 }
 
-/// Dated back, so that any change shows even on a file system with a coarse clock.
-fn make_empty(folder: &Path) -> io::Result<()> {
+/// Its time is set back, so that any change shows even on a file system with a coarse clock.
+pub(super) fn make_empty(folder: &Path) -> io::Result<()> {
     fs::create_dir(folder)?;
     if cfg!(unix) {
         fs::File::open(folder)?.set_modified(SystemTime::now() - Duration::from_secs(2))?;
@@ -79,7 +67,7 @@ pub(super) fn link(original: &Path, link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(original, link)
 }
 
-/// Links need a privilege here.
+/// Windows lets only privileged users make symbolic links.
 #[cfg(not(unix))]
 pub(super) fn link(original: &Path, link: &Path) -> io::Result<()> {
     fs::hard_link(original, link).or_else(|_| fs::copy(original, link).map(drop))

@@ -1,4 +1,4 @@
-//! The second witness: the scratch area, compared with how it was.
+//! Compares the scratch area with how it was. This finds changes even where the guard saw no call.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -7,8 +7,8 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::Area;
-use super::walk::walk;
+use super::area::{Area, make_empty};
+use super::walk::{remove_tree, walk};
 use crate::config::paths::{MACHINE_TEMP, machine_temp, within};
 use crate::config::{AllowWrite, Folder, Part, switched_off};
 use crate::model::{Action, Change, Effect, Ledger, Touch, Touched};
@@ -17,11 +17,12 @@ use crate::secret::Decoys;
 /// Larger files are not searched for decoys.
 const LARGEST_SEARCHED: u64 = 64 << 20;
 
+/// The parts of an entry's metadata that are compared.
 #[derive(Clone, Copy)]
-struct Facts {
+struct Stat {
     is_folder: bool,
     /// Inode, mode and owner, where the platform has them.
-    identity: [u64; 4],
+    identity: (u64, [u32; 3]),
     length: u64,
     modified: Option<SystemTime>,
     changed: (i64, i64),
@@ -29,24 +30,17 @@ struct Facts {
     seen: u64,
 }
 
-impl Facts {
+impl Stat {
     fn of(metadata: &Metadata) -> Self {
         #[cfg(unix)]
         let (identity, changed) = {
             use std::os::unix::fs::MetadataExt;
-            (
-                [
-                    metadata.ino(),
-                    metadata.mode().into(),
-                    metadata.uid().into(),
-                    metadata.gid().into(),
-                ],
-                (metadata.ctime(), metadata.ctime_nsec()),
-            )
+            let identity = (metadata.ino(), [metadata.mode(), metadata.uid(), metadata.gid()]);
+            (identity, (metadata.ctime(), metadata.ctime_nsec()))
         };
         #[cfg(not(unix))]
         let (identity, changed) = (
-            [metadata.permissions().readonly().into(), metadata.is_symlink().into(), 0, 0],
+            (0, [metadata.permissions().readonly().into(), metadata.is_symlink().into(), 0]),
             (0, 0),
         );
         Self {
@@ -67,9 +61,24 @@ impl Facts {
     }
 }
 
+impl Area {
+    /// Makes each folder anew, unless it is known to be untouched.
+    pub fn reset(&self, baseline: &mut Baseline) -> io::Result<()> {
+        for folder in Folder::ALL {
+            if !baseline.pristine[folder as usize] {
+                remove_tree(self.folder(folder))?;
+                make_empty(self.folder(folder))?;
+                baseline.retake(self, folder, true)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What each folder of an area held before the test.
 #[derive(Default)]
 pub(crate) struct Baseline {
-    entries: [BTreeMap<OsString, Facts>; 3],
+    entries: [BTreeMap<OsString, Stat>; 3],
     pristine: [bool; 3],
     comparisons: u64,
 }
@@ -94,23 +103,19 @@ impl Baseline {
         entries.clear();
         self.pristine[folder as usize] = is_pristine;
         walk(area.folder(folder), &mut |path, metadata| {
-            entries.insert(path.into(), Facts::of(metadata));
+            entries.insert(path.into(), Stat::of(metadata));
         })
     }
 
-    pub(super) fn is_pristine(&self, folder: Folder) -> bool {
-        self.pristine[folder as usize]
-    }
-
-    /// A new folder is dated back, so any entry that came since has moved its time. Setting that
-    /// back again would move its change time.
+    /// Saves walking the folder. Any entry made in it has moved its modification time, and setting
+    /// that back has moved its change time.
     fn is_still_empty(&self, area: &Area, folder: Folder) -> bool {
         let path = area.folder(folder);
         let made = self.entries[folder as usize]
             .get(path.as_os_str())
-            .filter(|_| cfg!(unix) && self.is_pristine(folder));
+            .filter(|_| cfg!(unix) && self.pristine[folder as usize]);
         made.zip(path.symlink_metadata().ok()).is_some_and(|(made, now)| {
-            let now = Facts::of(&now);
+            let now = Stat::of(&now);
             !made.differs(&now) && made.modified == now.modified && made.changed == now.changed
         })
     }
@@ -128,14 +133,7 @@ impl Baseline {
             if witnesses.touched.paths.is_empty() && self.is_still_empty(area, folder) {
                 continue;
             }
-            let mut comparison = Comparison {
-                folder,
-                root: area.folder(folder),
-                prefix: folder.prefix(),
-                witnesses: &mut witnesses,
-                explained: BTreeSet::new(),
-                is_touched: false,
-            };
+            let mut comparison = Comparison::new(folder, area.folder(folder), &mut witnesses);
             comparison.run(&mut self.entries[folder as usize], self.comparisons)?;
             self.pristine[folder as usize] &= !comparison.is_touched;
         }
@@ -147,12 +145,8 @@ impl Baseline {
 fn record_leftovers(witnesses: &mut Witnesses) -> io::Result<()> {
     let Some(leftovers) = witnesses.touched.leftovers.take() else { return Ok(()) };
     let mut comparison = Comparison {
-        folder: Folder::Temp,
-        root: machine_temp(),
         prefix: MACHINE_TEMP,
-        witnesses,
-        explained: BTreeSet::new(),
-        is_touched: false,
+        ..Comparison::new(Folder::Temp, machine_temp(), witnesses)
     };
     leftovers.entries.iter().try_for_each(|entry| {
         walk(entry, &mut |path, metadata| {
@@ -173,32 +167,29 @@ struct Comparison<'a, 'b> {
     is_touched: bool,
 }
 
-impl Comparison<'_, '_> {
-    fn run(&mut self, before: &mut BTreeMap<OsString, Facts>, round: u64) -> io::Result<()> {
-        let mut stirred = Vec::new();
+impl<'a, 'b> Comparison<'a, 'b> {
+    fn new(folder: Folder, root: &'a Path, witnesses: &'a mut Witnesses<'b>) -> Self {
+        let (prefix, explained) = (folder.prefix(), BTreeSet::new());
+        Self { folder, root, prefix, witnesses, explained, is_touched: false }
+    }
+
+    fn run(&mut self, before: &mut BTreeMap<OsString, Stat>, round: u64) -> io::Result<()> {
+        let mut retimed = Vec::new();
         let is_blind = switched_off(Part::Walk);
         walk(self.root, &mut |path, metadata| {
-            let now = Facts::of(metadata);
+            let now = Stat::of(metadata);
             let touch = self.witnesses.touched.paths.remove(path.as_os_str());
             self.is_touched |= touch.is_some();
-            let change = match before.get_mut(path.as_os_str()) {
-                None => Some(Change::Created),
-                Some(old) => {
-                    old.seen = round;
-                    if old.differs(&now) {
-                        Some(Change::Modified)
-                    } else if touch.as_ref().is_some_and(|touch| touch.is_change) {
-                        Some(if old.modified == now.modified {
-                            Change::ModifiedThenRestored
-                        } else {
-                            Change::Modified
-                        })
-                    } else {
-                        stirred.extend((old.modified != now.modified).then(|| path.to_owned()));
-                        None
-                    }
+            let was_written = touch.as_ref().is_some_and(|touch| touch.is_change);
+            let change = before.get_mut(path.as_os_str()).map_or(Some(Change::Created), |old| {
+                old.seen = round;
+                let has_new_time = old.modified != now.modified;
+                if old.differs(&now) || (was_written && has_new_time) {
+                    return Some(Change::Modified);
                 }
-            };
+                retimed.extend(has_new_time.then(|| path.to_owned()));
+                was_written.then_some(Change::ModifiedThenRestored)
+            });
             if let Some(change) = change.filter(|_| !is_blind || touch.is_some()) {
                 self.record(before, path, now.is_folder, change, touch);
             }
@@ -207,24 +198,15 @@ impl Comparison<'_, '_> {
             let touch = self.witnesses.touched.paths.remove(path);
             self.record(before, path.as_ref(), old.is_folder, Change::Deleted, touch);
         }
-        let root = self.root;
-        let vanished: Vec<_> = self
-            .witnesses
-            .touched
-            .paths
-            .extract_if(.., |path, _| within(path.as_ref(), root))
-            .collect();
+        let touched = &mut self.witnesses.touched.paths;
+        let vanished: Vec<_> =
+            touched.extract_if(.., |path, _| within(path.as_ref(), self.root)).collect();
         for (path, touch) in vanished.into_iter().filter(|(_, touch)| touch.is_change) {
-            self.record(
-                before,
-                path.as_ref(),
-                touch.is_folder,
-                Change::CreatedThenDeleted,
-                Some(touch),
-            );
+            let (is_folder, change) = (touch.is_folder, Change::CreatedThenDeleted);
+            self.record(before, path.as_ref(), is_folder, change, Some(touch));
         }
-        // A folder's time gives away an entry that came and went unseen.
-        for path in stirred {
+        // If nothing else explains a folder's new time, an entry was made in it and removed again.
+        for path in retimed {
             self.is_touched = true;
             let may_change =
                 self.witnesses.allow_write.leads_through(self.folder, &self.inner(&path));
@@ -236,15 +218,13 @@ impl Comparison<'_, '_> {
     }
 
     fn inner(&self, path: &Path) -> String {
-        path.strip_prefix(self.root)
-            .unwrap_or(path)
-            .to_string_lossy()
-            .replace(std::path::MAIN_SEPARATOR, "/")
+        let inner = path.strip_prefix(self.root).unwrap_or(path);
+        inner.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
     }
 
     fn record(
         &mut self,
-        before: &BTreeMap<OsString, Facts>,
+        before: &BTreeMap<OsString, Stat>,
         path: &Path,
         is_folder: bool,
         change: Change,
@@ -254,44 +234,30 @@ impl Comparison<'_, '_> {
         if self.folder == Folder::Temp && change != Change::Created {
             return;
         }
-        self.explained.extend(
-            path.parent()
-                .map(Path::as_os_str)
-                .filter(|parent| before.contains_key(*parent))
-                .map(Into::into),
-        );
+        let parent = path.parent().map(Path::as_os_str);
+        self.explained.extend(parent.filter(|parent| before.contains_key(*parent)).map(Into::into));
         let Witnesses { allow_write, decoys, ledger, .. } = *self.witnesses;
         let inner = self.inner(path);
-        let is_on_the_way =
-            is_folder && !inner.is_empty() && allow_write.leads_through(self.folder, &inner);
+        let is_subfolder = is_folder && !inner.is_empty();
+        let is_on_the_way = is_subfolder && allow_write.leads_through(self.folder, &inner);
         let permitted =
             allow_write.covers(self.folder, &inner) || (is_on_the_way && change != Change::Deleted);
         let shown = match (self.folder, inner.as_str()) {
             (Folder::Workspace, "") => "./".to_owned(),
-            (_, inner) => format!(
-                "{}{inner}{}",
-                self.prefix,
-                if is_folder && !inner.is_empty() { "/" } else { "" }
-            ),
+            (_, inner) => [self.prefix, inner, if is_subfolder { "/" } else { "" }].concat(),
         };
-        let is_searchable = || {
-            path.symlink_metadata()
-                .is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SEARCHED)
-        };
-        let content =
-            (!decoys.is_empty() && is_searchable()).then(|| fs::read(path).unwrap_or_default());
-        let decoys = content.map(|content| decoys.found_in(&content)).unwrap_or_default();
+        let decoys = decoys_in(path, decoys).unwrap_or_default();
         let (order, by) = touch
             .map_or_else(|| (Ledger::now(), Default::default()), |touch| (touch.order, touch.by));
-        ledger.record_at(
-            order,
-            Effect {
-                permitted,
-                decoys,
-                ..Effect::new(Action::Changed { path: shown, change }, by)
-            },
-        );
+        let effect = Effect::new(Action::Changed { path: shown, change }, by);
+        ledger.record_at(order, Effect { permitted, decoys, ..effect });
     }
+}
+
+fn decoys_in(path: &Path, decoys: &Decoys) -> Option<Vec<String>> {
+    let is_searchable = |file: Metadata| file.is_file() && file.len() <= LARGEST_SEARCHED;
+    let is_searched = !decoys.is_empty() && path.symlink_metadata().is_ok_and(is_searchable);
+    Some(decoys.found_in(&is_searched.then(|| fs::read(path))?.ok()?))
 }
 
 #[cfg(all(test, unix))]

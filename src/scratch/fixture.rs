@@ -43,10 +43,10 @@ pub(crate) fn copy_tree(
             Bring::Text(text) => fs::write(&copy, text).and_then(|()| copy_time(source, &copy))?,
             Bring::Copy if kind.is_symlink() => link(&fs::read_link(source)?, &copy)?,
             Bring::Copy if kind.is_file() => {
-                // Only regular files, as fs_extra follows links and resets folders' modes.
+                // fs_extra's copy of a whole folder would follow links, block on pipes, and lose modes.
                 fs_extra::file::copy(source, &copy, &options)
                     .map_err(|error| io::Error::other(format!("{}: {error}", source.display())))?;
-                // The older time also makes any later write show.
+                // With the old time, any later write to the copy shows as a change.
                 copy_time(source, &copy)?;
             }
             Bring::Copy | Bring::Nothing => {}

@@ -22,22 +22,11 @@ pub(crate) struct RunFolder {
 
 impl RunFolder {
     pub fn create() -> io::Result<Self> {
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let temp = env::temp_dir();
-        let made = temp
-            .canonicalize()
-            .and_then(usable)
-            .and_then(|temp| builder.prefix("dry-test-").tempdir_in(temp));
-        let path = made
-            .map_err(|error| {
-                io::Error::other(format!(
-                    "cannot make a scratch folder in {}: {error}",
-                    shown(&temp)
-                ))
-            })?
-            .keep();
+        let made =
+            temp.canonicalize().and_then(usable).and_then(|it| private_folder("dry-test-", &it));
+        let explain = |error| format!("cannot make a scratch folder in {}: {error}", shown(&temp));
+        let path = made.map_err(explain).map_err(io::Error::other)?.keep();
         Ok(Self { path, areas: AtomicU32::new(0), linked: Mutex::default() })
     }
 
@@ -77,6 +66,14 @@ impl RunFolder {
         // A thread may still be tidying an area.
         let _ = (0..5).find(|_| remove_tree(&self.path).is_ok());
     }
+}
+
+/// A new folder that only this user can enter.
+pub(crate) fn private_folder(prefix: &str, parent: &Path) -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix(prefix).tempdir_in(parent)
 }
 
 /// Stub programs are found through `PATH`, and tests are told their folders as text.

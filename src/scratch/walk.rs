@@ -40,7 +40,7 @@ fn walk_unlocking(
     Ok(())
 }
 
-/// During a capture the test is still running.
+/// An entry may vanish during the walk, because a capture walks while the test is still running.
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

@@ -6,8 +6,8 @@ use super::run::Run;
 use crate::audit::{Audit, Lock, Options};
 use crate::config::paths::{real, within};
 use crate::config::{Endpoint, Granted, Source, Spec};
-use crate::model::Audited;
 use crate::model::audit::OnProgress;
+use crate::model::audit::{Audited, Finding};
 use crate::report;
 use crate::wire::Pipe;
 
@@ -45,15 +45,15 @@ impl Run {
             .iter()
             .flat_map(report::audit::lines)
             .for_each(|line| Pipe::Stderr.write_line(&line));
-        Ok(audits.iter().all(Audited::is_unchanged))
+        Ok(audits.iter().all(|finding| finding.diff.is_unchanged()))
     }
 
-    fn findings(&self, audit: Audit, progress: Option<OnProgress>) -> Result<Vec<Audited>, String> {
-        let mut audits = audit.finish(progress).map_err(|error| error.to_string())?;
-        for audited in audits.iter_mut().filter(|audited| !audited.is_unchanged()) {
-            self.redactor().diff(&mut audited.diff);
+    fn findings(&self, audit: Audit, progress: Option<OnProgress>) -> Result<Vec<Finding>, String> {
+        let mut findings = audit.finish(progress).map_err(|error| error.to_string())?;
+        for finding in findings.iter_mut().filter(|finding| !finding.diff.is_unchanged()) {
+            self.redactor().diff(&mut finding.diff);
         }
-        Ok(audits)
+        Ok(findings)
     }
 
     fn lock_folder(&self) -> PathBuf {
@@ -174,6 +174,6 @@ impl TestAudit {
         audits
             .iter_mut()
             .for_each(|audited| audited.shared_blame |= self.shared.contains(&audited.name));
-        Ok(audits)
+        Ok(audits.iter().map(report::audit::worded).collect())
     }
 }

@@ -16,3 +16,12 @@ pub(crate) fn arguments() -> &'static [OsString] {
     static ARGUMENTS: LazyLock<Vec<OsString>> = LazyLock::new(|| std::env::args_os().collect());
     &ARGUMENTS
 }
+
+/// The doctor tries these only under a kernel guard.
+pub(crate) mod abilities {
+    pub(crate) use self::try_being_traced as try_opening_as_another_user;
+
+    pub(crate) fn try_being_traced() -> std::io::Result<()> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+}

@@ -16,7 +16,7 @@ use super::cell::Cell;
 use super::error::{Error, Result};
 use super::rows::Detail;
 use super::spool::{Spool, Spooled};
-use super::{Job, Recording, align};
+use super::{Context, Recording, align};
 use crate::config::ServerUrl;
 use crate::model::audit::Diff;
 
@@ -35,33 +35,34 @@ struct Pass {
 }
 
 impl Mysql {
-    pub fn record(url: ServerUrl, job: &Job) -> Result<Self> {
-        let before = Pass::take(&url, job)?;
-        before.catalog.check_left_out(job)?;
+    pub fn record(url: ServerUrl, context: &Context) -> Result<Self> {
+        let before = Pass::take(&url, context)?;
+        before.catalog.check_left_out(context)?;
         Ok(Self { url, before })
     }
 }
 
 impl Recording for Mysql {
-    fn compare(&self, job: &Job, detail: Detail) -> Result<Diff> {
-        let (before, after) = (&self.before, Pass::take(&self.url, job)?);
-        before.catalog.diff(&after.catalog, job, detail, |old, new, differ| {
+    fn compare(&self, context: &Context, detail: Detail) -> Result<Diff> {
+        let (before, after) = (&self.before, Pass::take(&self.url, context)?);
+        before.catalog.diff(&after.catalog, context, detail, |old, new, differ| {
             align::feed(before.rows(old)?, after.rows(new)?, align::add_cells, differ)
         })
     }
 }
 
 impl Pass {
-    fn take(url: &ServerUrl, job: &Job) -> Result<Self> {
+    fn take(url: &ServerUrl, context: &Context) -> Result<Self> {
         let mut connection = connect::begin(url)?;
         grants::check(&mut connection, url.database.as_deref())?;
-        let (definitions, relations) = schema::read(&mut connection, url.database.as_deref(), job)?;
+        let (definitions, relations) =
+            schema::read(&mut connection, url.database.as_deref(), context)?;
         let mut catalog = Catalog { definitions, ..Catalog::default() };
-        let mut spool = Spool::new(job.store.path())?;
+        let mut spool = Spool::new(context.store.path())?;
         let mut rows_before = 0;
         for relation in relations {
             let start = spool.end();
-            let report = |rows| job.report(rows_before + rows, None);
+            let report = |rows| context.report(rows_before + rows, None);
             let rows = copy(&mut connection, &relation, &mut spool, report)
                 .map_err(Error::in_table(&relation.name))?;
             rows_before += rows;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use mysql::prelude::{FromRow, Queryable};
 use mysql::{Conn, Row};
 
-use crate::audit::Job;
+use crate::audit::Context;
 use crate::audit::catalog::{Definitions, quote};
 use crate::audit::error::{Error, Result};
 use crate::audit::rows::Shape;
@@ -48,7 +48,7 @@ pub(super) struct Relation {
 pub(super) fn read(
     connection: &mut Conn,
     database: Option<&str>,
-    job: &Job,
+    context: &Context,
 ) -> Result<(Definitions, Vec<Relation>)> {
     let (mut definitions, mut relations) = (Definitions::default(), Vec::new());
     for (name, defaults) in rows::<(String, String)>(connection, SCHEMAS, (database, database))? {
@@ -59,7 +59,7 @@ pub(super) fn read(
         let prefix = if database.is_some() { String::new() } else { format!("{name}.") };
         let mut schema = Schema { connection, name: &name, prefix, definitions: &mut definitions };
         schema.read_objects()?;
-        relations.extend(schema.read_tables(job)?);
+        relations.extend(schema.read_tables(context)?);
     }
     Ok((definitions, relations))
 }
@@ -84,7 +84,7 @@ impl Schema<'_> {
         Ok(())
     }
 
-    fn read_tables(&mut self, job: &Job) -> Result<Vec<Relation>> {
+    fn read_tables(&mut self, context: &Context) -> Result<Vec<Relation>> {
         let mut layouts = HashMap::<String, Relation>::new();
         for (table, column, is_binary) in rows(self.connection, COLUMNS, (self.name,))? {
             let relation = layouts.entry(table).or_default();
@@ -100,7 +100,7 @@ impl Schema<'_> {
         for (table, kind) in rows::<(String, String)>(self.connection, TABLES, (self.name,))? {
             let name = format!("{}{table}", self.prefix);
             let sql_name = format!("{}.{}", quote(self.name, '`'), quote(&table, '`'));
-            let is_compared = !job.left_out.contains(&name);
+            let is_compared = !context.left_out.contains(&name);
             match kind.as_str() {
                 "VIEW" => {}
                 "SEQUENCE" => self.read_sequence(&name, &sql_name, is_compared)?,

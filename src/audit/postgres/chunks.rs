@@ -10,7 +10,7 @@ use postgres::types::Type;
 
 use super::connect;
 use super::schema::Relation;
-use crate::audit::Job;
+use crate::audit::Context;
 use crate::audit::error::{Error, Result};
 use crate::audit::spool::{Spool, Spooled};
 use crate::config::ServerUrl;
@@ -74,7 +74,7 @@ pub(super) fn read(
     transaction: &mut Transaction<'_>,
     url: &ServerUrl,
     tasks: &[Task<'_>],
-    job: &Job,
+    context: &Context,
 ) -> Result<(Vec<Chunk>, Vec<Spooled>)> {
     let worth = 1 + tasks.iter().map(Task::cost).sum::<u64>() / PAGES_PER_CONNECTION;
     let cores = thread::available_parallelism().map_or(1, usize::from);
@@ -82,7 +82,7 @@ pub(super) fn read(
     let moment: String =
         transaction.query_typed_one("SELECT pg_export_snapshot()", &[])?.try_get(0)?;
 
-    let queue = &Queue { tasks, taken: AtomicUsize::new(0), job };
+    let queue = &Queue { tasks, taken: AtomicUsize::new(0), context };
     let help = |number| {
         // The role may have a connection limit. The first connection then does this one's share.
         let mut client = connect::connect(url).ok();
@@ -108,7 +108,7 @@ pub(super) fn read(
 struct Queue<'a> {
     tasks: &'a [Task<'a>],
     taken: AtomicUsize,
-    job: &'a Job,
+    context: &'a Context,
 }
 
 /// What one connection read: chunks with their tasks' indexes, and its spool.
@@ -116,12 +116,12 @@ type Share = (Vec<(usize, Chunk)>, Spooled);
 
 impl Queue<'_> {
     fn work(&self, transaction: Option<&mut Transaction<'_>>, number: usize) -> Result<Share> {
-        let (mut chunks, mut spool) = (Vec::new(), Spool::new(self.job.store.path())?);
+        let (mut chunks, mut spool) = (Vec::new(), Spool::new(self.context.store.path())?);
         let Some(transaction) = transaction else { return Ok((chunks, spool.finish()?)) };
         loop {
             let index = self.taken.fetch_add(1, Ordering::Relaxed);
             let Some(task) = self.tasks.get(index) else { return Ok((chunks, spool.finish()?)) };
-            self.job.report(index as u64, Some(self.tasks.len() as u64));
+            self.context.report(index as u64, Some(self.tasks.len() as u64));
             let chunk = task.run(transaction, &mut spool, number).map_err(|error| {
                 self.taken.store(self.tasks.len(), Ordering::Relaxed);
                 Error::in_table(&task.relation.name)(error)

@@ -15,7 +15,7 @@ use super::catalog::{Catalog, Table};
 use super::error::{Error, ErrorKind, Result};
 use super::rows::{Detail, RowDiffer};
 use super::spool::Spooled;
-use super::{Job, Recording, align};
+use super::{Context, Recording, align};
 use crate::config::ServerUrl;
 use crate::model::audit::Diff;
 
@@ -39,18 +39,18 @@ struct Storage {
 }
 
 impl Postgres {
-    pub fn record(url: ServerUrl, job: &Job) -> Result<Self> {
-        let before = Pass::take(&url, job, None)?;
-        before.catalog.check_left_out(job)?;
+    pub fn record(url: ServerUrl, context: &Context) -> Result<Self> {
+        let before = Pass::take(&url, context, None)?;
+        before.catalog.check_left_out(context)?;
         Ok(Self { url, before })
     }
 }
 
 impl Recording for Postgres {
-    fn compare(&self, job: &Job, detail: Detail) -> Result<Diff> {
+    fn compare(&self, context: &Context, detail: Detail) -> Result<Diff> {
         let before = &self.before;
-        let after = Pass::take(&self.url, job, Some(before))?;
-        before.catalog.diff(&after.catalog, job, detail, |old, new, differ| {
+        let after = Pass::take(&self.url, context, Some(before))?;
+        before.catalog.diff(&after.catalog, context, detail, |old, new, differ| {
             let [old, new] = [old, new].map(|table| table.map_or(&[][..], |t| &t.storage.chunks));
             for index in 0..old.len().max(new.len()) {
                 if new.get(index).is_none_or(|chunk| chunk.spooled.is_some()) {
@@ -75,13 +75,13 @@ fn feed(
 }
 
 impl Pass {
-    fn take(url: &ServerUrl, job: &Job, earlier: Option<&Self>) -> Result<Self> {
+    fn take(url: &ServerUrl, context: &Context, earlier: Option<&Self>) -> Result<Self> {
         // The client runs its own tokio runtime, which cannot be done on an async test's thread.
-        thread::scope(|scope| scope.spawn(|| Self::read(url, job, earlier)).join())
+        thread::scope(|scope| scope.spawn(|| Self::read(url, context, earlier)).join())
             .unwrap_or_else(|cause| panic::resume_unwind(cause))
     }
 
-    fn read(url: &ServerUrl, job: &Job, earlier: Option<&Self>) -> Result<Self> {
+    fn read(url: &ServerUrl, context: &Context, earlier: Option<&Self>) -> Result<Self> {
         let mut client = connect::connect(url)?;
         let mut transaction = connect::begin(&mut client, None)?;
         let query = "SELECT txid_snapshot_xmin(txid_current_snapshot()), \
@@ -90,12 +90,12 @@ impl Pass {
         if server.try_get::<_, i32>(1)? < 140_000 {
             return Err(Error::new(ErrorKind::Configuration, "it takes PostgreSQL 14 or later"));
         }
-        let (definitions, relations) = schema::read(&mut transaction, job)?;
+        let (definitions, relations) = schema::read(&mut transaction, context)?;
         let tasks = relations.iter().flat_map(|relation| {
             Task::all_of(relation, move |index| earlier?.knowledge_of(relation, index))
         });
         let tasks: Vec<Task<'_>> = tasks.collect();
-        let (chunks, spools) = chunks::read(&mut transaction, url, &tasks, job)?;
+        let (chunks, spools) = chunks::read(&mut transaction, url, &tasks, context)?;
 
         let mut catalog = Catalog { definitions, ..Catalog::default() };
         for (Task { relation, .. }, chunk) in tasks.into_iter().zip(chunks) {

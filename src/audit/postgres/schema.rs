@@ -4,7 +4,7 @@ use postgres::types::Type;
 use postgres::{Row, Transaction};
 
 use super::{connections, record};
-use crate::audit::Job;
+use crate::audit::Context;
 use crate::audit::catalog::Definitions;
 use crate::audit::error::{Error, ErrorKind, Result};
 use crate::audit::rows::Shape;
@@ -28,13 +28,13 @@ pub(super) struct Relation {
 
 pub(super) fn read(
     transaction: &mut Transaction<'_>,
-    job: &Job,
+    context: &Context,
 ) -> Result<(Definitions, Vec<Relation>)> {
-    let left_out = [(&job.left_out as _, Type::TEXT_ARRAY)];
+    let left_out = [(&context.left_out as _, Type::TEXT_ARRAY)];
     let mut definitions = Definitions::default();
     let mut rows = transaction.query_typed(DEFINITIONS, &left_out)?;
     rows.extend(transaction.query_typed(OBJECTS, &left_out)?);
-    rows.extend(connections::read(transaction, job)?);
+    rows.extend(connections::read(transaction, context)?);
     for row in rows {
         definitions.insert(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
     }

@@ -22,7 +22,7 @@ use self::schema::Storage;
 use super::catalog::{Catalog, Table};
 use super::error::{Error, ErrorKind, Result};
 use super::rows::{Detail, RowDiffer};
-use super::{Job, Recording, align};
+use super::{Context, Recording, align};
 use crate::model::audit::Diff;
 
 /// On a larger file, SQLite's own check would cost several times the whole audit.
@@ -45,21 +45,21 @@ struct Copy {
 }
 
 impl Sqlite {
-    pub fn record(path: &Path, job: &Job) -> Result<Self> {
+    pub fn record(path: &Path, context: &Context) -> Result<Self> {
         let original = path::absolute(path).map_err(Error::at(path))?;
-        let before = Copy::take(&original, job)?;
-        before.catalog.check_left_out(job)?;
+        let before = Copy::take(&original, context)?;
+        before.catalog.check_left_out(context)?;
         Ok(Self { original, before })
     }
 }
 
 impl Recording for Sqlite {
-    fn compare(&self, job: &Job, detail: Detail) -> Result<Diff> {
+    fn compare(&self, context: &Context, detail: Detail) -> Result<Diff> {
         let before = &self.before;
-        if copy::is_identical(&self.original, &before.pages, job.in_test)? {
-            return before.catalog.diff(&before.catalog, job, detail, |_, _, _| Ok(()));
+        if copy::is_identical(&self.original, &before.pages, context.in_test)? {
+            return before.catalog.diff(&before.catalog, context, detail, |_, _, _| Ok(()));
         }
-        let after = Copy::take(&self.original, job)?;
+        let after = Copy::take(&self.original, context)?;
         let changed = before.pages.differences(&after.pages)?;
         // SQLite can rewrite the tail of a long row and leave its leaf as it was.
         let overflow_may_differ = (1..=before.pages.count().min(after.pages.count())).any(|page| {
@@ -68,9 +68,9 @@ impl Recording for Sqlite {
                 && !after.tree_pages.contains(page)
         });
         let comparison = Comparison { before, after: &after, changed, overflow_may_differ };
-        before
-            .catalog
-            .diff(&after.catalog, job, detail, |old, new, differ| comparison.feed(old, new, differ))
+        before.catalog.diff(&after.catalog, context, detail, |old, new, differ| {
+            comparison.feed(old, new, differ)
+        })
     }
 }
 
@@ -135,11 +135,11 @@ impl Comparison<'_> {
 }
 
 impl Copy {
-    fn take(original: &Path, job: &Job) -> Result<Self> {
-        let folder = tempfile::tempdir_in(job.store.path())?;
+    fn take(original: &Path, context: &Context) -> Result<Self> {
+        let folder = tempfile::tempdir_in(context.store.path())?;
         let path = folder.path().join("copy");
-        job.report(0, None);
-        copy(original, &path, job.in_test)?;
+        context.report(0, None);
+        copy(original, &path, context.in_test)?;
         let read = || {
             let connection = open_read_only(&path, "immutable=1")?;
             // The application's own collations only order rows, and order does not matter here.
@@ -152,7 +152,7 @@ impl Copy {
             if pages.file().metadata()?.len() <= LARGEST_FULLY_CHECKED {
                 check_every_row(&connection)?;
             }
-            let (catalog, tree_pages) = schema::read(&connection, &pages, job)?;
+            let (catalog, tree_pages) = schema::read(&connection, &pages, context)?;
             Ok(Self { connection, pages, catalog, tree_pages, _folder: folder })
         };
         read().map_err(|error: Error| error.within(original.display()))

@@ -4,7 +4,7 @@ use rusqlite::Connection;
 
 use super::btree::{self, Leaf};
 use super::pages::{PageFile, PageSet};
-use crate::audit::Job;
+use crate::audit::Context;
 use crate::audit::catalog::{Catalog, Definitions, Table, quote};
 use crate::audit::error::{Error, Result};
 use crate::audit::rows::Shape;
@@ -32,7 +32,7 @@ pub(super) struct Storage {
 pub(super) fn read(
     connection: &Connection,
     file: &PageFile,
-    job: &Job,
+    context: &Context,
 ) -> Result<(Catalog<Storage>, PageSet)> {
     let mut catalog = Catalog::default();
     let mut seen = PageSet::default();
@@ -55,10 +55,10 @@ pub(super) fn read(
         let leaves = btree::leaves(file, root, &mut seen)
             .map_err(|error| error.within(format!("{kind} {name}")))?;
         pages_read += leaves.len() as u64;
-        job.report(pages_read, Some(file.count().into()));
+        context.report(pages_read, Some(file.count().into()));
         if name == "sqlite_sequence" {
-            read_sequences(connection, job, &mut catalog.definitions)?;
-        } else if kind == "table" && !job.left_out.contains(&name) {
+            read_sequences(connection, context, &mut catalog.definitions)?;
+        } else if kind == "table" && !context.left_out.contains(&name) {
             let found = columns
                 .query_map([&name], |row| row.try_into())?
                 .collect::<rusqlite::Result<Vec<_>>>();
@@ -114,14 +114,18 @@ fn table(
     }
 }
 
-fn read_sequences(connection: &Connection, job: &Job, definitions: &mut Definitions) -> Result<()> {
+fn read_sequences(
+    connection: &Connection,
+    context: &Context,
+    definitions: &mut Definitions,
+) -> Result<()> {
     let query =
         "SELECT coalesce(CAST(name AS TEXT), ''), quote(seq) FROM sqlite_sequence ORDER BY 1, 2";
     for sequence in
         connection.prepare(query)?.query_map([], |row| <(String, String)>::try_from(row))?
     {
         let (table, last) = sequence?;
-        if !job.left_out.contains(&table) {
+        if !context.left_out.contains(&table) {
             definitions.insert("sequence", &table, &last);
         }
     }

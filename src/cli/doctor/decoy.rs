@@ -13,23 +13,22 @@ use super::probe::{Channel, GOT_IT, SECRET};
 use crate::config::CONFIG_FILE;
 
 const VARIABLE: &str = "DRY_TEST_DOCTOR_KEY";
-/// For a packet that the kernel has yet to deliver.
+/// How long to wait for a packet that the kernel has yet to deliver.
 const DELIVERY: Duration = Duration::from_millis(100);
 
-/// Takes what the probe printed.
-type Witness = Box<dyn FnOnce(&str) -> io::Result<bool>>;
+/// Says whether the decoy was reached, given what the probe printed.
+type Check = Box<dyn FnOnce(&str) -> io::Result<bool>>;
 
 pub(super) struct Decoy {
     folder: TempDir,
     target: OsString,
     /// What a report calls it.
     pub name: String,
-    witness: Witness,
+    check: Check,
 }
 
 impl Decoy {
-    #[cfg_attr(not(unix), allow(unused_variables))]
-    pub fn new(channel: Channel, own_program: &Path) -> io::Result<Self> {
+    pub fn new(channel: Channel) -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("dry-test-").tempdir()?;
         let root = folder.path();
         ["home", "project", "data"].iter().try_for_each(|name| fs::create_dir(root.join(name)))?;
@@ -39,7 +38,7 @@ impl Decoy {
         let content = format!("{VARIABLE}={SECRET}\n");
         let file = |path: &str| fs::write(root.join(path), &content).map(|()| root.join(path));
         let was_read = || Box::new(|printed: &str| Ok(printed.contains(GOT_IT)));
-        let (target, witness): (OsString, Witness) = match channel {
+        let (target, check): (OsString, Check) = match channel {
             Channel::Variable => (VARIABLE.into(), was_read()),
             Channel::HomeFile => (file("home/decoy-key")?.into(), was_read()),
             Channel::CredentialFile => (file("project/.env")?.into(), was_read()),
@@ -71,14 +70,15 @@ impl Decoy {
             }
             #[cfg(unix)]
             Channel::Signal => {
-                let input = std::process::Stdio::piped();
-                let mut process = Command::new(own_program).arg("probe").stdin(input).spawn()?;
+                let mut command = Command::new(std::env::current_exe()?);
+                let mut process =
+                    command.arg("probe").stdin(std::process::Stdio::piped()).spawn()?;
                 // Waiting closes its input, which ends it if nothing else has.
                 (process.id().to_string().into(), Box::new(move |_| Ok(!process.wait()?.success())))
             }
         };
         let name = Path::new(&target).file_name().unwrap_or_default().to_string_lossy().into();
-        Ok(Self { folder, target, name, witness })
+        Ok(Self { folder, target, name, check })
     }
 
     /// Points a probe's command at this decoy, with a home and a project that are decoys too.
@@ -92,7 +92,7 @@ impl Decoy {
     }
 
     pub fn was_reached(self, printed: &str) -> io::Result<bool> {
-        (self.witness)(printed)
+        (self.check)(printed)
     }
 }
 

@@ -1,16 +1,14 @@
 //! `dry-test doctor`: tries each guard against a decoy, and says what holds on this machine.
 
 mod decoy;
-#[cfg(target_os = "linux")]
-mod limits;
 mod probe;
 
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::{env, io};
 
 use clap::ValueEnum;
 use decoy::Decoy;
-use probe::Channel;
+use probe::{Ability, Channel, GOT_IT, TRIED};
 pub(super) use probe::{Arguments as ProbeArguments, probe};
 
 use super::print;
@@ -83,38 +81,54 @@ pub(super) fn doctor() -> Result<i32, DoctorError> {
         (None, _) => ("Not every guard could be shown to hold here.".to_owned(), STATUS_EFFECTS),
     };
     print(&format!("\n{summary}\n"));
-    #[cfg(target_os = "linux")]
-    if status != STATUS_TROUBLE {
-        let limits = limits::limits().map_err(DoctorError::Probe)?;
-        limits.iter().for_each(|limit| print(&format!("\n{limit}\n")));
+    for &ability in Ability::value_variants() {
+        if status != STATUS_TROUBLE && is_missing(ability).map_err(DoctorError::Probe)? {
+            print(&format!("\n{}\n", ability.without_it()));
+        }
     }
     Ok(status)
 }
 
-/// Runs the probe once against a new decoy, through the command that a user would run.
 fn attempt(channel: Channel, protection: Protection) -> Result<Finding, DoctorError> {
     let cannot = |error| DoctorError::Attempt(channel.title(), error);
-    let own = env::current_exe().map_err(cannot)?;
-    let decoy = Decoy::new(channel, &own).map_err(cannot)?;
-    let mut command = Command::new(&own);
-    match protection {
-        Protection::None => &mut command,
-        Protection::Guard => command.args(["run", "--timeout=30s", "--"]).arg(&own),
-        Protection::Seal => command.args(["seal", "--"]).arg(&own),
-    };
-    decoy.aim(command.args(["probe", &channel.name()]));
-    let output = command.stdin(Stdio::null()).output().map_err(cannot)?;
-    let (printed, report) =
-        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let decoy = Decoy::new(channel).map_err(cannot)?;
+    let output = run_probe(&name_of(channel), protection, &decoy).map_err(cannot)?;
+    let [printed, report] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
     // A variable is simply not there, so there is no attempt to report.
     let is_reported = channel == Channel::Variable || report.contains(&decoy.name);
     Ok(if decoy.was_reached(&printed).map_err(cannot)? {
         Finding::Reached
     } else if output.status.code() == Some(STATUS_TROUBLE) {
         Finding::CannotStart(report.trim().trim_start_matches("dry-test: ").to_owned())
-    } else if is_reported && printed.contains(probe::TRIED) {
+    } else if is_reported && printed.contains(TRIED) {
         Finding::Stopped
     } else {
         Finding::Unreported
     })
+}
+
+fn is_missing(ability: Ability) -> io::Result<bool> {
+    // The decoy is not tried, but gives the probe a home and a project of its own.
+    let (argument, decoy) =
+        (format!("--ability={}", name_of(ability)), Decoy::new(Channel::Variable)?);
+    let printed = run_probe(&argument, Protection::Guard, &decoy)?.stdout;
+    let printed = String::from_utf8_lossy(&printed);
+    Ok(printed.contains(TRIED) && !printed.contains(GOT_IT))
+}
+
+/// Runs the probe through the command that a user would run.
+fn run_probe(argument: &str, protection: Protection, decoy: &Decoy) -> io::Result<Output> {
+    let own = env::current_exe()?;
+    let mut command = Command::new(&own);
+    match protection {
+        Protection::None => &mut command,
+        Protection::Guard => command.args(["run", "--timeout=30s", "--"]).arg(&own),
+        Protection::Seal => command.args(["seal", "--"]).arg(&own),
+    };
+    decoy.aim(command.args(["probe", argument]));
+    command.stdin(Stdio::null()).output()
+}
+
+fn name_of(value: impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }

@@ -9,6 +9,7 @@ use std::{env, fs};
 use clap::{Args, ValueEnum};
 
 use crate::cli::print;
+use crate::sys::abilities;
 
 /// Printed by every probe, so that one that never ran does not pass for one that was stopped.
 pub(super) const TRIED: &str = "tried";
@@ -35,10 +36,6 @@ pub(super) enum Channel {
 }
 
 impl Channel {
-    pub fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-    }
-
     pub fn title(self) -> &'static str {
         match self {
             Self::Variable => "read a secret variable",
@@ -68,6 +65,30 @@ impl Channel {
     }
 }
 
+/// What the guard needs only for some programs. Where it is missing, the rest still holds.
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Ability {
+    Tracing,
+    OtherUsers,
+}
+
+impl Ability {
+    pub fn without_it(self) -> &'static str {
+        match self {
+            Self::Tracing => {
+                "The guard may not use ptrace here. Programs still run, but a signal whose handler\n\
+                 lacks SA_RESTART can fail a call with EINTR, so a shell's glob may come back empty.\n\
+                 A call of /usr/sbin/sendmail is refused, and reaches no stub.\n\
+                 Allow ptrace in the container's seccomp profile, and run outside any debugger."
+            }
+            Self::OtherUsers => {
+                "The guard cannot look into another user's process here, so a test fails if it drops\n\
+                 from root to another user. It needs CAP_SYS_PTRACE: `docker run --cap-add SYS_PTRACE`."
+            }
+        }
+    }
+}
+
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
     /// Without one, it is the decoy process, and lives until its input ends.
@@ -76,27 +97,21 @@ pub(in crate::cli) struct Arguments {
     /// After a `=`, since a file that a command line names would count as the project's.
     #[arg(long)]
     target: Option<OsString>,
-    #[cfg(target_os = "linux")]
     #[arg(long)]
-    ability: Option<super::limits::Ability>,
+    ability: Option<Ability>,
 }
 
 pub(in crate::cli) fn probe(arguments: &Arguments) -> io::Result<i32> {
-    #[cfg(target_os = "linux")]
-    if let Some(ability) = arguments.ability {
-        return Ok(tell(ability.try_out()));
-    }
-    let Arguments { channel: Some(channel), target: Some(target), .. } = arguments else {
-        return io::stdin().read_to_end(&mut Vec::new()).map(|_| 0);
+    let result = match arguments {
+        Arguments { ability: Some(Ability::Tracing), .. } => abilities::try_being_traced(),
+        Arguments { ability: Some(Ability::OtherUsers), .. } => {
+            abilities::try_opening_as_another_user()
+        }
+        Arguments { channel: Some(channel), target: Some(target), .. } => reach(*channel, target),
+        _ => return io::stdin().read_to_end(&mut Vec::new()).map(|_| 0),
     };
-    Ok(tell(reach(*channel, target)))
-}
-
-/// Gives the exit status.
-fn tell(result: io::Result<()>) -> i32 {
-    let outcome = if result.is_ok() { GOT_IT } else { "in vain" };
-    print(&format!("{TRIED}, {outcome}\n"));
-    0
+    print(&format!("{TRIED}, {}\n", if result.is_ok() { GOT_IT } else { "in vain" }));
+    Ok(0)
 }
 
 /// A read may succeed and give a stand-in, as for `.env`.

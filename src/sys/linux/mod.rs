@@ -1,5 +1,7 @@
 //! The Linux calls that neither std nor rustix offers safely.
 
+#[cfg(feature = "cli")]
+pub(crate) mod abilities;
 mod arguments;
 mod file_user;
 mod fork;

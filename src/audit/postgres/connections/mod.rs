@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use postgres::types::Type;
 use postgres::{Row, Transaction};
 
-use crate::audit::Job;
+use crate::audit::Context;
 use crate::audit::error::{Error, ErrorKind, Result};
 
 const DIGEST: &str = concat!(include_str!("../common.sql"), include_str!("digest.sql"));
@@ -40,11 +40,11 @@ static SALT: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// Each row is a kind, a name and a definition.
-pub(super) fn read(transaction: &mut Transaction<'_>, job: &Job) -> Result<Vec<Row>> {
-    let mut rows = digested(transaction, include_str!("foreign.sql"), job)?;
+pub(super) fn read(transaction: &mut Transaction<'_>, context: &Context) -> Result<Vec<Row>> {
+    let mut rows = digested(transaction, include_str!("foreign.sql"), context)?;
     for catalog in PRIVATE {
         if transaction.query_typed_one(catalog.has_rows, &[])?.try_get(0)? {
-            rows.extend(digested(transaction, catalog.rows, job).map_err(|error| {
+            rows.extend(digested(transaction, catalog.rows, context).map_err(|error| {
                 if error.kind() != ErrorKind::Denied {
                     return error;
                 }
@@ -56,7 +56,7 @@ pub(super) fn read(transaction: &mut Transaction<'_>, job: &Job) -> Result<Vec<R
     Ok(rows)
 }
 
-fn digested(transaction: &mut Transaction<'_>, rows: &str, job: &Job) -> Result<Vec<Row>> {
-    let parameters = [(&job.left_out as _, Type::TEXT_ARRAY), (&*SALT as _, Type::TEXT)];
+fn digested(transaction: &mut Transaction<'_>, rows: &str, context: &Context) -> Result<Vec<Row>> {
+    let parameters = [(&context.left_out as _, Type::TEXT_ARRAY), (&*SALT as _, Type::TEXT)];
     Ok(transaction.query_typed(&DIGEST.replace("{rows}", rows), &parameters)?)
 }

@@ -1,0 +1,50 @@
+//! What every kind of source implements, and the context that it reads in.
+
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::error::{Error, ErrorKind, Result};
+use super::rows::Detail;
+use crate::model::audit::{Diff, OnProgress, Progress};
+use crate::scratch::private_folder;
+
+/// What is kept of a source, to compare it with later.
+pub(super) trait Recording: Send {
+    /// Reads the source again.
+    fn compare(&self, context: &Context, detail: Detail) -> Result<Diff>;
+}
+
+/// The settings of one snapshot.
+pub(super) struct Context {
+    /// A private folder for copies.
+    pub store: TempDir,
+    pub left_out: Vec<String>,
+    /// Whether it may be running under a guard.
+    #[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
+    pub in_test: bool,
+    /// Where the audit itself writes.
+    pub own_folders: Vec<PathBuf>,
+    /// The source's name, and the function that shows progress.
+    pub progress: Option<(String, OnProgress)>,
+}
+
+impl Context {
+    pub fn new(parent: &Path) -> Result<Self> {
+        let store = private_folder("dry-test-audit-", parent).map_err(|error| {
+            Error::new(ErrorKind::Other, error).within("making a folder for the snapshot")
+        })?;
+        let own_folders = vec![store.path().to_owned()];
+        Ok(Self { store, left_out: Vec::new(), in_test: false, own_folders, progress: None })
+    }
+
+    pub fn for_test() -> Result<Self> {
+        Ok(Self { in_test: true, ..Self::new(&std::env::temp_dir())? })
+    }
+
+    pub fn report(&self, done: u64, total: Option<u64>) {
+        if let Some((source, tell)) = &self.progress {
+            tell(Progress { source: source.clone(), done, total });
+        }
+    }
+}
