@@ -5,6 +5,7 @@ mod cargo;
 mod machine_temp;
 mod programs;
 mod real_changes;
+mod real_programs;
 mod streams;
 #[path = "../support/mod.rs"]
 mod support;

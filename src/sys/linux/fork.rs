@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{io, thread};
 
 use rustix::process::{Pid, setpgid};
 
@@ -75,20 +75,14 @@ impl SingleThreaded {
 
     /// Empties the environment, and the kernel's copy that `/proc/self/environ` shows.
     pub fn erase_environment(&self) -> io::Result<()> {
-        let stat = fs::read("/proc/self/stat")?;
-        // Counted from the end, the fields are: exit_code, env_end, env_start.
-        let mut bounds = stat
-            .rsplit(|&byte| byte == b' ')
-            .skip(1)
-            .map(|field| str::from_utf8(field).ok().and_then(|field| field.parse::<usize>().ok()));
-        let (Some(Some(end)), Some(Some(start))) = (bounds.next(), bounds.next()) else {
+        let Some([start, end]) = procfs::stat(thread_id(), 50) else {
             return Err(io::Error::other("/proc/self/stat does not say where the environment is"));
         };
         // SAFETY: no other thread reads the environment. The kernel names this part of our stack,
         // and after `clearenv` nothing points into it.
         unsafe {
             libc::clearenv();
-            std::ptr::write_bytes(start as *mut u8, 0, end - start);
+            std::ptr::write_bytes(start as *mut u8, 0, (end - start) as usize);
         }
         Ok(())
     }

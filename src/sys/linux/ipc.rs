@@ -22,7 +22,7 @@ impl IpcKind {
                 Self::Queue => libc::msgget(key, flags),
             }
         };
-        checked(id).map(|_| id)
+        checked(id)
     }
 
     pub fn remove(self, id: i32) {

@@ -1,5 +1,6 @@
 //! The memory of a thread that waits in a system call.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -14,7 +15,7 @@ impl Memory {
     pub const DENIED: &str = "the guard may not read the memory of the processes that it starts, \
         by process_vm_readv or through /proc (see kernel.yama.ptrace_scope, or a container's seccomp profile)";
 
-    /// Reads a byte that every fork of this process has.
+    /// Tries whether the memory of a fork of this process can be read.
     pub fn try_fork(self) -> io::Result<()> {
         static BYTE: u8 = 1;
         self.read(&raw const BYTE as u64, 1).map(drop)
@@ -68,12 +69,11 @@ impl Memory {
             // The next page may not be mapped.
             let length = (PAGE - address % PAGE).min(512);
             let part = self.read(address, length as usize)?;
-            // SAFETY: it reads within the buffer. Unlike ours, libc's search is always optimised.
-            let used = unsafe { libc::strnlen(part.as_ptr().cast(), part.len()) };
-            string.extend_from_slice(&part[..used]);
-            if used < part.len() {
+            if let Ok(end) = CStr::from_bytes_until_nul(&part) {
+                string.extend_from_slice(end.to_bytes());
                 return Ok(string);
             }
+            string.extend_from_slice(&part);
             address += length;
         }
         Err(io::Error::from_raw_os_error(libc::ENAMETOOLONG))

@@ -7,6 +7,7 @@ mod file_user;
 mod fork;
 mod ipc;
 mod memory;
+mod plain;
 mod process;
 pub(crate) mod procfs;
 mod ptrace;
@@ -16,7 +17,6 @@ mod signals;
 mod sockets;
 mod terminal;
 mod thread_signals;
-mod ticker;
 pub(crate) mod waits;
 pub(crate) mod wakers;
 
@@ -30,16 +30,16 @@ pub(crate) use memory::Memory;
 pub(crate) use process::{
     duplicate, executed_path, exit_at_once, group_of, has_other_threads, is_inherited, thread_id,
 };
-pub(crate) use ptrace::{ERESTARTNOINTR, Stop, Tracee, catch_wake_signal, wake_tracer};
+pub(crate) use ptrace::{ERESTARTNOINTR, Stop, Tracee};
 pub(crate) use range_lock::RangeLocks;
 pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};
 pub(crate) use signals::{
-    ChildSignals, die_of, forward_signals_to, hold_signals, ignore_broken_pipes,
+    ChildSignals, catch_wake_signal, die_of, forward_signals_to, hold_signals, ignore_broken_pipes,
+    send_signal, wake_tracer,
 };
 pub(crate) use sockets::{bind_to_device, bound_device};
 pub(crate) use terminal::window_size;
-pub(crate) use thread_signals::{SignalInfo, ThreadSignals, send_placeholder, send_signal};
-pub(crate) use ticker::ticker;
+pub(crate) use thread_signals::{SignalInfo, ThreadSignals, send_placeholder};
 
 /// Turns C's `-1` and `errno` into an error.
 fn checked<T: From<i8> + PartialEq>(result: T) -> io::Result<T> {

@@ -9,17 +9,17 @@ use std::path::PathBuf;
 use super::checked;
 use super::procfs::has_thread;
 
-/// It is 0 for a group that lies outside this PID namespace, which rustix takes for impossible.
+/// It is 0 for a group outside this PID namespace. The same call in rustix would panic there.
 pub(crate) fn group_of(process: i32) -> io::Result<i32> {
     // SAFETY: it has no preconditions.
-    checked(unsafe { libc::getpgid(process) }).map(|group| group as i32)
+    checked(unsafe { libc::getpgid(process) })
 }
 
 pub(crate) fn thread_id() -> i32 {
     rustix::thread::gettid().as_raw_nonzero().get()
 }
 
-/// Beside the calling thread and one that it has `joined`, which the kernel may still list.
+/// Leaves out the calling thread and one that it has `joined`, which the kernel may still list.
 pub(crate) fn has_other_threads(joined: i32) -> bool {
     // The folder has a link for each thread, and two more. If it cannot be seen, there may be some.
     let Ok(tasks) = rustix::fs::stat(c"/proc/self/task") else { return true };
@@ -44,7 +44,7 @@ pub(crate) fn duplicate(fd: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: the original is left as it is, and the new descriptor is ours alone.
     unsafe {
         let copy = checked(libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 0))?;
-        Ok(OwnedFd::from_raw_fd(copy as RawFd))
+        Ok(OwnedFd::from_raw_fd(copy))
     }
 }
 

@@ -1,7 +1,49 @@
 //! What `/proc` says about processes. One that has gone simply has no answer.
 
 use std::fs;
+use std::str::FromStr;
 use std::time::Duration;
+
+/// A file below `/proc/THREAD`, or nothing. Names in it need not be UTF-8.
+pub(crate) fn read(thread: i32, file: &str) -> String {
+    let bytes = fs::read(format!("/proc/{thread}/{file}")).unwrap_or_default();
+    String::from_utf8(bytes).unwrap_or_else(|odd| String::from_utf8_lossy(odd.as_bytes()).into())
+}
+
+/// A file of `Name: value` lines.
+pub(crate) struct Fields(String);
+
+impl Fields {
+    pub fn of_thread(thread: i32) -> Self {
+        Self(read(thread, "status"))
+    }
+
+    pub fn of_descriptor(thread: i32, fd: i32) -> Self {
+        Self(read(thread, &format!("fdinfo/{fd}")))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+    }
+
+    /// Of several numbers, the last: the id that counts for files, or that of the innermost namespace.
+    pub fn number<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.get(name)?.split_whitespace().next_back()?.parse().ok()
+    }
+
+    /// The letter that `ps` shows.
+    pub fn state(&self) -> Option<char> {
+        self.get("State")?.chars().next()
+    }
+}
+
+/// `N` fields of `stat`, from the one that proc_pid_stat(5) gives the number `first`.
+pub(crate) fn stat<const N: usize>(thread: i32, first: usize) -> Option<[i64; N]> {
+    let text = read(thread, "stat");
+    // The second field is the program's name in brackets, which may hold anything.
+    let fields = text.rsplit_once(')')?.1.split_whitespace().skip(first - 3).take(N);
+    fields.map(|field| field.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
+}
 
 pub(crate) struct Status {
     /// The process's id, also when a thread was asked about.
@@ -12,15 +54,18 @@ pub(crate) struct Status {
 }
 
 pub(crate) fn status(thread: i32) -> Option<Status> {
-    let bytes = fs::read(format!("/proc/{thread}/status")).ok()?;
-    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(256)]);
-    let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+    let fields = Fields::of_thread(thread);
     Some(Status {
-        id: field("Tgid:")?.parse().ok()?,
-        parent: field("PPid:")?.parse().ok()?,
-        name: field("Name:")?.to_owned(),
-        is_zombie: field("State:")?.starts_with('Z'),
+        id: fields.number("Tgid")?,
+        parent: fields.number("PPid")?,
+        name: fields.get("Name")?.to_owned(),
+        is_zombie: fields.state()? == 'Z',
     })
+}
+
+/// The thread's process, then its ancestors.
+pub(crate) fn lineage(thread: i32) -> impl Iterator<Item = Status> {
+    std::iter::successors(status(thread), |child| status(child.parent))
 }
 
 pub(crate) fn has_thread(process: i32, thread: i32) -> bool {
@@ -30,18 +75,13 @@ pub(crate) fn has_thread(process: i32, thread: i32) -> bool {
 
 /// What the process and the children that it has reaped have used.
 pub(crate) fn processor_time(process: i32) -> Option<Duration> {
-    /// `/proc` counts in hundredths of a second, whatever the kernel's own tick.
-    const TICK: Duration = Duration::from_millis(10);
-    let bytes = fs::read(format!("/proc/{process}/stat")).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    // The name may hold anything. After it come eleven fields, then utime, stime, cutime and cstime.
-    let times = text.rsplit_once(')')?.1.split_whitespace().skip(11).take(4);
-    times.map(|ticks| Some(TICK * ticks.parse::<u32>().ok()?)).sum()
+    // Its own time and theirs, each in user and kernel mode, in hundredths of a second.
+    let times = stat::<4>(process, 14)?;
+    Some(Duration::from_millis(times.iter().sum::<i64>() as u64 * 10))
 }
 
 pub(crate) fn command_line(process: i32) -> Vec<String> {
-    let bytes = fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect()
+    read(process, "cmdline").split_terminator('\0').map(str::to_owned).collect()
 }
 
 /// The numbers that name the entries of a folder in `/proc`.
@@ -54,11 +94,14 @@ pub(crate) fn threads(process: i32) -> Vec<i32> {
     numbered_entries(&format!("/proc/{process}/task"))
 }
 
+pub(crate) fn descriptors(process: i32) -> Vec<i32> {
+    numbered_entries(&format!("/proc/{process}/fd"))
+}
+
 pub(crate) fn children(process: i32) -> Vec<i32> {
     let mut children = Vec::new();
     for thread in threads(process) {
-        let list = fs::read_to_string(format!("/proc/{process}/task/{thread}/children"))
-            .unwrap_or_default();
+        let list = read(process, &format!("task/{thread}/children"));
         children.extend(list.split_whitespace().filter_map(|child| child.parse::<i32>().ok()));
     }
     children

@@ -2,10 +2,8 @@
 
 use std::ffi::CStr;
 use std::io;
-use std::mem::zeroed;
-use std::os::unix::thread::JoinHandleExt;
-use std::thread::JoinHandle;
 
+use super::plain::Plain;
 use super::{Memory, SignalInfo, checked};
 
 /// As the answer to a trapped call of an interrupted tracee, it makes the kernel repeat the call.
@@ -16,8 +14,6 @@ const NT_PRSTATUS: usize = 1;
 const PTRACE_EVENT_STOP: i32 = 128;
 /// Clear of the 128 bytes below the stack pointer that x86-64 code may use.
 const RED_ZONE: u64 = 256;
-/// Ignored by default, and debuggers let it pass in silence.
-const WAKE_SIGNAL: i32 = libc::SIGURG;
 
 /// Why a traced thread has stopped.
 pub(crate) enum Stop {
@@ -25,10 +21,8 @@ pub(crate) enum Stop {
     Signal(i32),
     /// Job control has stopped its process.
     Group,
-    /// It has become another program. If it was not the main thread, it had another id until now.
-    Exec {
-        former: i32,
-    },
+    /// It has become another program.
+    Exec,
     /// It is new, has started a thread or process, was interrupted or was continued.
     Other,
     Ended,
@@ -40,33 +34,49 @@ pub(crate) struct SystemCall {
     pub args: [u64; 6],
 }
 
+/// A ptrace request, with the data of the type that it takes.
+enum Operation<'a> {
+    Seize(i32),
+    Interrupt,
+    Resume(i32),
+    Listen,
+    Detach(i32),
+    GetSignalInfo(&'a mut SignalInfo),
+    SetSignalInfo(&'a SignalInfo),
+    GetEventMessage(&'a mut libc::c_ulong),
+    GetRegisters(&'a mut libc::user_regs_struct),
+    SetRegisters(&'a libc::user_regs_struct),
+}
+
 /// A thread of another process. A request fails with ESRCH once the thread has been killed.
 #[derive(Clone, Copy)]
 pub(crate) struct Tracee(pub i32);
 
+/// The thread that has changed its state, or 0 for none, and its status.
+fn wait(thread: i32, options: i32) -> io::Result<(i32, i32)> {
+    let mut status = 0;
+    // SAFETY: the kernel writes only the status.
+    let changed = checked(unsafe { libc::waitpid(thread, &mut status, libc::__WALL | options) })?;
+    Ok((changed, status))
+}
+
 impl Tracee {
-    /// Waits for one of the calling thread's tracees. Fails with EINTR after [`wake_tracer`].
+    /// Waits for one of the calling thread's tracees. A signal ends the wait with EINTR.
     pub fn next_stop() -> io::Result<(Self, Stop)> {
-        let mut status = 0;
-        // SAFETY: the kernel writes only the status.
-        let thread = unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::__WNOTHREAD) };
-        let tracee = Self(checked(thread)? as i32);
+        let (thread, status) = wait(-1, libc::__WNOTHREAD)?;
         let stop = match (status >> 16, libc::WSTOPSIG(status)) {
             _ if !libc::WIFSTOPPED(status) => Stop::Ended,
             (0, signal) => Stop::Signal(signal),
             (PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => Stop::Group,
-            (libc::PTRACE_EVENT_EXEC, _) => {
-                Stop::Exec { former: tracee.event_message().map_or(thread, |former| former as i32) }
-            }
+            (libc::PTRACE_EVENT_EXEC, _) => Stop::Exec,
             _ => Stop::Other,
         };
-        Ok((tracee, stop))
+        Ok((Self(thread), stop))
     }
 
     /// Collects a thread that has ended, and says whether it had. Any thread may call this.
     pub fn reap(self) -> bool {
-        // SAFETY: the status may be null.
-        unsafe { libc::waitpid(self.0, std::ptr::null_mut(), libc::__WALL | libc::WNOHANG) > 0 }
+        wait(self.0, libc::WNOHANG).is_ok_and(|(changed, _)| changed != 0)
     }
 
     /// Traces the thread and all it starts, without stopping it.
@@ -75,43 +85,41 @@ impl Tracee {
             | libc::PTRACE_O_TRACEVFORK
             | libc::PTRACE_O_TRACECLONE
             | libc::PTRACE_O_TRACEEXEC;
-        // SAFETY: the data is a plain number.
-        unsafe { self.request(libc::PTRACE_SEIZE as _, 0, options as usize) }
+        self.request(Operation::Seize(options))
     }
 
     /// Makes it stop soon. This fails unless the calling thread traces it.
     pub fn interrupt(self) -> io::Result<()> {
-        // SAFETY: it takes no data.
-        unsafe { self.request(libc::PTRACE_INTERRUPT as _, 0, 0) }
+        self.request(Operation::Interrupt)
     }
 
     /// Lets it go on and receive `signal`, or none for 0.
     pub fn resume(self, signal: i32) -> io::Result<()> {
-        // SAFETY: the data is a plain number.
-        unsafe { self.request(libc::PTRACE_CONT as _, 0, signal as usize) }
+        self.request(Operation::Resume(signal))
     }
 
     /// Leaves it stopped by job control, until SIGCONT comes.
     pub fn listen(self) -> io::Result<()> {
-        // SAFETY: it takes no data.
-        unsafe { self.request(libc::PTRACE_LISTEN as _, 0, 0) }
+        self.request(Operation::Listen)
     }
 
     pub fn detach(self, signal: i32) -> io::Result<()> {
-        // SAFETY: the data is a plain number.
-        unsafe { self.request(libc::PTRACE_DETACH as _, 0, signal as usize) }
+        self.request(Operation::Detach(signal))
     }
 
     pub fn signal_info(self) -> io::Result<SignalInfo> {
         let mut info = SignalInfo::default();
-        // SAFETY: the kernel writes one `siginfo_t`, which this type mirrors.
-        unsafe { self.request(libc::PTRACE_GETSIGINFO as _, 0, &raw mut info as usize) }?;
-        Ok(info)
+        self.request(Operation::GetSignalInfo(&mut info)).map(|()| info)
     }
 
     pub fn set_signal_info(self, info: &SignalInfo) -> io::Result<()> {
-        // SAFETY: the kernel reads one `siginfo_t`, which this type mirrors.
-        unsafe { self.request(libc::PTRACE_SETSIGINFO as _, 0, &raw const *info as usize) }
+        self.request(Operation::SetSignalInfo(info))
+    }
+
+    /// At [`Stop::Exec`], the id that it had until now. Only the main thread keeps its id.
+    pub fn former_id(self) -> io::Result<i32> {
+        let mut id = 0;
+        self.request(Operation::GetEventMessage(&mut id)).map(|()| id as i32)
     }
 
     /// The call that a signal has broken off, and that the kernel repeats unless a handler runs.
@@ -144,7 +152,7 @@ impl Tracee {
     pub fn repeat_failed_call(self) -> io::Result<()> {
         const ERESTARTNOHAND: i64 = 514;
         let rax = -ERESTARTNOHAND as u64;
-        self.set_registers(libc::user_regs_struct { rax, ..self.registers()? })
+        self.request(Operation::SetRegisters(&libc::user_regs_struct { rax, ..self.registers()? }))
     }
 
     #[cfg(target_arch = "x86_64")]
@@ -166,66 +174,41 @@ impl Tracee {
         let (stack, first_argument) = (registers.sp, &mut registers.regs[0]);
         *first_argument = stack.wrapping_sub(RED_ZONE + path.len() as u64);
         Memory(self.0).write(*first_argument, path)?;
-        self.set_registers(registers)
-    }
-
-    fn event_message(self) -> io::Result<libc::c_ulong> {
-        let mut message: libc::c_ulong = 0;
-        // SAFETY: the kernel writes one number of this type.
-        unsafe { self.request(libc::PTRACE_GETEVENTMSG as _, 0, &raw mut message as usize) }?;
-        Ok(message)
+        self.request(Operation::SetRegisters(&registers))
     }
 
     fn registers(self) -> io::Result<libc::user_regs_struct> {
-        // SAFETY: any bytes are valid registers, and the kernel writes no more than `set` allows.
-        unsafe {
-            let mut registers: libc::user_regs_struct = zeroed();
-            let mut set = register_set(&mut registers);
-            self.request(libc::PTRACE_GETREGSET as _, NT_PRSTATUS, &raw mut set as usize)?;
-            // A 32-bit program has other registers.
-            if set.iov_len != size_of_val(&registers) {
-                return Err(io::ErrorKind::Unsupported.into());
+        let mut registers = Plain::zeroed();
+        self.request(Operation::GetRegisters(&mut registers)).map(|()| registers)
+    }
+
+    fn request(self, operation: Operation) -> io::Result<()> {
+        const LENGTH: usize = size_of::<libc::user_regs_struct>();
+        let mut set = libc::iovec { iov_base: std::ptr::null_mut(), iov_len: LENGTH };
+        let mut set_at = |registers: usize| {
+            set.iov_base = registers as *mut _;
+            &raw mut set as usize
+        };
+        let (request, address, data) = match operation {
+            Operation::Seize(options) => (libc::PTRACE_SEIZE, 0, options as usize),
+            Operation::Interrupt => (libc::PTRACE_INTERRUPT, 0, 0),
+            Operation::Resume(signal) => (libc::PTRACE_CONT, 0, signal as usize),
+            Operation::Listen => (libc::PTRACE_LISTEN, 0, 0),
+            Operation::Detach(signal) => (libc::PTRACE_DETACH, 0, signal as usize),
+            Operation::GetSignalInfo(to) => (libc::PTRACE_GETSIGINFO, 0, &raw mut *to as usize),
+            Operation::SetSignalInfo(it) => (libc::PTRACE_SETSIGINFO, 0, &raw const *it as usize),
+            Operation::GetEventMessage(to) => (libc::PTRACE_GETEVENTMSG, 0, &raw mut *to as usize),
+            Operation::GetRegisters(to) => {
+                (libc::PTRACE_GETREGSET, NT_PRSTATUS, set_at(&raw mut *to as usize))
             }
-            Ok(registers)
-        }
+            Operation::SetRegisters(it) => {
+                (libc::PTRACE_SETREGSET, NT_PRSTATUS, set_at(&raw const *it as usize))
+            }
+        };
+        let (request, thread) = (libc::c_long::from(request), libc::c_long::from(self.0));
+        // SAFETY: where the request takes a pointer, `data` leads to a borrowed value of that type.
+        checked(unsafe { libc::syscall(libc::SYS_ptrace, request, thread, address, data) })?;
+        // A 32-bit program has fewer registers.
+        if set.iov_len == LENGTH { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
     }
-
-    fn set_registers(self, mut registers: libc::user_regs_struct) -> io::Result<()> {
-        let mut set = register_set(&mut registers);
-        // SAFETY: the kernel reads the registers, and writes only the length in `set`.
-        unsafe { self.request(libc::PTRACE_SETREGSET as _, NT_PRSTATUS, &raw mut set as usize) }
-    }
-
-    /// # Safety
-    /// Where the request takes a pointer, `data` points to a value of the type that it expects.
-    unsafe fn request(self, request: libc::c_long, address: usize, data: usize) -> io::Result<()> {
-        let thread = libc::c_long::from(self.0);
-        // SAFETY: as the caller promises.
-        checked(unsafe { libc::syscall(libc::SYS_ptrace, request, thread, address, data) })
-            .map(drop)
-    }
-}
-
-fn register_set(registers: &mut libc::user_regs_struct) -> libc::iovec {
-    libc::iovec { iov_len: size_of_val(registers), iov_base: std::ptr::from_mut(registers).cast() }
-}
-
-/// Lets [`wake_tracer`] end the calling thread's waits.
-pub(crate) fn catch_wake_signal() {
-    extern "C" fn nothing(_: i32) {}
-    // SAFETY: zero is a valid `sigaction` and an empty set, and the handler does nothing.
-    unsafe {
-        let mut action: libc::sigaction = zeroed();
-        action.sa_sigaction = nothing as *const () as usize;
-        libc::sigaction(WAKE_SIGNAL, &action, std::ptr::null_mut());
-        let mut set = zeroed();
-        libc::sigaddset(&mut set, WAKE_SIGNAL);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
-    }
-}
-
-/// Ends a wait in [`Tracee::next_stop`]. It is lost on a thread that is only about to wait.
-pub(crate) fn wake_tracer(tracer: &JoinHandle<()>) {
-    // SAFETY: the thread has not been joined, as its handle is still there.
-    unsafe { libc::pthread_kill(tracer.as_pthread_t() as _, WAKE_SIGNAL) };
 }

@@ -3,10 +3,10 @@
 
 use std::fs::File;
 use std::io;
-use std::mem::zeroed;
 use std::os::fd::AsRawFd;
 
 use super::checked;
+use super::plain::Plain;
 
 pub(crate) struct RangeLocks(pub File);
 
@@ -27,11 +27,9 @@ impl RangeLocks {
     }
 
     fn request(&self, command: i32, kind: i32, byte: i64) -> io::Result<libc::flock> {
-        // SAFETY: the structure holds only numbers, and the kernel writes nothing outside it.
-        unsafe {
-            let mut lock: libc::flock = zeroed();
-            (lock.l_type, lock.l_start, lock.l_len) = (kind as i16, byte, 1);
-            checked(libc::fcntl(self.0.as_raw_fd(), command, &mut lock)).map(|_| lock)
-        }
+        let mut lock =
+            libc::flock { l_type: kind as i16, l_start: byte, l_len: 1, ..Plain::zeroed() };
+        // SAFETY: these commands read and write one `flock`.
+        checked(unsafe { libc::fcntl(self.0.as_raw_fd(), command, &mut lock) }).map(|_| lock)
     }
 }

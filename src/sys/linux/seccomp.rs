@@ -1,9 +1,9 @@
 //! Seccomp filters and their user notifications.
 
 use std::io;
-use std::mem::zeroed;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
+use super::plain::Plain;
 use super::ptrace::ERESTARTSYS;
 use super::{ThreadSignals, checked};
 
@@ -43,6 +43,14 @@ pub(crate) enum Reply {
         fd: OwnedFd,
         close_on_exec: bool,
     },
+    /// The caller keeps waiting for another reply.
+    Later,
+}
+
+impl Reply {
+    pub fn error(error: impl Into<io::Error>) -> Self {
+        Self::Fail(error.into().raw_os_error().unwrap_or(libc::EIO))
+    }
 }
 
 pub(crate) struct Listener(OwnedFd);
@@ -55,15 +63,16 @@ impl Listener {
         Self(fd)
     }
 
+    fn request<T: Plain>(&self, request: libc::Ioctl, argument: &mut T) -> io::Result<i32> {
+        assert_eq!(request as usize >> 16 & 0x3fff, size_of::<T>(), "the size that it names");
+        // SAFETY: the kernel uses as many bytes as the request names, and any are a valid `T`.
+        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw mut *argument) })
+    }
+
     /// `None` if the caller was interrupted or killed meanwhile.
     pub fn receive(&self) -> io::Result<Option<Notification>> {
-        // SAFETY: the kernel wants this structure zeroed, and fills it.
-        let received = unsafe {
-            let mut raw: libc::seccomp_notif = zeroed();
-            checked(libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut raw))
-                .map(|_| raw)
-        };
-        match received {
+        let mut raw = Plain::zeroed();
+        match self.request(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut raw).map(|_| raw) {
             Ok(libc::seccomp_notif { id, pid, data, .. }) => Ok(Some(Notification {
                 id,
                 thread: pid as i32,
@@ -80,10 +89,7 @@ impl Listener {
 
     /// Whether the caller still waits, so that what was read under its id was really its own.
     pub fn is_waiting(&self, call: &Notification) -> bool {
-        // SAFETY: the kernel only reads the id.
-        unsafe {
-            libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) == 0
-        }
+        self.request(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { call.id }).is_ok()
     }
 
     /// Ends a call that is kept waiting if its thread has a signal, as the kernel would end its own
@@ -104,22 +110,19 @@ impl Listener {
         fd: BorrowedFd,
         close_on_exec: bool,
     ) -> io::Result<i64> {
-        let request = libc::seccomp_notif_addfd {
+        let mut request = libc::seccomp_notif_addfd {
             id: call.id,
             flags: 0,
             srcfd: fd.as_raw_fd() as u32,
             newfd: 0,
             newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
         };
-        // SAFETY: the kernel only reads the request.
-        checked(unsafe {
-            libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request)
-        })
-        .map(i64::from)
+        self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request).map(i64::from)
     }
 
     pub fn reply(&self, call: &Notification, reply: Reply) {
         let (val, errno, flags) = match reply {
+            Reply::Later => return,
             Reply::Continue => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Reply::Return(value) => (value, 0, 0),
             Reply::Fail(errno) => (0, errno, 0),
@@ -130,9 +133,9 @@ impl Listener {
                 }
             }
         };
-        let response = libc::seccomp_notif_resp { id: call.id, val, error: -errno, flags };
-        // SAFETY: the kernel only reads the response. It fails only if the caller has been killed.
-        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
+        let mut response = libc::seccomp_notif_resp { id: call.id, val, error: -errno, flags };
+        // It fails only if the caller has been killed.
+        let _ = self.request(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response);
     }
 }
 

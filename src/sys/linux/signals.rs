@@ -1,49 +1,106 @@
-//! Signal dispositions.
+//! This process's signal handlers and masks, and sending signals.
 
 use std::io;
-use std::mem::zeroed;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::thread::JoinHandleExt;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::thread::JoinHandle;
 
-use rustix::process::Pid;
+use rustix::process::{Pid, Resource, Rlimit, setrlimit};
 
 use super::checked;
+use super::plain::Plain;
+use super::process::exit_at_once;
 
 /// A process, 0 for none, [`AWAITED`], or the negated signal that waits for the process.
 static RECEIVER: AtomicI32 = AtomicI32::new(0);
 const AWAITED: i32 = i32::MIN;
+/// Ignored by default, and debuggers let it pass in silence.
+const WAKE_SIGNAL: i32 = libc::SIGURG;
+
+enum Disposition {
+    Default,
+    Ignore,
+    /// It does nothing but make a blocking call fail with EINTR.
+    Interrupt,
+    Forward,
+}
+
+fn set_disposition(signal: i32, disposition: Disposition) {
+    extern "C" fn nothing(_: i32) {}
+    let mut action = libc::sigaction::zeroed();
+    (action.sa_sigaction, action.sa_flags) = match disposition {
+        Disposition::Default => (libc::SIG_DFL, 0),
+        Disposition::Ignore => (libc::SIG_IGN, 0),
+        Disposition::Interrupt => (nothing as *const () as usize, 0),
+        Disposition::Forward => {
+            (forward as *const () as usize, libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_NODEFER)
+        }
+    };
+    // SAFETY: each handler fits its flags, and makes only calls that are safe in a handler.
+    unsafe { libc::sigaction(signal, &action, std::ptr::null_mut()) };
+}
+
+/// Blocks or unblocks a signal for the calling thread, and returns a set that holds it alone.
+fn mask(how: i32, signal: i32) -> libc::sigset_t {
+    let mut set = Plain::zeroed();
+    // SAFETY: both calls are given a valid set.
+    unsafe {
+        libc::sigaddset(&mut set, signal);
+        libc::pthread_sigmask(how, &set, std::ptr::null_mut());
+    }
+    set
+}
+
+fn raise(signal: i32) {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::raise(signal) };
+}
+
+/// Unlike rustix, it also sends real-time signals.
+pub(crate) fn send_signal(process: i32, signal: i32) -> io::Result<()> {
+    // SAFETY: it has no preconditions.
+    checked(unsafe { libc::kill(process, signal) }).map(drop)
+}
 
 /// What std does before `main`.
 pub(crate) fn ignore_broken_pipes() {
-    // SAFETY: no handler is involved.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    set_disposition(libc::SIGPIPE, Disposition::Ignore);
 }
 
-/// Ends this process as the signal would have.
+/// Ends this process as the signal would have, but without a core dump.
 pub(crate) fn die_of(signal: i32) -> ! {
-    let no_core = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: plain system calls, safe in a handler too.
-    unsafe {
-        libc::setrlimit(libc::RLIMIT_CORE, &no_core);
-        libc::signal(signal, libc::SIG_DFL);
-        libc::raise(signal);
-        libc::_exit(128 + signal)
-    }
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    set_disposition(signal, Disposition::Default);
+    raise(signal);
+    exit_at_once(128 + signal)
 }
 
-extern "C" fn forward(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
-    // SAFETY: the kernel passes a valid `info`; `kill` is safe in a handler; errno is put back.
-    unsafe {
-        let errno = *libc::__errno_location();
-        let keep = |receiver: i32| (receiver < 0).then_some(-signal);
-        match RECEIVER.fetch_update(Ordering::Relaxed, Ordering::Relaxed, keep) {
-            Ok(_kept) => {}
-            Err(0) => die_of(signal),
-            // The terminal signals the whole process group, the receiver included.
-            _ if (*info).si_code == libc::SI_KERNEL => {}
-            Err(receiver) => drop(libc::kill(receiver, signal)),
-        }
-        *libc::__errno_location() = errno;
+/// Lets [`wake_tracer`] end the calling thread's waits.
+pub(crate) fn catch_wake_signal() {
+    set_disposition(WAKE_SIGNAL, Disposition::Interrupt);
+    mask(libc::SIG_UNBLOCK, WAKE_SIGNAL);
+}
+
+/// Ends the thread's wait for a tracee. It is lost on a thread that is only about to wait.
+pub(crate) fn wake_tracer(tracer: &JoinHandle<()>) {
+    // SAFETY: the thread has not been joined, as its handle is still there.
+    unsafe { libc::pthread_kill(tracer.as_pthread_t() as _, WAKE_SIGNAL) };
+}
+
+extern "C" fn forward(signal: i32, info: &libc::siginfo_t, _: *mut libc::c_void) {
+    let keep = |receiver: i32| (receiver < 0).then_some(-signal);
+    match RECEIVER.fetch_update(Ordering::Relaxed, Ordering::Relaxed, keep) {
+        Ok(_kept) => {}
+        Err(0) => die_of(signal),
+        // The terminal signals the whole process group, the receiver included.
+        _ if info.si_code == libc::SI_KERNEL => {}
+        // SAFETY: this thread's errno is always there. The interrupted code may be about to read it.
+        Err(receiver) => unsafe {
+            let errno = *libc::__errno_location();
+            libc::kill(receiver, signal);
+            *libc::__errno_location() = errno;
+        },
     }
 }
 
@@ -54,8 +111,7 @@ pub(crate) fn forward_signals_to(receiver: Option<Pid>) {
         install_forwarding();
     }
     if before < 0 && before != AWAITED {
-        // SAFETY: it has no preconditions.
-        unsafe { libc::raise(-before) };
+        raise(-before);
     }
 }
 
@@ -68,44 +124,26 @@ pub(crate) fn hold_signals() {
 fn install_forwarding() {
     use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2] {
-        // SAFETY: zero is a valid `sigaction`, and the handler fits SA_SIGINFO.
-        unsafe {
-            let mut action: libc::sigaction = zeroed();
-            action.sa_sigaction = forward as *const () as usize;
-            action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_NODEFER;
-            libc::sigaction(signal, &action, std::ptr::null_mut());
-        }
+        set_disposition(signal, Disposition::Forward);
     }
 }
 
 /// SIGCHLD as a descriptor to poll. The signal is blocked until this is dropped.
 pub(crate) struct ChildSignals(OwnedFd);
 
-fn mask_child_signal(how: i32) -> libc::sigset_t {
-    // SAFETY: zero is an empty set.
-    unsafe {
-        let mut set = zeroed();
-        libc::sigaddset(&mut set, libc::SIGCHLD);
-        libc::sigprocmask(how, &set, std::ptr::null_mut());
-        set
-    }
-}
-
 impl ChildSignals {
     pub fn new() -> io::Result<Self> {
-        let set = mask_child_signal(libc::SIG_BLOCK);
+        let set = mask(libc::SIG_BLOCK, libc::SIGCHLD);
+        // If it was inherited as ignored, the kernel would discard the children's exit statuses.
+        set_disposition(libc::SIGCHLD, Disposition::Default);
+        let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
         // SAFETY: the set is valid, and the new descriptor is ours alone.
-        unsafe {
-            // Inherited as ignored, it would take exit statuses away.
-            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-            let fd = checked(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
-            Ok(Self(OwnedFd::from_raw_fd(fd as i32)))
-        }
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(checked(libc::signalfd(-1, &set, flags))?) }))
     }
 
-    /// For a fork that never drops this.
+    /// For a fork, which never drops this.
     pub fn unblock(&self) {
-        mask_child_signal(libc::SIG_UNBLOCK);
+        mask(libc::SIG_UNBLOCK, libc::SIGCHLD);
     }
 
     pub fn clear(&self) {

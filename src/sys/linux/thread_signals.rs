@@ -1,8 +1,9 @@
 //! The signals of a thread in another process.
 
-use std::{fs, io};
+use std::io;
 
 use super::checked;
+use super::procfs::Fields;
 
 /// The kernel's `siginfo_t`: what a handler is told about its signal.
 #[derive(Clone, Copy, Default)]
@@ -25,7 +26,7 @@ impl SignalInfo {
         self.code == PLACEHOLDER
     }
 
-    /// Whether each such signal is delivered. Of the others, several that wait count as one.
+    /// Whether it is a real-time signal. Those are queued, while pending copies of another merge.
     pub fn is_queued(&self) -> bool {
         self.signal >= 32
     }
@@ -37,12 +38,6 @@ pub(crate) fn send_placeholder(process: i32, thread: i32, signal: i32) -> io::Re
     // SAFETY: the kernel reads one `siginfo_t`, which this type mirrors.
     checked(unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, thread, signal, &info) })
         .map(drop)
-}
-
-/// Unlike rustix, it also sends real-time signals.
-pub(crate) fn send_signal(process: i32, signal: i32) -> io::Result<()> {
-    // SAFETY: it takes no pointers.
-    checked(unsafe { libc::kill(process, signal) }).map(drop)
 }
 
 #[derive(Clone, Copy)]
@@ -71,25 +66,23 @@ pub(crate) struct ThreadSignals {
 impl ThreadSignals {
     /// `None` if the thread has gone.
     pub fn of(thread: i32) -> Option<Self> {
-        let bytes = fs::read(format!("/proc/{thread}/status")).ok()?;
-        let text = String::from_utf8_lossy(&bytes);
-        let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
-        let set = |name| u64::from_str_radix(field(name)?, 16).ok();
-        let (process, unblocked) = (field("Tgid:")?.parse().ok()?, !set("SigBlk:")?);
+        let status = Fields::of_thread(thread);
+        let set = |name| u64::from_str_radix(status.get(name)?, 16).ok();
+        let (process, unblocked) = (status.number("Tgid")?, !set("SigBlk")?);
         // The main thread gets its process's signals, but SIGCHLD goes to the child's own parent.
-        let for_process = match field("Threads:")? {
-            "1" => set("ShdPnd:")?,
-            _ if thread == process => set("ShdPnd:")? & !(1 << (libc::SIGCHLD - 1)),
+        let for_process = match status.get("Threads")? {
+            "1" => set("ShdPnd")?,
+            _ if thread == process => set("ShdPnd")? & !(1 << (libc::SIGCHLD - 1)),
             _ => 0,
         };
-        let due = set("SigPnd:")? & unblocked;
+        let due = set("SigPnd")? & unblocked;
         Some(Self {
             process,
             due: SignalSet(due),
             is_signalled: due | (for_process & unblocked) != 0,
-            ignored: SignalSet(set("SigIgn:")?),
-            caught: SignalSet(set("SigCgt:")?),
-            is_in_deep_sleep: field("State:")?.starts_with('D'),
+            ignored: SignalSet(set("SigIgn")?),
+            caught: SignalSet(set("SigCgt")?),
+            is_in_deep_sleep: status.state()? == 'D',
         })
     }
 }

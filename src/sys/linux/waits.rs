@@ -1,10 +1,10 @@
 //! What another process's thread waits for. Whatever is not understood here counts as work.
 
-use std::fs;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
 use super::Memory;
+use super::procfs::{self, Fields};
 
 /// A thread that sleeps in a call which only an event or a timeout ends.
 #[derive(Debug, PartialEq, Eq)]
@@ -46,30 +46,24 @@ fn read_clock(clock: libc::clockid_t) -> Option<Duration> {
 
 /// Gives `None` for a thread that runs, is in any other call, or cannot be examined.
 pub(crate) fn wait_of(thread: i32) -> Option<Wait> {
-    let (number, arguments) = parse_call(&read(thread, "syscall")?)?;
+    let (number, arguments) = call_of(thread)?;
     let (timeout, reads) =
         decode(number, arguments, &|address| Memory(thread).words(address).ok())?;
     // Read last, so that it also shows a thread that was woken during the reads above.
-    let status = read(thread, "status")?;
-    let count = |name| field(&status, name)?.parse::<u64>().ok();
-    let switches = count("voluntary_ctxt_switches:")? + count("nonvoluntary_ctxt_switches:")?;
-    field(&status, "State:")?.starts_with('S').then_some(Wait { timeout, reads, switches })
+    let status = Fields::of_thread(thread);
+    let count = |name| status.number::<u64>(name);
+    let switches = count("voluntary_ctxt_switches")? + count("nonvoluntary_ctxt_switches")?;
+    (status.state()? == 'S').then_some(Wait { timeout, reads, switches })
 }
 
 /// Whether the thread runs, or waits only for a processor, a disk or its tracer.
 pub(crate) fn is_runnable(thread: i32) -> bool {
-    read(thread, "status").is_some_and(|status| {
-        field(&status, "State:").is_some_and(|state| state.starts_with(['R', 'D', 't']))
-    })
+    matches!(Fields::of_thread(thread).state(), Some('R' | 'D' | 't'))
 }
 
-fn read(thread: i32, file: &str) -> Option<String> {
-    let bytes = fs::read(format!("/proc/{thread}/task/{thread}/{file}")).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
-    status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim)
+/// The number and the arguments of the system call in which the thread sleeps.
+pub(crate) fn call_of(thread: i32) -> Option<(i64, [u64; 6])> {
+    parse_call(&procfs::read(thread, "syscall"))
 }
 
 fn parse_call(line: &str) -> Option<(i64, [u64; 6])> {

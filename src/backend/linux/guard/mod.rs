@@ -10,6 +10,8 @@ mod ipc;
 mod net;
 mod policy;
 mod processes;
+mod resolve;
+mod retries;
 mod view;
 
 use std::io;
@@ -23,6 +25,7 @@ pub(crate) use calls::HANDOVER_FLAGS;
 pub(crate) use confine::{ConfineError, confine_guarded, confine_sealed};
 pub(crate) use net::{Destinations, NetworkHost, Redirector};
 pub(crate) use policy::{Policy, Scope};
+use resolve::missing_is_an_answer;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
@@ -55,10 +58,11 @@ pub(crate) struct Guard<'a> {
     ledger: Arc<Ledger>,
     touches: Arc<Touches>,
     family: processes::Family,
-    made: files::Made,
+    files: files::Files,
     network: net::Network<'a>,
     ipc: ipc::Objects,
     interrupts: interrupts::Interrupts,
+    retries: retries::Retries,
     /// Every filtered process has gone.
     hung_up: bool,
     /// How many calls have been answered.
@@ -75,19 +79,18 @@ impl<'a> Guard<'a> {
         host: &'a dyn Host,
         (ledger, touches): (Arc<Ledger>, Arc<Touches>),
     ) -> Self {
-        let (family, network) = (processes::Family::new(ancestor), net::Network::new(redirector));
-        let (made, ipc) = Default::default();
         Self {
             listener,
             policy,
             host,
             ledger,
             touches,
-            family,
-            made,
-            network,
-            ipc,
+            family: processes::Family::new(ancestor),
+            files: Default::default(),
+            network: net::Network::new(redirector),
+            ipc: Default::default(),
             interrupts: Default::default(),
+            retries: Default::default(),
             hung_up: false,
             answered: 0,
         }
@@ -119,7 +122,7 @@ impl<'a> Guard<'a> {
             watched.push(watch(listener));
             self.network.watch(&mut watched);
         }
-        let limit = self.interrupts.limit(limit).and_then(|limit| Timespec::try_from(limit).ok());
+        let limit = self.retries.limit(limit).and_then(|limit| Timespec::try_from(limit).ok());
         match poll(&mut watched, limit.as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
@@ -136,48 +139,51 @@ impl<'a> Guard<'a> {
         } else {
             self.hung_up = !calls.is_empty();
         }
-        self.answer_attaching();
-        if has_datagrams {
+        if has_datagrams || self.retries.are_due() {
             self.catch_up();
         }
         Ok(ready)
+    }
+
+    /// Handles what no trapped call announces: datagrams on connected sockets, and calls that wait.
+    pub fn catch_up(&mut self) {
+        self.retry_all();
+        self.note_datagrams();
     }
 
     fn answer_next(&mut self) -> io::Result<()> {
         let Some(call) = self.listener.receive()? else { return Ok(()) };
         self.answered += 1;
         self.interrupts.note_received(call.thread);
-        match self.decide(&call) {
-            Ok(Some(reply)) => self.listener.reply(&call, reply),
-            Ok(None) => {}
-            Err(error) if view::OutOfSight::is(&error) => {
-                self.listener.reply(&call, Reply::Continue)
-            }
-            Err(error) => {
-                let errno = error.raw_os_error().unwrap_or(libc::EIO);
-                // These are the caller's own mistakes, which the kernel would answer alike.
-                let is_bad_argument =
-                    [libc::EFAULT, libc::EBADF, libc::ENAMETOOLONG, libc::ELOOP, libc::EINVAL]
-                        .contains(&errno);
-                if !is_bad_argument && self.listener.is_waiting(&call) {
-                    let cause = processes::why_hidden(call.thread, &error)
-                        .unwrap_or_else(|| error.to_string());
-                    let what = format!("a system call that the guard could not examine: {cause}");
-                    self.record(call.thread, Attempt::Use, what, true);
-                }
-                self.listener.reply(&call, Reply::Fail(errno));
-            }
-        }
+        let reply = self.decide(&call).unwrap_or_else(|error| self.answer_failure(&call, error));
+        self.listener.reply(&call, reply);
         Ok(())
     }
 
-    /// `None` if the call has been answered already.
-    fn decide(&mut self, notification: &Notification) -> io::Result<Option<Reply>> {
+    /// A call that the guard could not examine is refused, and fails the test.
+    fn answer_failure(&self, call: &Notification, error: io::Error) -> Reply {
+        // These are the caller's own mistakes, which the kernel would answer alike.
+        const BAD_ARGUMENTS: [i32; 5] =
+            [libc::EFAULT, libc::EBADF, libc::ENAMETOOLONG, libc::ELOOP, libc::EINVAL];
+        if view::OutOfSight::is(&error) {
+            return Reply::Continue;
+        }
+        let is_bad_argument = error.raw_os_error().is_some_and(|it| BAD_ARGUMENTS.contains(&it));
+        if !is_bad_argument && self.listener.is_waiting(call) {
+            let cause =
+                processes::why_hidden(call.thread, &error).unwrap_or_else(|| error.to_string());
+            let what = format!("a system call that the guard could not examine: {cause}");
+            self.record(call.thread, Attempt::Use, what, true);
+        }
+        Reply::error(error)
+    }
+
+    fn decide(&mut self, notification: &Notification) -> io::Result<Reply> {
         let thread = notification.thread;
-        let reply = match calls::decode(notification) {
-            Call::File(call) => return self.answer_file_call(notification, call),
-            Call::Exec(program) => return self.exec(notification, program),
-            Call::Tracing(call) => return Ok(self.tracing_call(notification, call)),
+        Ok(match calls::decode(notification) {
+            Call::File(call) => missing_is_an_answer(self.file_call(notification, call))?,
+            Call::Exec(program) => missing_is_an_answer(self.exec(notification, program))?,
+            Call::Tracing(call) => self.tracing_call(notification, call),
             Call::ChangeView { what: Some(what) }
                 if !self.policy.is_sealed() && !switched_off(Part::Processes) =>
             {
@@ -189,15 +195,14 @@ impl<'a> Guard<'a> {
             }
             Call::Skipped => Reply::Return(0),
             Call::Net(_) if switched_off(Part::Network) => Reply::Continue,
-            Call::Net(call) => return self.net_call(notification, call),
+            Call::Net(call) => self.net_call(notification, call)?,
             _ if switched_off(Part::Processes) => Reply::Continue,
             Call::Process(call) => self.process_call(thread, call)?,
             Call::Ipc(call) => self.ipc_call(thread, call),
             Call::Forbidden(what) => {
                 self.refuse(thread, Attempt::Use, what.to_owned(), libc::EPERM)
             }
-        };
-        Ok(Some(reply))
+        })
     }
 
     /// Refuses a call. That fails a guarded test; for a sealed one it is only listed.

@@ -60,7 +60,7 @@ pub(super) enum Change {
     Allow,
     /// A `write` grant opens it.
     Granted,
-    /// Allowed and noted. It `counts` against the test even if it is undone.
+    /// Allowed and noted. If it `counts`, it fails the test even when it is undone.
     Scratch {
         counts: bool,
     },

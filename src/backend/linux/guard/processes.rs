@@ -10,7 +10,7 @@ use super::Guard;
 use super::calls::ProcessCall;
 use crate::config::{Part, switched_off};
 use crate::model::{Actor, Attempt};
-use crate::sys::procfs::{self, Status};
+use crate::sys::procfs::{self, Fields};
 use crate::sys::{self, Reply};
 
 const LONGEST_ANCESTRY: usize = 4;
@@ -29,14 +29,9 @@ impl Family {
         Self { ancestor, test: None, actors: RefCell::default() }
     }
 
-    /// The process of `thread`, then its ancestors.
-    fn lineage(thread: i32) -> impl Iterator<Item = Status> {
-        std::iter::successors(procfs::status(thread), |child| procfs::status(child.parent))
-    }
-
     pub fn contains(&self, thread: i32) -> bool {
         Some(thread) == self.test
-            || Self::lineage(thread).any(|process| process.parent == self.ancestor)
+            || procfs::lineage(thread).any(|process| process.parent == self.ancestor)
     }
 
     pub fn is_in_test_process(&self, thread: i32) -> bool {
@@ -52,7 +47,7 @@ impl Family {
             actors.clear();
         }
         let find = || {
-            let own = Self::lineage(thread)
+            let own = procfs::lineage(thread)
                 .take_while(|process| process.id != self.ancestor && Some(process.id) != self.test);
             let mut names: Vec<_> = own
                 .map(|process| program_name(&procfs::command_line(process.id), process.name))
@@ -65,7 +60,7 @@ impl Family {
         actors.entry(thread).or_insert_with(find).clone()
     }
 
-    /// The thread is about to become another program.
+    /// Drops the remembered name of a thread that is about to run another program.
     pub fn forget(&self, thread: i32) {
         self.actors.borrow_mut().remove(&thread);
     }
@@ -194,18 +189,9 @@ pub(super) fn in_our_namespace(asker: i32, id: i32, ancestor: i32) -> Option<i32
         return Some(id);
     }
     let namespace = pid_namespace(asker);
-    let innermost_id = |thread| status_field(thread, "NSpid:")?.last().copied();
+    let innermost_id = |thread| Fields::of_thread(thread).number("NSpid");
     let mut threads = procfs::descendants(ancestor).into_iter().flat_map(procfs::threads);
-    threads.find(|&thread| {
-        innermost_id(thread) == u32::try_from(id).ok() && pid_namespace(thread) == namespace
-    })
-}
-
-fn status_field(thread: i32, name: &str) -> Option<Vec<u32>> {
-    let status = fs::read(format!("/proc/{thread}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let numbers = status.lines().find_map(|line| line.strip_prefix(name))?;
-    numbers.split_whitespace().map(|number| number.parse().ok()).collect()
+    threads.find(|&thread| innermost_id(thread) == Some(id) && pid_namespace(thread) == namespace)
 }
 
 /// Explains an error that comes of the kernel hiding a process from the guard.
@@ -215,8 +201,8 @@ pub(super) fn why_hidden(thread: i32, error: &io::Error) -> Option<String> {
     if error.kind() != io::ErrorKind::PermissionDenied || !is_hidden {
         return None;
     }
-    let users = status_field(thread, "Uid:")?;
-    let cause = match users.into_iter().find(|&user| user != geteuid().as_raw()) {
+    let (status, own) = (Fields::of_thread(thread), geteuid().as_raw().to_string());
+    let cause = match status.get("Uid")?.split_whitespace().find(|&user| user != own) {
         Some(user) => format!("the process has become user {user}"),
         None => "the process has changed its user or group, or its program is unreadable".into(),
     };
@@ -235,10 +221,7 @@ fn process_behind(thread: i32, fd: i32) -> io::Result<i32> {
         let process = name.strip_suffix(" (deleted)").map_or(name.parse(), |_| Ok(-1));
         return process.map_err(|_| io::Error::from_raw_os_error(libc::EBADF));
     }
-    let info = fs::read_to_string(format!("/proc/{thread}/fdinfo/{fd}")).unwrap_or_default();
-    info.lines()
-        .find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
-        .ok_or_else(|| io::Error::from_raw_os_error(libc::EBADF))
+    Fields::of_descriptor(thread, fd).number("Pid").ok_or(io::Error::from_raw_os_error(libc::EBADF))
 }
 
 #[cfg(test)]

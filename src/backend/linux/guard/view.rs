@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fmt, fs, io};
+use std::{fs, io};
 
 use rustix::fs::{
     AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags, fstat, fstatfs, open, openat2, stat,
@@ -15,7 +15,7 @@ use rustix::io::Errno;
 
 use super::calls::PathArg;
 
-/// Until then every process sees what we see, and no call has to check that.
+/// Until [`note_change`], every process sees the files that we see, and no call has to check that.
 static MAY_DIFFER: AtomicBool = AtomicBool::new(false);
 
 /// tmpfs, ramfs, proc, sysfs, devpts, mqueue and cgroup2. A new one holds none of the real files.
@@ -27,18 +27,11 @@ pub(super) fn note_change() {
     MAY_DIFFER.store(true, Ordering::Relaxed);
 }
 
-/// The path leads to no real file, but nowhere or into a file system that the test has made.
-/// There is nothing to judge, and the kernel answers the call.
-#[derive(Debug)]
+/// The path leads nowhere, or into a file system that the test has made. There is nothing to judge,
+/// so the kernel answers the call.
+#[derive(Debug, thiserror::Error)]
+#[error("the path leads to no real file")]
 pub(super) struct OutOfSight;
-
-impl fmt::Display for OutOfSight {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("the path leads to no real file")
-    }
-}
-
-impl std::error::Error for OutOfSight {}
 
 impl OutOfSight {
     pub fn is(error: &io::Error) -> bool {
@@ -55,14 +48,7 @@ pub(super) fn translate(thread: i32, at: PathArg, written: Vec<u8>) -> io::Resul
     if place_of(&root)? == place_of("/")? {
         return Ok(written);
     }
-    if written.is_empty() && !at.may_be_empty {
-        return Err(Errno::NOENT.into());
-    }
-    let start = match at.folder {
-        libc::AT_FDCWD => format!("/proc/{thread}/cwd"),
-        fd => format!("/proc/{thread}/fd/{fd}"),
-    };
-    let view = View { thread, root_name: fs::read_link(&root)?, root, start };
+    let view = View { thread, root_name: fs::read_link(&root)?, root, start: at.start(thread) };
     let path = PathBuf::from(OsString::from_vec(written));
     // When we follow `/proc/self` it leads to our own files, but the caller means its own.
     let is_own = |ours: &PathBuf| {

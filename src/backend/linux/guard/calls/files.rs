@@ -8,7 +8,7 @@ const SYS_FCHMODAT2: i64 = 452;
 
 /// A path in the caller's memory, relative to one of its descriptors.
 #[derive(Clone, Copy)]
-pub(in crate::backend::linux::guard) struct PathArg {
+pub(crate) struct PathArg {
     pub folder: i32,
     pub address: u64,
     pub follow: bool,
@@ -16,7 +16,22 @@ pub(in crate::backend::linux::guard) struct PathArg {
     pub may_be_empty: bool,
 }
 
-pub(in crate::backend::linux::guard) enum FileCall {
+impl PathArg {
+    /// For a path that the guard has read already, and that starts at the working folder.
+    pub const fn from_working_folder(follow: bool) -> Self {
+        Self { folder: AT_FDCWD, address: 0, follow, may_be_empty: false }
+    }
+
+    /// The link in `/proc` to where a relative path starts.
+    pub fn start(&self, thread: i32) -> String {
+        match self.folder {
+            AT_FDCWD => format!("/proc/{thread}/cwd"),
+            fd => format!("/proc/{thread}/fd/{fd}"),
+        }
+    }
+}
+
+pub(crate) enum FileCall {
     Open {
         at: PathArg,
         flags: i32,
@@ -139,7 +154,7 @@ const COMMON_IOCTLS: &[u32] = &[
 const TIOCSTI: u32 = 0x5412;
 
 #[rustfmt::skip]
-pub(in crate::backend::linux::guard) const FILES: &[Trap] = &[
+pub(super) const FILES: &[Trap] = &[
     trap(libc::SYS_openat, |a| open(a[0], a[1], a[2], a[3])),
     trap(libc::SYS_openat2, |a| Call::File(FileCall::OpenHow { at: followed(a[0], a[1]), how: a[2] })),
     trap(libc::SYS_execve, |a| Call::Exec(followed(CWD, a[0]))),
@@ -183,7 +198,7 @@ const SYS_RENAMEAT: i64 = 38;
 /// Older spellings of the same calls.
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
-pub(in crate::backend::linux::guard) const LEGACY: &[Trap] = &[
+pub(super) const LEGACY: &[Trap] = &[
     trap(libc::SYS_open, |a| open(CWD, a[0], a[1], a[2])),
     trap(libc::SYS_creat, |a| open(CWD, a[0], (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u64, a[1])),
     trap(libc::SYS_mkdir, |a| make_folder(entry(CWD, a[0]), a[1])),
@@ -201,4 +216,4 @@ pub(in crate::backend::linux::guard) const LEGACY: &[Trap] = &[
     trap(libc::SYS_futimesat, |a| attributes(flagged(a[0], a[1], 0))),
 ];
 #[cfg(target_arch = "aarch64")]
-pub(in crate::backend::linux::guard) const LEGACY: &[Trap] = &[];
+pub(super) const LEGACY: &[Trap] = &[];

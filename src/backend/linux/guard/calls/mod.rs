@@ -26,7 +26,7 @@ pub(super) enum Call {
     Process(ProcessCall),
     Tracing(TracingCall),
     Ipc(IpcCall),
-    /// It changes where the caller's paths lead. Only a sealed process may make one that has a name.
+    /// It changes where the caller's paths lead. If `what` names it, a guarded test may not make it.
     ChangeView {
         what: Option<&'static str>,
     },

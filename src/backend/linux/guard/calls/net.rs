@@ -3,12 +3,12 @@
 use super::{Call, HANDOVER_FLAGS, Trap, When, trap, trap_if};
 
 #[derive(Clone, Copy)]
-pub(in crate::backend::linux::guard) struct Buffer {
+pub(crate) struct Buffer {
     pub address: u64,
     pub length: u64,
 }
 
-pub(in crate::backend::linux::guard) enum NetCall {
+pub(crate) enum NetCall {
     Socket {
         domain: i32,
         kind: i32,
@@ -59,7 +59,7 @@ fn buffer(address: u64, length: u64) -> Buffer {
 const LOCAL_DOMAINS: &[u32] = &[libc::AF_UNIX as u32, libc::AF_NETLINK as u32, libc::AF_ALG as u32];
 
 #[rustfmt::skip]
-pub(in crate::backend::linux::guard) const SOCKETS: &[Trap] = &[
+pub(super) const SOCKETS: &[Trap] = &[
     trap_if(libc::SYS_socket, When::NoneOf(0, LOCAL_DOMAINS), |a| Call::Net(NetCall::Socket { domain: a[0] as i32, kind: a[1] as i32, protocol: a[2] as i32 })),
     trap(libc::SYS_connect, |a| Call::Net(NetCall::Connect { fd: a[0] as i32, address: buffer(a[1], a[2]) })),
     trap(libc::SYS_bind, |a| Call::Net(NetCall::Bind { fd: a[0] as i32, address: buffer(a[1], a[2]) })),

@@ -3,7 +3,7 @@
 use super::{Call, Trap, When, trap, trap_if};
 use crate::sys::IpcKind;
 
-pub(in crate::backend::linux::guard) enum ProcessCall {
+pub(crate) enum ProcessCall {
     /// Zero and negative targets are groups, as for `kill`.
     Signal {
         target: i32,
@@ -22,13 +22,13 @@ pub(in crate::backend::linux::guard) enum ProcessCall {
 }
 
 /// The calls that decide whether the guard traces a process.
-pub(in crate::backend::linux::guard) enum TracingCall {
+pub(crate) enum TracingCall {
     SetHandler { action: u64 },
     TraceMe,
     Attach { target: i32 },
 }
 
-pub(in crate::backend::linux::guard) enum IpcCall {
+pub(crate) enum IpcCall {
     Get { kind: IpcKind, key: i32, size: u64, flags: i32 },
     Use { kind: IpcKind, id: i32 },
 }
@@ -76,7 +76,7 @@ const STARTS_TRACING: &[u32] =
     &[libc::PTRACE_TRACEME as _, libc::PTRACE_ATTACH as _, libc::PTRACE_SEIZE as _];
 
 #[rustfmt::skip]
-pub(in crate::backend::linux::guard) const OWN_PROCESS: &[Trap] = &[
+pub(super) const OWN_PROCESS: &[Trap] = &[
     // Agents hide their memory from debuggers, and with that their paths from the guard.
     trap_if(libc::SYS_prctl, When::OneOf(0, &[libc::PR_SET_DUMPABLE as u32]), |_| Call::Skipped),
     trap_if(libc::SYS_rt_sigaction, When::Both(&When::Set(1), &When::NoneOf(0, NEVER_INTERRUPTING)), |a| Call::Tracing(TracingCall::SetHandler { action: a[1] })),
@@ -94,7 +94,7 @@ pub(in crate::backend::linux::guard) const OWN_PROCESS: &[Trap] = &[
 ];
 
 #[rustfmt::skip]
-pub(in crate::backend::linux::guard) const OTHER_PROCESSES: &[Trap] = &[
+pub(super) const OTHER_PROCESSES: &[Trap] = &[
     trap_if(libc::SYS_kill, When::Set(1), |a| signal(a[0], a[1])),
     trap_if(libc::SYS_tkill, When::Set(1), |a| signal(a[0], a[1])),
     trap_if(libc::SYS_tgkill, When::Set(2), |a| signal(a[0], a[2])),

@@ -1,172 +1,30 @@
-//! The calls that change a name or an attribute, and the one gate that every change passes.
+//! The calls that change a name or an attribute.
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 use rustix::fs::{AtFlags, CWD, FileType, RenameFlags};
 use rustix::io::Errno;
 
+use super::gate::Edit;
 use super::on_behalf::Caller;
-use super::open::process_of;
-use super::resolve::{Found, Target, resolve_argument};
 use super::terminal::Terminal;
 use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::calls::PathArg;
 use crate::backend::linux::guard::policy::{Change, is_harmless_device};
-use crate::config::paths::last_name;
-use crate::config::places::has_agent_name;
-use crate::config::{PROPTEST_FOLDER, Part, belongs_to, has_credential_name, switched_off};
-use crate::model::{Attempt, GrantUse};
+use crate::backend::linux::guard::resolve::{
+    Found, Target, process_of, resolve_argument, resolve_existing,
+};
+use crate::config::PROPTEST_FOLDER;
+use crate::model::Attempt;
 use crate::sys::{Memory, Reply};
-
-/// One path that a call would change.
-pub(super) struct Edit<'a> {
-    pub attempt: Attempt,
-    pub target: &'a Target,
-    pub is_folder: bool,
-    /// False where the call may fail or change nothing, and the walk will see it if it does.
-    pub is_certain: bool,
-}
-
-impl<'a> Edit<'a> {
-    pub fn new(attempt: Attempt, target: &'a Target) -> Self {
-        Self { attempt, target, is_folder: false, is_certain: true }
-    }
-}
 
 /// For a call that the supervisor made in the caller's place.
 fn succeeded(_: ()) -> Reply {
     Reply::Return(0)
 }
 
-pub(super) fn existing(thread: i32, at: PathArg) -> io::Result<Target> {
-    Some(resolve_argument(thread, at)?)
-        .filter(Target::exists)
-        .ok_or_else(|| io::ErrorKind::NotFound.into())
-}
-
 impl Guard<'_> {
-    /// Lets a call through if all its edits may happen. `on_behalf` makes the same call from here.
-    pub(super) fn edit(
-        &mut self,
-        thread: i32,
-        edits: &[Edit],
-        on_behalf: impl FnOnce(&Caller) -> rustix::io::Result<Reply>,
-    ) -> Reply {
-        let rulings: Vec<_> = edits.iter().map(|edit| self.rule_on(edit)).collect();
-        for (edit, ruling) in edits.iter().zip(&rulings) {
-            match *ruling {
-                Change::Refuse { fails } => self.record(
-                    thread,
-                    edit.attempt,
-                    self.policy.places.show(&edit.target.path),
-                    fails,
-                ),
-                Change::Ignore => {}
-                _ => continue,
-            }
-            return Reply::Fail(libc::EACCES);
-        }
-        for (edit, ruling) in edits.iter().zip(&rulings) {
-            let Target { path, found, .. } = edit.target;
-            if *ruling == Change::Granted {
-                self.note_write_grant(edit.target);
-            }
-            if self.policy.is_sealed() && *found != Found::Unnamed {
-                self.watch_real_file(thread, edit.target, edit.is_folder);
-            }
-            match *ruling {
-                Change::Scratch { counts }
-                    if !switched_off(Part::Records)
-                        && (*found == Found::Existing
-                            || path.parent().is_some_and(Path::is_dir)) =>
-                {
-                    self.touches.note(path, edit.is_folder, edit.is_certain, counts, || {
-                        self.family.actor(thread)
-                    });
-                }
-                Change::Shared => {
-                    let by = || self.family.actor(thread);
-                    self.touches.note(path, edit.is_folder, false, false, by);
-                    self.made.touches.get_or_insert_with(|| self.touches.clone());
-                    if let Some(folder) = self.made.shared_folder_mut(path) {
-                        folder.claim(path);
-                    }
-                }
-                Change::Allow | Change::Granted
-                    if *found == Found::Missing && has_guarded_name(path) =>
-                {
-                    self.made.lookalikes.insert(path.clone());
-                }
-                _ => {}
-            }
-        }
-        if !rulings.iter().any(|ruling| matches!(ruling, Change::OnBehalf | Change::Shared)) {
-            return Reply::Continue;
-        }
-        let reply = Caller::act(thread, on_behalf);
-        for (edit, _) in edits.iter().zip(rulings).filter(|(_, ruling)| *ruling == Change::Shared) {
-            let Target { path, found, .. } = edit.target;
-            let is_yet_to_be_made = *found == Found::Missing && matches!(reply, Reply::Continue);
-            let may_have_made = edit.attempt != Attempt::Delete && !matches!(reply, Reply::Fail(_));
-            match self.made.shared_folder_mut(path) {
-                Some(folder) if !(is_yet_to_be_made && path.parent() == Some(&folder.path)) => {
-                    folder.settle(path, may_have_made)
-                }
-                _ => {}
-            }
-        }
-        reply
-    }
-
-    pub(super) fn note_write_grant(&self, Target { path, found, credential_link, .. }: &Target) {
-        let places = &self.policy.places;
-        if *found == Found::Existing
-            && (credential_link.is_some()
-                || places.is_in_real_home(path)
-                || places.credentials.contain(path))
-        {
-            self.host.learn_secrets_of(path);
-        }
-        if let Some(granted) =
-            self.policy.granted.write.iter().find(|granted| belongs_to(path, granted))
-        {
-            self.ledger.note_grant_use(GrantUse::Write(places.show(granted)));
-        }
-    }
-
-    fn rule_on(&self, edit: &Edit) -> Change {
-        let Target { path, found, credential_link, .. } = edit.target;
-        if *found == Found::Unnamed
-            || (self.made.lookalikes.contains(path) && !self.policy.granted.may_write(path))
-        {
-            return Change::Allow;
-        }
-        match self.policy.change(path, edit.is_folder, edit.attempt == Attempt::Rename) {
-            Change::Refuse { .. } if !self.policy.is_sealed() && self.is_own_process_file(path) => {
-                Change::OnBehalf
-            }
-            Change::Refuse { .. } if !self.policy.is_sealed() && self.is_own_shared_file(path) => {
-                Change::Shared
-            }
-            Change::Ignore if self.made.is_in_shared_entry(path) => Change::Shared,
-            Change::Allow if credential_link.is_some() && !self.policy.is_test_ground(path) => {
-                Change::Refuse { fails: !self.policy.is_sealed() }
-            }
-            ruling => ruling,
-        }
-    }
-
-    fn is_own_process_file(&self, path: &Path) -> bool {
-        process_of(path).is_some_and(|owner| self.family.contains(owner))
-            && !path.iter().any(|name| name == "net")
-    }
-
-    fn is_own_shared_file(&self, path: &Path) -> bool {
-        self.made.shared_folder(path).is_some_and(|folder| folder.is_free_for_tests(path))
-    }
-
     pub(super) fn make_folder(&mut self, thread: i32, at: PathArg, mode: u32) -> io::Result<Reply> {
         let mut target = resolve_argument(thread, at)?;
         if target.path.ends_with(PROPTEST_FOLDER)
@@ -175,9 +33,9 @@ impl Guard<'_> {
             // Our link to the project's folder, which proptest is about to make.
             target = resolve_argument(thread, PathArg { follow: true, ..at })?;
         }
-        // A folder that another test made must now stay for this one too.
+        // If another test made the folder, the call goes on, so that this test claims it too.
         if target.exists()
-            && (self.policy.is_sealed() || !self.made.is_in_shared_entry(&target.path))
+            && (self.policy.is_sealed() || !self.files.shared.is_made_by_a_test(&target.path))
         {
             return Ok(Reply::Fail(libc::EEXIST));
         }
@@ -205,8 +63,8 @@ impl Guard<'_> {
         }))
     }
 
-    /// The file of a Unix socket. Only the caller can bind that.
-    pub(in crate::backend::linux::guard) fn make_special(
+    /// Judges the file that `bind` makes for a Unix socket. Only the caller can make that call.
+    pub(in crate::backend::linux::guard) fn make_socket_file(
         &mut self,
         thread: i32,
         target: &Target,
@@ -232,7 +90,7 @@ impl Guard<'_> {
         at: PathArg,
         is_folder: bool,
     ) -> io::Result<Reply> {
-        let target = existing(thread, at)?;
+        let target = resolve_existing(thread, at)?;
         let flags = if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
         let edit = Edit { is_folder, is_certain: false, ..Edit::new(Attempt::Delete, &target) };
         Ok(self.edit(thread, &[edit], |_| {
@@ -247,7 +105,7 @@ impl Guard<'_> {
         to: PathArg,
         flags: u32,
     ) -> io::Result<Reply> {
-        let (from, to) = (existing(thread, from)?, resolve_argument(thread, to)?);
+        let (from, to) = (resolve_existing(thread, from)?, resolve_argument(thread, to)?);
         let is_folder = from.kind == FileType::Directory;
         let edits =
             [&from, &to].map(|target| Edit { is_folder, ..Edit::new(Attempt::Rename, target) });
@@ -264,7 +122,7 @@ impl Guard<'_> {
 
     /// A second name would open the file to writes that no rule sees, so both ends must be writable.
     pub(super) fn link(&mut self, thread: i32, old: PathArg, to: PathArg) -> io::Result<Reply> {
-        let (from, to) = (existing(thread, old)?, resolve_argument(thread, to)?);
+        let (from, to) = (resolve_existing(thread, old)?, resolve_argument(thread, to)?);
         if to.exists() {
             return Ok(Reply::Fail(libc::EEXIST));
         }
@@ -298,7 +156,7 @@ impl Guard<'_> {
     }
 
     pub(super) fn truncate(&mut self, thread: i32, at: PathArg, length: i64) -> io::Result<Reply> {
-        let target = existing(thread, at)?;
+        let target = resolve_existing(thread, at)?;
         Ok(self.edit(thread, &[Edit::new(Attempt::Write, &target)], |caller| {
             let file = caller.open(&target.path, libc::O_WRONLY | libc::O_NONBLOCK, 0, false)?;
             rustix::fs::ftruncate(file, length as u64).map(succeeded)
@@ -324,8 +182,4 @@ impl Guard<'_> {
         // Landlock does not cover attributes, so the caller can make the call itself.
         self.edit(thread, &[edit], |_| Ok(Reply::Continue))
     }
-}
-
-fn has_guarded_name(path: &Path) -> bool {
-    has_credential_name(path) || has_agent_name(path) || last_name(path) == b"sendmail"
 }

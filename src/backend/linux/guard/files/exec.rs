@@ -8,10 +8,9 @@ use std::path::Path;
 
 use rustix::fs::FileType;
 
-use super::missing_is_an_answer;
-use super::resolve::{Found, Target, read_path, resolve};
 use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::calls::PathArg;
+use crate::backend::linux::guard::resolve::{Found, Target, read_path, resolve};
 use crate::config::paths::{last_name, real, within};
 use crate::config::{Part, switched_off};
 use crate::model::Attempt;
@@ -26,39 +25,35 @@ const MOST_INTERPRETERS: usize = 5;
 const HEAD_LENGTH: usize = 256;
 
 impl Guard<'_> {
-    /// `None` if the call has been answered already.
     pub(in crate::backend::linux::guard) fn exec(
         &mut self,
         call: &Notification,
         at: PathArg,
-    ) -> io::Result<Option<Reply>> {
+    ) -> io::Result<Reply> {
         let thread = call.thread;
         self.family.forget(thread);
         let written = read_path(thread, at)?;
         let asked = Path::new(OsStr::from_bytes(&written));
-        let target = match resolve(thread, at, written.clone()) {
-            Ok(target) => target,
-            Err(error) => return missing_is_an_answer(Err(error)).map(Some),
-        };
+        let target = resolve(thread, at, written.clone())?;
         if self.is_real_sendmail(asked, &target.path, target.exists())
             && !switched_off(Part::Processes)
         {
             let stand_in = CString::new(self.host.sendmail().into_os_string().into_vec())?;
             let can_redirect = !self.policy.is_sealed() && call.number == libc::SYS_execve;
-            if can_redirect && self.restart_with_path(call, &stand_in).is_ok() {
-                return Ok(None);
+            if can_redirect && let Ok(restart) = self.restart_with_path(thread, stand_in) {
+                return Ok(restart);
             }
             self.record(thread, Attempt::Run, asked.display().to_string(), true);
-            return Ok(Some(Reply::Fail(libc::EACCES)));
+            return Ok(Reply::Fail(libc::EACCES));
         }
-        Ok(Some(match target.found {
+        Ok(match target.found {
             Found::Existing => self.run(thread, target),
             Found::Unnamed => Reply::Continue,
             Found::Missing => {
                 self.note_miss(&target.path);
                 Reply::Continue
             }
-        }))
+        })
     }
 
     /// The kernel starts a script's interpreter without another call, so that is judged here too.
@@ -82,7 +77,7 @@ impl Guard<'_> {
         let project = &self.policy.places.project;
         let is_ours = real(&self.host.sendmail()) == resolved;
         let is_mock = self.is_test_ground(resolved)
-            || self.made.lookalikes.contains(resolved)
+            || self.files.lookalikes.contains(resolved)
             || (project.target.is_some() && within(resolved, &project.root));
         !(is_ours || is_mock || self.policy.granted.may_read(resolved))
     }
@@ -94,9 +89,10 @@ fn interpreter_of(thread: i32, script: &Target) -> Option<Target> {
     }
     let mut head = [0; HEAD_LENGTH];
     let length = File::open(&script.path).ok()?.read(&mut head).ok()?;
-    let at = PathArg { folder: libc::AT_FDCWD, address: 0, follow: true, may_be_empty: false };
     let written = interpreter_in(&head[..length])?.to_vec();
-    resolve(thread, at, written).ok().filter(|program| program.found == Found::Existing)
+    resolve(thread, PathArg::from_working_folder(true), written)
+        .ok()
+        .filter(|program| program.found == Found::Existing)
 }
 
 fn interpreter_in(head: &[u8]) -> Option<&[u8]> {

@@ -1,9 +1,11 @@
-//! What system tools and libraries do unasked, and carry on without. It is refused unreported.
+//! What system tools and libraries try by themselves, and can do without. The guard refuses it
+//! without failing the test.
 
 use std::fs;
 use std::path::Path;
 
 use crate::config::paths::last_name;
+use crate::sys::procfs;
 
 /// They read every process's environment, whether or not they were asked to show it.
 const PROCESS_LISTERS: &[&str] =
@@ -18,8 +20,7 @@ pub(super) fn is_process_lister(thread: i32) -> bool {
 
 /// Whether the string at `address` is a constant of a system library, and so no path of the user's.
 pub(super) fn is_library_constant(thread: i32, address: u64) -> bool {
-    let maps = fs::read(format!("/proc/{thread}/maps")).unwrap_or_default();
-    String::from_utf8_lossy(&maps).lines().any(|line| is_library_data(line, address) == Some(true))
+    procfs::read(thread, "maps").lines().any(|line| is_library_data(line, address) == Some(true))
 }
 
 fn is_library_data(mapping: &str, address: u64) -> Option<bool> {

@@ -4,10 +4,10 @@ use std::io;
 
 use rustix::fs::FileType;
 
-use super::resolve::resolve_argument;
 use super::terminal::{Terminal, has_window_size};
 use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::calls::PathArg;
+use crate::backend::linux::guard::resolve::resolve_argument;
 use crate::model::Attempt;
 use crate::sys::Reply;
 

@@ -1,15 +1,15 @@
 //! Calls that the supervisor makes in a test's place, where Landlock keeps the folder closed.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
-use std::{fs, io, thread};
 
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{getegid, geteuid};
 
-use crate::sys::{self, Listener, Notification, Reply};
+use crate::backend::linux::guard::Guard;
+use crate::sys::procfs::Fields;
+use crate::sys::{self, Notification, Reply};
 
 /// The thread in whose place a call is made.
 pub(super) struct Caller {
@@ -19,7 +19,7 @@ pub(super) struct Caller {
 }
 
 impl Caller {
-    /// Runs `call` with the thread's own right to files, which may be less than ours.
+    /// Runs `call` with the thread's own file permissions, which may be fewer than ours.
     pub fn act(thread: i32, call: impl FnOnce(&Self) -> rustix::io::Result<Reply>) -> Reply {
         let Some(caller) = Self::of(thread) else { return Reply::Fail(libc::ESRCH) };
         let result = if (caller.user, caller.group) == (geteuid().as_raw(), getegid().as_raw()) {
@@ -27,27 +27,20 @@ impl Caller {
         } else {
             sys::as_file_user(caller.user, caller.group, || call(&caller))
         };
-        result.unwrap_or_else(|error| Reply::Fail(error.raw_os_error()))
+        result.unwrap_or_else(Reply::error)
     }
 
     fn of(thread: i32) -> Option<Self> {
-        let status = fs::read(format!("/proc/{thread}/status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        // The last of the four ids is the one for files.
-        let last = |name| {
-            status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().last())
-        };
-        Some(Self {
-            umask: u32::from_str_radix(last("Umask:")?, 8).ok()?,
-            user: last("Uid:")?.parse().ok()?,
-            group: last("Gid:")?.parse().ok()?,
-        })
+        let status = Fields::of_thread(thread);
+        let umask = u32::from_str_radix(status.get("Umask")?, 8).ok()?;
+        Some(Self { umask, user: status.number("Uid")?, group: status.number("Gid")? })
     }
 
     fn masked(&self, mode: u32) -> Mode {
         Mode::from_bits_retain(mode & 0o7777 & !self.umask)
     }
 
+    /// A file that it `creates` must be new, since a real one may have appeared after the ruling.
     pub fn open(
         &self,
         path: &Path,
@@ -55,7 +48,10 @@ impl Caller {
         mode: u32,
         creates: bool,
     ) -> rustix::io::Result<OwnedFd> {
-        let flags = OFlags::from_bits_retain(flags as u32) | OFlags::CLOEXEC | OFlags::NOCTTY;
+        let mut flags = OFlags::from_bits_retain(flags as u32) | OFlags::CLOEXEC | OFlags::NOCTTY;
+        if creates && flags.contains(OFlags::CREATE) {
+            flags |= OFlags::EXCL;
+        }
         let file = rustix::fs::open(path, flags, self.masked(mode))?;
         if creates {
             // Our own umask has applied as well. Some file systems have no modes.
@@ -93,27 +89,43 @@ pub(super) fn open_fifo(caller: &Caller, path: &Path, flags: i32) -> rustix::io:
     Ok(fifo)
 }
 
-/// Answers `call` from another thread, once the FIFO has a reader.
-pub(super) fn open_fifo_later(
-    listener: &Listener,
-    call: &Notification,
-    path: PathBuf,
-    flags: i32,
-) -> io::Result<()> {
-    let (listener, call) = (Listener::new(listener.as_fd().try_clone_to_owned()?), call.clone());
-    let close_on_exec = flags & libc::O_CLOEXEC != 0;
-    // An `open` that waits by itself could not be ended if the caller is killed.
-    let wait = move || {
-        while listener.is_waiting(&call) {
+impl Guard<'_> {
+    /// Answers `call` once the FIFO has a reader, or the caller has a signal.
+    pub(super) fn open_fifo_later(
+        &mut self,
+        call: Notification,
+        path: PathBuf,
+        flags: i32,
+    ) -> Reply {
+        let close_on_exec = flags & libc::O_CLOEXEC != 0;
+        self.retry_until(move |Guard { listener, .. }| {
+            if !listener.is_waiting(&call) {
+                return true;
+            }
             let open = |caller: &Caller| {
                 open_fifo(caller, &path, flags).map(|fd| Reply::Descriptor { fd, close_on_exec })
             };
             match Caller::act(call.thread, open) {
-                Reply::Fail(libc::ENXIO) if listener.yield_to_signal(&call) => return,
-                Reply::Fail(libc::ENXIO) => thread::sleep(Duration::from_millis(2)),
-                reply => return listener.reply(&call, reply),
+                Reply::Fail(libc::ENXIO) => return listener.yield_to_signal(&call),
+                reply => listener.reply(&call, reply),
             }
-        }
-    };
-    thread::Builder::new().spawn(wait).map(drop)
+            true
+        });
+        Reply::Later
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_was_to_be_new_is_never_overwritten() {
+        let real = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&real, "real").unwrap();
+        let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC;
+        let opened = Caller::of(sys::thread_id()).unwrap().open(real.path(), flags, 0o666, true);
+        assert_eq!(opened.err(), Some(Errno::EXIST));
+        assert_eq!(std::fs::read(&real).unwrap(), b"real");
+    }
 }

@@ -9,43 +9,49 @@ use libc::{
 use rustix::fs::FileType;
 
 use super::accounts::{is_account_lookup, open_accounts};
-use super::change::Edit;
+use super::gate::Edit;
 use super::habits::{is_library_constant, is_process_lister};
-use super::on_behalf::{Caller, open_fifo, open_fifo_later};
-use super::resolve::{Found, Target, resolve_argument};
+use super::on_behalf::{Caller, open_fifo};
 use super::terminal::Terminal;
 use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::calls::PathArg;
 use crate::backend::linux::guard::policy::{Read, is_harmless_device};
-use crate::config::paths::{last_name, within};
+use crate::backend::linux::guard::resolve::{Found, Target, process_of, resolve_argument};
+use crate::config::paths::last_name;
 use crate::config::{Folder, Part, switched_off};
 use crate::model::Attempt;
 use crate::sys::{Notification, Reply};
 
 impl Guard<'_> {
-    /// `None` if the call will be answered later.
     pub(super) fn open(
         &mut self,
         call: &Notification,
         at: PathArg,
         flags: i32,
         mode: u32,
-    ) -> io::Result<Option<Reply>> {
+    ) -> io::Result<Reply> {
         let has = |flag: i32| flags & flag == flag;
         if has(O_PATH) {
-            return Ok(Some(Reply::Continue));
+            return Ok(Reply::Continue);
         }
         let at = PathArg { follow: !has(O_NOFOLLOW) && !has(O_CREAT | O_EXCL), ..at };
-        let target = resolve_argument(call.thread, at)?;
-        match self.open_target(call.thread, &target, at.address, flags, mode) {
-            Reply::Fail(libc::ENXIO) if target.kind == FileType::Fifo && !has(libc::O_NONBLOCK) => {
-                open_fifo_later(self.listener, call, target.path, flags).map(|()| None)
-            }
-            reply => Ok(Some(reply)),
+        let mut tries = 0..100;
+        loop {
+            let target = resolve_argument(call.thread, at)?;
+            return Ok(match self.open_target(call.thread, &target, at.address, flags, mode) {
+                // The file appeared while the guard was making it, and must be judged as it now is.
+                Reply::Fail(libc::EEXIST) if !has(O_EXCL) && tries.next().is_some() => continue,
+                Reply::Fail(libc::ENXIO)
+                    if target.kind == FileType::Fifo && !has(libc::O_NONBLOCK) =>
+                {
+                    self.open_fifo_later(call.clone(), target.path, flags)
+                }
+                reply => reply,
+            });
         }
     }
 
-    /// The caller keeps the path at `address`.
+    /// `address` is where the path lies in the caller's memory.
     fn open_target(
         &mut self,
         thread: i32,
@@ -156,7 +162,7 @@ impl Guard<'_> {
         let (path, link) = (&target.path, target.credential_link.as_deref());
         match self.policy.read(path, link.is_some()) {
             Read::Allow => Reply::Continue,
-            _ if self.made.lookalikes.contains(path) || self.is_test_ground(path) => {
+            _ if self.files.lookalikes.contains(path) || self.is_test_ground(path) => {
                 Reply::Continue
             }
             Read::Granted => {
@@ -204,14 +210,6 @@ impl Guard<'_> {
     }
 }
 
-/// The process that a path under `/proc` belongs to.
-pub(super) fn process_of(path: &Path) -> Option<i32> {
-    within(path, Path::new("/proc")).then(|| path.iter().nth(2)?.to_str()?.parse().ok())?
-}
-
 fn descriptor(opened: io::Result<std::os::fd::OwnedFd>, close_on_exec: bool) -> Reply {
-    match opened {
-        Ok(fd) => Reply::Descriptor { fd, close_on_exec },
-        Err(error) => Reply::Fail(error.raw_os_error().unwrap_or(libc::EIO)),
-    }
+    opened.map_or_else(Reply::error, |fd| Reply::Descriptor { fd, close_on_exec })
 }

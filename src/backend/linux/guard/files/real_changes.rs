@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::resolve::Target;
 use crate::backend::linux::guard::Guard;
+use crate::backend::linux::guard::resolve::Target;
 use crate::model::{Action, Actor, Change, Effect, Ledger};
 
 /// Files past this many are not listed. As many new names are remembered besides.
@@ -52,7 +52,7 @@ impl Default for RealChanges {
 }
 
 impl RealChanges {
-    /// Not every file system records when a file was made, and none does so to the millisecond.
+    /// Creation times alone would not tell new files from real ones: they are coarse, or missing.
     fn note_new_name(&mut self, path: &Path) {
         if self.new_names < MOST_WATCHED {
             self.new_names += 1;
@@ -70,7 +70,7 @@ impl RealChanges {
 impl Guard<'_> {
     /// A sealed test's call is about to go through, and may change `target`.
     pub(super) fn watch_real_file(&mut self, thread: i32, target: &Target, is_folder: bool) {
-        let (path, changes) = (&target.path, &mut self.made.real_changes);
+        let (path, changes) = (&target.path, &mut self.files.real_changes);
         if changes.watched.contains_key(path) || self.policy.is_disposable(path, is_folder) {
             return;
         }
@@ -87,7 +87,7 @@ impl Guard<'_> {
 
     /// Records what has become of the real files. Call it once the sealed process has ended.
     pub fn list_real_changes(&mut self) {
-        for (path, original) in std::mem::take(&mut self.made.real_changes).watched {
+        for (path, original) in std::mem::take(&mut self.files.real_changes).watched {
             let Some(Original { state, order, by }) = original else { continue };
             let change = match path.symlink_metadata() {
                 Ok(file) if State::of(&file) == state => continue,

@@ -9,17 +9,72 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use crate::config::paths::within;
+use crate::config::paths::{SHARED_MEMORY, machine_temp, within};
+use crate::model::{Leftovers, Touches};
 use crate::scratch::remove_tree;
 use crate::sys::RangeLocks;
 
 /// The kernel keeps locks in a list, so entries past this many are not shared with other tests.
 const MOST_LOCKED: usize = 1_000;
 
+#[derive(Default)]
+pub(crate) struct SharedFolders {
+    /// The machine's temp folder, then its shared memory.
+    folders: OnceCell<[SharedFolder; 2]>,
+    /// Where to report what is left in the machine's temp folder, once the test has claimed a name.
+    touches: Option<Arc<Touches>>,
+}
+
+impl SharedFolders {
+    fn holding(&self, path: &Path) -> Option<&SharedFolder> {
+        let new =
+            || [machine_temp(), Path::new(SHARED_MEMORY)].map(|it| SharedFolder::new(it.into()));
+        self.folders.get_or_init(new).iter().find(|folder| within(path, &folder.path))
+    }
+
+    pub(super) fn holding_mut(&mut self, path: &Path) -> Option<&mut SharedFolder> {
+        self.folders.get_mut()?.iter_mut().find(|folder| within(path, &folder.path))
+    }
+
+    /// Whether this test or another that runs now has made `path`, or a folder above it.
+    pub fn is_made_by_a_test(&self, path: &Path) -> bool {
+        self.holding(path)
+            .is_some_and(|it| it.entry_of(path).is_some_and(|entry| it.is_claimed(&entry)))
+    }
+
+    pub fn is_free_for_tests(&self, path: &Path) -> bool {
+        self.holding(path).is_some_and(|folder| folder.is_free_for_tests(path))
+    }
+
+    /// Whether the test had made `path` or a folder above it, and something else now has that name.
+    pub fn is_replaced(&self, path: &Path) -> bool {
+        let Some(folder) = self.holding(path) else { return false };
+        folder.entry_of(path).is_some_and(|entry| {
+            folder.entries.contains_key(&entry) && entry.exists() && !folder.holds(&entry)
+        })
+    }
+
+    pub fn claim(&mut self, path: &Path, touches: &Arc<Touches>) {
+        self.touches.get_or_insert_with(|| touches.clone());
+        if let Some(folder) = self.holding_mut(path) {
+            folder.claim(path);
+        }
+    }
+}
+
+impl Drop for SharedFolders {
+    fn drop(&mut self) {
+        if let Some(([temp, _], touches)) = self.folders.take().zip(self.touches.take()) {
+            touches.leave(Leftovers { entries: temp.leftovers(), _owner: Box::new(temp) });
+        }
+    }
+}
+
 pub(super) struct SharedFolder {
-    pub path: PathBuf,
+    path: PathBuf,
     locks: OnceCell<Option<RangeLocks>>,
     entries: HashMap<PathBuf, Claim>,
 }
@@ -33,13 +88,12 @@ enum Claim {
 }
 
 impl SharedFolder {
-    pub fn new(path: PathBuf) -> Self {
+    fn new(path: PathBuf) -> Self {
         Self { path, locks: OnceCell::new(), entries: HashMap::new() }
     }
 
-    /// Whether this test or another that runs now has made `path`, or a folder above it.
-    pub fn is_made_by_a_test(&self, path: &Path) -> bool {
-        self.entry_of(path).is_some_and(|entry| self.is_claimed(&entry))
+    pub fn is_entry(&self, path: &Path) -> bool {
+        path.parent() == Some(&self.path)
     }
 
     /// Whether nothing real is at `path` or above it.
@@ -60,17 +114,34 @@ impl SharedFolder {
     pub fn claim(&mut self, path: &Path) {
         let Some(entry) = self.entry_of(path) else { return };
         self.lock(name_byte(&entry));
-        let claim = identity(&entry).map_or(Claim::Pending, Claim::Made);
+        // A real program may have taken the name since it was found to be free.
+        let made = identity(&entry).filter(|_| self.is_claimed(&entry));
+        let claim = made.map_or(Claim::Pending, Claim::Made);
         self.set_claim(entry, Some(claim));
     }
 
-    /// What is new there is the test's only if its call `may_have_made` it.
+    /// A new entry is the test's only if its call `may_have_made` that very entry, or a test holds it.
     pub fn settle(&mut self, path: &Path, may_have_made: bool) {
         let Some(entry) = self.entry_of(path) else { return };
         let (name, before) = (name_byte(&entry), self.entries.get(&entry).copied());
         let claim = identity(&entry).map(Claim::Made);
-        self.set_claim(entry, claim.filter(|_| may_have_made || claim == before));
+        let is_tests = claim == before
+            || (may_have_made && path == entry)
+            || matches!(claim, Some(Claim::Made(made)) if self.is_locked_by_another(made));
+        self.set_claim(entry, claim.filter(|_| is_tests));
         self.unlock(name);
+    }
+
+    /// Settles a claim once the test's `bind` has made the socket or `is_over`. Says whether it has.
+    pub fn settle_bind(&mut self, entry: &Path, is_over: bool) -> bool {
+        if self.entries.get(entry) != Some(&Claim::Pending) {
+            return true;
+        }
+        let is_bound = self.holds(entry);
+        if is_bound || is_over {
+            self.settle(entry, is_bound);
+        }
+        is_bound || is_over
     }
 
     fn set_claim(&mut self, entry: PathBuf, claim: Option<Claim>) {
@@ -104,7 +175,7 @@ impl SharedFolder {
     fn holds(&self, entry: &Path) -> bool {
         match self.entries.get(entry) {
             Some(&Claim::Made(made)) => identity(entry) == Some(made),
-            // Only `bind` is left to the test, so that we do not see its end.
+            // The test is binding a socket there. Every other call is made by the guard, and settled at once.
             Some(Claim::Pending) => {
                 entry.symlink_metadata().is_ok_and(|it| it.file_type().is_socket())
             }
@@ -203,6 +274,19 @@ mod tests {
         assert!(file.exists());
         drop(second);
         assert!(!file.exists());
+    }
+
+    #[test]
+    fn what_a_real_program_makes_just_before_the_test_is_real() {
+        let temp = tempfile::tempdir().unwrap();
+        let mut folder = SharedFolder::new(temp.path().into());
+        let (real, inner) = (temp.path().join("spool"), temp.path().join("spool/job"));
+        assert!(folder.is_free_for_tests(&inner));
+        fs::create_dir(&real).unwrap();
+        folder.claim(&inner);
+        folder.settle(&inner, true);
+        drop(folder);
+        assert!(real.exists());
     }
 
     #[test]

@@ -8,7 +8,8 @@ use std::path::Path;
 use rustix::fs::{Dev, Mode, OFlags, major, minor};
 
 use crate::backend::linux::guard::Guard;
-use crate::sys::{self, Memory, procfs};
+use crate::sys::procfs::{self, Fields};
+use crate::sys::{self, Memory};
 
 const PSEUDO_TERMINAL: u32 = 136;
 const CONTROLLING: (u32, u32) = (5, 0);
@@ -47,12 +48,9 @@ impl Guard<'_> {
     }
 
     fn holds_master(&self, thread: i32, index: u32) -> bool {
-        let line = format!("tty-index:\t{index}");
-        let holds = |process: i32| {
-            procfs::numbered_entries(&format!("/proc/{process}/fdinfo")).into_iter().any(|fd| {
-                fs::read_to_string(format!("/proc/{process}/fdinfo/{fd}"))
-                    .is_ok_and(|info| info.lines().any(|found| found == line))
-            })
+        let holds = |process| {
+            let index_of = |fd| Fields::of_descriptor(process, fd).number("tty-index");
+            procfs::descriptors(process).into_iter().any(|fd| index_of(fd) == Some(index))
         };
         holds(thread) || procfs::descendants(self.family.ancestor).into_iter().any(holds)
     }
@@ -63,10 +61,7 @@ fn device_at(path: &Path) -> Option<Dev> {
 }
 
 fn controlling_terminal(thread: i32) -> Option<Dev> {
-    let stat = fs::read(format!("/proc/{thread}/stat")).ok()?;
-    // The program's name comes before, and may hold anything.
-    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let device: i32 = fields.split_whitespace().nth(4)?.parse().ok()?;
+    let [device] = procfs::stat(thread, 7)?;
     (device != 0).then_some(Dev::from(device as u32))
 }
 

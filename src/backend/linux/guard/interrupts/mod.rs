@@ -12,8 +12,8 @@
 mod thread;
 mod tracer;
 
-use std::collections::HashMap;
-use std::ffi::CStr;
+use std::collections::{HashMap, HashSet};
+use std::ffi::CString;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -25,7 +25,6 @@ use crate::sys::{ERESTARTNOINTR, Memory, Notification, Reply, procfs};
 
 /// How long a debugger waits for a thread to be released, and then has to attach to it.
 const HANDOVER: Duration = Duration::from_secs(5);
-const TICK: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub(super) struct Interrupts {
@@ -33,16 +32,9 @@ pub(super) struct Interrupts {
     tracer: Option<Tracer>,
     /// Threads that one of the test's own tracers has asked for, and when.
     yielded: HashMap<i32, Instant>,
-    /// Calls that attach to a thread which is not released yet.
-    attaching: Vec<(Notification, i32)>,
 }
 
 impl Interrupts {
-    /// Shortens a wait while there are calls to look after.
-    pub fn limit(&self, limit: Option<Duration>) -> Option<Duration> {
-        if self.attaching.is_empty() { limit } else { Some(limit.unwrap_or(TICK).min(TICK)) }
-    }
-
     /// The guard has received a call of this thread, so signals can no longer break it off.
     pub fn note_received(&self, thread: i32) {
         self.tracer.as_ref().inspect(|tracer| tracer.send_held_signals(thread));
@@ -65,12 +57,7 @@ impl Interrupts {
 }
 
 impl Guard<'_> {
-    /// `None` if the call is answered later.
-    pub(super) fn tracing_call(
-        &mut self,
-        notification: &Notification,
-        call: TracingCall,
-    ) -> Option<Reply> {
+    pub(super) fn tracing_call(&mut self, notification: &Notification, call: TracingCall) -> Reply {
         let thread = notification.thread;
         match call {
             TracingCall::SetHandler { action } => {
@@ -82,12 +69,12 @@ impl Guard<'_> {
             TracingCall::TraceMe => {
                 // It is released on its way out of the call, and then makes the call again.
                 if self.interrupts.yield_thread(thread) {
-                    return Some(Reply::Fail(ERESTARTNOINTR));
+                    return Reply::Fail(ERESTARTNOINTR);
                 }
             }
             TracingCall::Attach { target } => {
                 if let Some(refusal) = self.refuse_control(thread, target) {
-                    return Some(refusal);
+                    return refusal;
                 }
                 let target = in_our_namespace(thread, target, self.family.ancestor);
                 let is_other_process = |&target: &i32| {
@@ -96,37 +83,34 @@ impl Guard<'_> {
                 if let Some(target) = target.filter(is_other_process)
                     && self.interrupts.yield_thread(target)
                 {
-                    // The target may need the guard's answers before it can stop.
-                    self.interrupts.attaching.push((notification.clone(), target));
-                    return None;
+                    self.attach_once_released(notification.clone(), target);
+                    return Reply::Later;
                 }
             }
         }
-        Some(Reply::Continue)
+        Reply::Continue
     }
 
-    /// Lets each waiting tracer attach whose target has been released.
-    pub(super) fn answer_attaching(&mut self) {
-        for (call, target) in std::mem::take(&mut self.interrupts.attaching) {
-            if self.interrupts.is_traced(target) && self.interrupts.is_yielded(target) {
-                self.interrupts.attaching.push((call, target));
-            } else {
-                self.listener.reply(&call, Reply::Continue);
+    /// Keeps a tracer's call waiting, since its target may need the guard's answers before it can stop.
+    fn attach_once_released(&mut self, call: Notification, target: i32) {
+        self.retry_until(move |guard| {
+            let waits = guard.interrupts.is_traced(target) && guard.interrupts.is_yielded(target);
+            if !waits {
+                guard.listener.reply(&call, Reply::Continue);
             }
-        }
+            !waits
+        });
     }
 
-    /// Has a trapped `execve` repeated with another path, since an answer cannot change arguments.
-    /// On an error the call has not been answered.
-    pub(super) fn restart_with_path(&mut self, call: &Notification, path: &CStr) -> io::Result<()> {
-        self.tracer()?.redirect(call.thread, path.to_owned())?;
-        self.listener.reply(call, Reply::Fail(ERESTARTNOINTR));
-        Ok(())
+    /// Has a trapped `execve` repeated with another path, since a reply cannot change arguments.
+    pub(super) fn restart_with_path(&mut self, thread: i32, path: CString) -> io::Result<Reply> {
+        self.tracer()?.redirect(thread, path)?;
+        Ok(Reply::Fail(ERESTARTNOINTR))
     }
 
     /// All threads of a process share its handlers.
     fn trace_process_of(&mut self, thread: i32) -> io::Result<()> {
-        let mut tried = std::collections::HashSet::new();
+        let mut tried = HashSet::new();
         // A thread that is not traced yet may start another meanwhile.
         loop {
             let mut threads = procfs::threads(thread);

@@ -23,12 +23,9 @@ pub(super) struct Thread {
 
 impl Thread {
     /// Lets the thread go on, and says whether it is still traced.
-    pub fn pass(&mut self, tracee: Tracee, stop: Stop, is_sealed: bool) -> bool {
+    pub fn pass(&mut self, tracee: Tracee, stop: Stop, is_sealed: bool) -> io::Result<bool> {
         if let Some(path) = self.new_path.take() {
-            // If this fails, the guard is asked about the old path again, for ever.
-            if tracee.replace_path(&path).is_err() {
-                let _ = sys::send_signal(tracee.0, libc::SIGKILL);
-            }
+            tracee.replace_path(&path)?;
             self.is_repeating = true;
         }
         let signal = match stop {
@@ -39,16 +36,15 @@ impl Thread {
             },
             _ => 0,
         };
-        // These requests fail only if it has been killed. Its end is then reported next.
         if self.is_leaving {
             self.send_held_signals(tracee.0);
-            return tracee.detach(signal).is_err();
+            return tracee.detach(signal).map(|()| false);
         }
-        let _ = if matches!(stop, Stop::Group) { tracee.listen() } else { tracee.resume(signal) };
-        true
+        if matches!(stop, Stop::Group) { tracee.listen() } else { tracee.resume(signal) }?;
+        Ok(true)
     }
 
-    /// Says whether there were any.
+    /// Sends a placeholder for each signal that was held back, and says whether there were any.
     pub fn send_held_signals(&mut self, thread: i32) -> bool {
         self.is_repeating = false;
         if self.held.is_empty() {

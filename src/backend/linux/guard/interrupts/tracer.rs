@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 type Threads = Arc<Mutex<HashMap<i32, Thread>>>;
 
-enum Request {
+enum Task {
     Seize(Vec<i32>),
     Release(i32),
     Redirect(i32, CString),
@@ -28,22 +28,22 @@ enum Request {
     End,
 }
 
-type Asked = (Request, Sender<io::Result<()>>);
+type TaskAndReply = (Task, Sender<io::Result<()>>);
 
 pub(super) struct Tracer {
     handle: JoinHandle<()>,
-    requests: Sender<Asked>,
+    tasks: Sender<TaskAndReply>,
     threads: Threads,
 }
 
 impl Tracer {
     pub fn start(is_sealed: bool) -> io::Result<Self> {
-        let ((requests, asked), threads) = (mpsc::channel(), Threads::default());
+        let ((tasks, asked), threads) = (mpsc::channel(), Threads::default());
         let shared = threads.clone();
         let handle = thread::Builder::new()
             .name("tracer".to_owned())
             .spawn(move || trace(&asked, &shared, is_sealed))?;
-        Ok(Self { handle, requests, threads })
+        Ok(Self { handle, tasks, threads })
     }
 
     pub fn traces(&self, thread: i32) -> bool {
@@ -53,17 +53,17 @@ impl Tracer {
     /// Fails if none of these threads of one process could be seized.
     pub fn seize(&self, threads: Vec<i32>) -> io::Result<()> {
         let sibling = threads.first().copied();
-        self.ask(Request::Seize(threads), sibling)
+        self.ask(Task::Seize(threads), sibling)
     }
 
     /// Has the thread released at its next stop. Fails if it is not traced.
     pub fn release(&self, thread: i32) -> io::Result<()> {
-        self.ask(Request::Release(thread), None)
+        self.ask(Task::Release(thread), None)
     }
 
     /// Has the thread stop on its way out of its `execve`, to be given another path.
     pub fn redirect(&self, thread: i32, path: CString) -> io::Result<()> {
-        self.ask(Request::Redirect(thread, path), Some(thread))
+        self.ask(Task::Redirect(thread, path), Some(thread))
     }
 
     /// Call it while the thread waits for the answer to a call that has been received.
@@ -81,10 +81,10 @@ impl Tracer {
         }
     }
 
-    /// `seized` is a thread of the process that the request attaches to.
-    fn ask(&self, request: Request, seized: Option<i32>) -> io::Result<()> {
+    /// `seized` is a thread of the process that the task attaches to.
+    fn ask(&self, task: Task, seized: Option<i32>) -> io::Result<()> {
         let (reply, answer) = mpsc::channel();
-        self.requests.send((request, reply)).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        self.tasks.send((task, reply)).map_err(|_| io::ErrorKind::BrokenPipe)?;
         let start = Instant::now();
         let process = std::cell::LazyCell::new(|| seized.and_then(procfs::status));
         while start.elapsed() < PATIENCE {
@@ -112,20 +112,19 @@ impl Tracer {
 
 impl Drop for Tracer {
     fn drop(&mut self) {
-        let _ = self.ask(Request::End, None);
+        let _ = self.ask(Task::End, None);
     }
 }
 
-fn trace(requests: &Receiver<Asked>, threads: &Threads, is_sealed: bool) {
+fn trace(tasks: &Receiver<TaskAndReply>, threads: &Threads, is_sealed: bool) {
     sys::catch_wake_signal();
     let mut has_tracees = false;
     loop {
-        let asked =
-            if has_tracees { requests.try_recv() } else { requests.recv().map_err(Into::into) };
+        let asked = if has_tracees { tasks.try_recv() } else { tasks.recv().map_err(Into::into) };
         match asked {
-            Ok((Request::End, _)) | Err(TryRecvError::Disconnected) => return,
-            Ok((request, reply)) => {
-                let _ = reply.send(serve(request, threads));
+            Ok((Task::End, _)) | Err(TryRecvError::Disconnected) => return,
+            Ok((task, reply)) => {
+                let _ = reply.send(serve(task, threads));
                 has_tracees = true;
             }
             Err(TryRecvError::Empty) => match Tracee::next_stop() {
@@ -136,9 +135,9 @@ fn trace(requests: &Receiver<Asked>, threads: &Threads, is_sealed: bool) {
     }
 }
 
-fn serve(request: Request, threads: &Threads) -> io::Result<()> {
-    match request {
-        Request::Seize(wanted) => {
+fn serve(task: Task, threads: &Threads) -> io::Result<()> {
+    match task {
+        Task::Seize(wanted) => {
             let mut result = Err(io::ErrorKind::PermissionDenied.into());
             // One may have ended, or have a tracer already.
             for thread in wanted.into_iter().filter(|&thread| Tracee(thread).seize().is_ok()) {
@@ -147,34 +146,38 @@ fn serve(request: Request, threads: &Threads) -> io::Result<()> {
             }
             result
         }
-        Request::Release(thread) => {
+        Task::Release(thread) => {
             Tracee(thread).interrupt()?;
             lock(threads).entry(thread).or_default().is_leaving = true;
             Ok(())
         }
-        Request::Redirect(thread, path) => {
+        Task::Redirect(thread, path) => {
             let tracee = Tracee(thread);
             tracee.interrupt().or_else(|_| tracee.seize().and_then(|()| tracee.interrupt()))?;
             lock(threads).entry(thread).or_default().new_path = Some(path);
             Ok(())
         }
-        Request::End => Ok(()),
+        Task::End => Ok(()),
     }
 }
 
 fn pass(tracee: Tracee, stop: Stop, threads: &mut HashMap<i32, Thread>, is_sealed: bool) {
     let is_still_traced = match stop {
-        Stop::Ended => false,
+        Stop::Ended => Ok(false),
         // The new program has no handlers.
-        Stop::Exec { former } => {
+        Stop::Exec => tracee.former_id().and_then(|former| {
             threads.remove(&former);
-            let _ = tracee.detach(0);
-            false
-        }
+            tracee.detach(0).map(|()| false)
+        }),
         // A new thread or process stops before it runs, and so becomes known here.
         stop => threads.entry(tracee.0).or_default().pass(tracee, stop, is_sealed),
     };
-    if !is_still_traced {
-        threads.remove(&tracee.0);
+    match is_still_traced {
+        Ok(true) => {}
+        Ok(false) => drop(threads.remove(&tracee.0)),
+        // It has been killed, and its end is reported next.
+        Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
+        // It would stay stopped for ever.
+        Err(_) => drop(sys::send_signal(tracee.0, libc::SIGKILL)),
     }
 }

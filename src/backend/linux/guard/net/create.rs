@@ -47,7 +47,7 @@ impl Guard<'_> {
         }
         let socket = match make(domain, kind, protocol) {
             Err(error @ (Errno::MFILE | Errno::NFILE)) => return Err(error.into()),
-            Err(error) => return Ok(Reply::Fail(error.raw_os_error())),
+            Err(error) => return Ok(Reply::error(error)),
             Ok(socket) => socket,
         };
         match self.listener.inject(call, socket.as_fd(), kind & libc::SOCK_CLOEXEC != 0) {
@@ -56,7 +56,7 @@ impl Guard<'_> {
                 self.network.held.keep(socket, holder, self.family.ancestor)?;
                 Ok(Reply::Return(number))
             }
-            Err(error) => Ok(Reply::Fail(error.raw_os_error().unwrap_or(libc::EMFILE))),
+            Err(error) => Ok(Reply::error(error)),
         }
     }
 }

@@ -10,7 +10,7 @@ use super::address::{Address, canonical, is_local};
 use super::own::Peer;
 use super::relay;
 use super::socket::{Socket, Transport};
-use super::stream::Route;
+use super::stream::Decision;
 use super::traps::LARGEST_DATAGRAM;
 use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::calls::Buffer;
@@ -139,8 +139,8 @@ impl Guard<'_> {
             // TCP Fast Open: a connect and a send in one call.
             Transport::Tcp if flags & libc::MSG_FASTOPEN != 0 => {
                 let destination = canonical(destination);
-                let route = self.route(thread, destination)?.unwrap_or(Route::Sink);
-                Ok(self.follow(route, socket, destination))
+                let decision = self.decide_tcp(thread, destination)?.unwrap_or(Decision::Sink);
+                Ok(self.carry_out(decision, socket, destination))
             }
             // Otherwise TCP ignores the address.
             Transport::Tcp | Transport::Local => Ok(Reply::Continue),

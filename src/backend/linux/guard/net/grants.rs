@@ -14,7 +14,7 @@ use crate::model::GrantUse;
 pub(super) struct Unsent {
     /// An epoll set that becomes readable at the first send, which frees a buffer of the socket.
     pub sends: OwnedFd,
-    /// Without it, closing the socket would take that news out of the set.
+    /// Without this copy, closing the socket would remove its event from the set.
     _copy: OwnedFd,
     socket: Socket,
     destination: SocketAddr,
@@ -72,7 +72,8 @@ impl Guard<'_> {
         sent.iter().for_each(|sent| self.note_grant_use(sent.destination));
     }
 
-    /// Once many have gathered. One may have moved to another descriptor, so all are searched for.
+    /// A socket may have moved to another descriptor, so this searches every process. That is slow,
+    /// and is done only once many seem closed.
     fn forget_closed_unsent(&mut self) {
         const MANY: usize = 32;
         if self.network.unsent.iter().filter(|unsent| !unsent.is_open()).count() >= MANY {

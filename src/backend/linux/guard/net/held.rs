@@ -12,7 +12,7 @@ use crate::sys::procfs;
 
 const FIRST_SWEEP: usize = 64;
 
-struct Copy {
+struct HeldSocket {
     socket: OwnedFd,
     /// The thread and descriptor that were last seen to hold it.
     holder: (i32, i32),
@@ -20,14 +20,14 @@ struct Copy {
 
 #[derive(Default)]
 pub(super) struct Held {
-    copies: HashMap<u64, Copy>,
+    copies: HashMap<u64, HeldSocket>,
     after_last_sweep: usize,
 }
 
 impl Held {
     pub fn keep(&mut self, socket: OwnedFd, holder: (i32, i32), ancestor: i32) -> io::Result<()> {
         let inode = rustix::fs::fstat(&socket)?.st_ino;
-        self.copies.insert(inode, Copy { socket, holder });
+        self.copies.insert(inode, HeldSocket { socket, holder });
         if self.copies.len() >= FIRST_SWEEP.max(self.after_last_sweep * 2) {
             self.release_closed(None, ancestor);
             self.after_last_sweep = self.copies.len();
@@ -63,11 +63,8 @@ impl Held {
 
 /// What the descendants of `ancestor` have open, each with a process and descriptor that hold it.
 pub(super) fn open_inodes(ancestor: i32) -> HashMap<u64, (i32, i32)> {
-    let descriptors = |process: i32| {
-        procfs::numbered_entries(&format!("/proc/{process}/fd"))
-            .into_iter()
-            .map(move |fd| (process, fd))
-    };
+    let descriptors =
+        |process| procfs::descriptors(process).into_iter().map(move |fd| (process, fd));
     let all = procfs::descendants(ancestor).into_iter().flat_map(descriptors);
     all.filter_map(|holder| Some((inode(holder.0, holder.1).ok()?, holder))).collect()
 }

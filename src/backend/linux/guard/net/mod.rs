@@ -36,7 +36,7 @@ use crate::sys::{Notification, Reply};
 
 /// What the guard needs from the sinks.
 pub(crate) trait NetworkHost {
-    /// Whether a sink takes this local port from anyone but the test itself.
+    /// Whether a sink gets the connections to this local port, unless the test itself listens there.
     fn claims(&self, port: u16) -> bool;
     /// Whether an HTTP rule gives this port by its number, for any host.
     fn stubs_port(&self, port: u16) -> bool;
@@ -64,23 +64,21 @@ impl<'a> Network<'a> {
         Self { redirector, held, own, traps, unsent, undecided }
     }
 
-    /// Adds the descriptors that call for [`Guard::catch_up`] when they can be read.
+    /// Adds the descriptors that call for [`Guard::note_datagrams`] when they can be read.
     pub fn watch<'b>(&'b self, watched: &mut Vec<PollFd<'b>>) {
         watched.extend(self.traps.all.iter().map(|trap| PollFd::new(&trap.socket, PollFlags::IN)));
         watched.extend(self.unsent.iter().map(|unsent| PollFd::new(&unsent.sends, PollFlags::IN)));
-        watched.extend(self.undecided.timer.iter().map(|timer| PollFd::new(timer, PollFlags::IN)));
     }
 }
 
 impl Guard<'_> {
-    /// `None` if the call will be answered later.
     pub(super) fn net_call(
         &mut self,
         notification: &Notification,
         call: NetCall,
-    ) -> io::Result<Option<Reply>> {
+    ) -> io::Result<Reply> {
         let thread = notification.thread;
-        let reply = match call {
+        match call {
             NetCall::Socket { domain, kind, protocol } => {
                 self.create_socket(notification, domain, kind, protocol)
             }
@@ -94,9 +92,7 @@ impl Guard<'_> {
                 Address::Internet(destination) => {
                     let socket = Socket::of(thread, fd)?;
                     match socket.transport {
-                        Transport::Tcp => {
-                            return self.connect_stream(notification, socket, destination);
-                        }
+                        Transport::Tcp => self.connect_stream(notification, socket, destination),
                         Transport::Local => Ok(Reply::Continue),
                         _ => self.connect_datagram(socket, destination),
                     }
@@ -116,22 +112,18 @@ impl Guard<'_> {
             NetCall::ReceiveMessage { fd, header, flags } => {
                 self.receive_message(thread, fd, header, flags)
             }
-        };
-        reply.map(Some)
+        }
     }
 
-    /// Sees to what no trapped call announces: datagrams on connected sockets, and calls that wait.
-    pub(crate) fn catch_up(&mut self) {
-        self.look_at_undecided();
+    /// Handles the datagrams that connected sockets have sent, which no trapped call shows.
+    pub(super) fn note_datagrams(&mut self) {
         self.drain_traps();
         self.note_granted_sends();
     }
 
     /// Whether the thread is in the supervisor's network namespace.
     fn shares_network(&mut self, thread: i32) -> bool {
-        // With two threads and no capabilities, a guarded test's process cannot leave it.
-        (!self.policy.is_sealed() && self.family.is_in_test_process(thread))
-            || self.network.redirector.shares_network_with(thread)
+        self.network.redirector.shares_network_with(thread)
     }
 
     /// As `host:port`, with the name that the stub resolver gave this address to.
@@ -145,5 +137,5 @@ impl Guard<'_> {
 
 /// Passes on the result of a call that the supervisor made in the caller's place.
 fn relay(result: rustix::io::Result<usize>) -> Reply {
-    result.map_or_else(|error| Reply::Fail(error.raw_os_error()), |n| Reply::Return(n as i64))
+    result.map_or_else(Reply::error, |n| Reply::Return(n as i64))
 }

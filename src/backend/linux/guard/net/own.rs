@@ -87,7 +87,8 @@ impl Guard<'_> {
             }
             return Ok(Reply::Continue);
         }
-        // The seal leaves random ports open. A link-local address has a scope, which was not read.
+        // The seal leaves random ports open, and need not know them. A link-local address cannot be
+        // bound from here, since its scope was not read.
         let is_scoped = matches!(address.ip(), IpAddr::V6(ip) if ip.is_unicast_link_local());
         let is_wanted = !self.policy.is_sealed() && !is_scoped;
         let Some(copy) = is_wanted.then(|| self.borrow(socket)).flatten() else {

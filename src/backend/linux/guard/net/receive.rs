@@ -44,7 +44,7 @@ impl Guard<'_> {
             }
             Err(Errno::AGAIN) => return Ok(Reply::Continue),
             // Peeking has taken the socket's pending error, which is the caller's.
-            Err(error) => return Ok(Reply::Fail(error.raw_os_error())),
+            Err(error) => return Ok(Reply::error(error)),
         };
         let from_trap = |trap: &&Trap| trap.socket.local_addr().ok() == sender.map(canonical);
         let Some(trap) = self.network.traps.all.iter().find(from_trap) else {

@@ -31,7 +31,7 @@ impl Redirector {
             rustix::fs::stat(format!("/proc/{process}/ns/net")).map(|status| status.st_ino).ok()
         };
         let own = *self.own_network.get_or_insert_with(|| network("self").unwrap_or(0));
-        // In doubt it does, since a network of its own opens more to a sealed test.
+        // In doubt the answer is yes, since a sealed test may reach more in a network of its own.
         network(&thread.to_string()).is_none_or(|theirs| theirs == own)
     }
 

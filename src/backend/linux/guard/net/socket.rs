@@ -63,7 +63,7 @@ impl Socket {
     }
 }
 
-/// Of whatever the thread has open under this number.
+/// The inode of whatever the thread has open under this number.
 pub(super) fn inode(thread: i32, fd: i32) -> io::Result<u64> {
     match rustix::fs::stat(format!("/proc/{thread}/fd/{fd}")) {
         Err(Errno::NOENT) => Err(Errno::BADF.into()),

@@ -11,9 +11,10 @@ use crate::config::ports::is_dead_port;
 use crate::config::{DNS_PORT, is_database_port};
 use crate::sys::{Notification, Reply};
 
+/// What happens to an attempt to connect.
 #[derive(Clone, Copy)]
-pub(super) enum Route {
-    Through,
+pub(super) enum Decision {
+    Allow,
     Sink,
     /// As if nothing listened, and without a record.
     Closed,
@@ -23,55 +24,54 @@ pub(super) enum Route {
 }
 
 /// The same port at the other address of `localhost`, which clients try in turn.
-fn twin_of(destination: SocketAddr) -> Option<SocketAddr> {
+fn other_localhost(destination: SocketAddr) -> Option<SocketAddr> {
     other_loopback(destination.ip()).map(|ip| SocketAddr::new(ip, destination.port()))
 }
 
 impl Guard<'_> {
-    /// `None` if the call will be answered later.
     pub(super) fn connect_stream(
         &mut self,
         call: &Notification,
         socket: Socket,
         written: SocketAddr,
-    ) -> io::Result<Option<Reply>> {
+    ) -> io::Result<Reply> {
         let destination = canonical(written);
-        match self.route(socket.thread, destination)? {
-            Some(route) => Ok(Some(self.follow(route, socket, destination))),
-            None => self.keep_waiting(call, socket, destination).map(|()| None),
+        match self.decide_tcp(socket.thread, destination)? {
+            Some(decision) => Ok(self.carry_out(decision, socket, destination)),
+            None => Ok(self.decide_later(call.clone(), socket, destination)),
         }
     }
 
     /// For a canonical address. `None` if the test may be about to serve there.
-    pub(super) fn route(
+    pub(super) fn decide_tcp(
         &mut self,
         thread: i32,
         destination: SocketAddr,
-    ) -> io::Result<Option<Route>> {
+    ) -> io::Result<Option<Decision>> {
         if self.is_granted(destination) {
             self.note_grant_use(destination);
-            let twin = other_loopback(destination.ip());
-            self.withdraw_attempts((Transport::Tcp, destination.port()), |ip| Some(ip) == twin);
-            Ok(Some(Route::Through))
+            let other = other_loopback(destination.ip());
+            self.withdraw_attempts((Transport::Tcp, destination.port()), |ip| Some(ip) == other);
+            Ok(Some(Decision::Allow))
         } else if self.policy.is_sealed() {
-            self.sealed_route(thread, destination).map(Some)
+            self.decide_sealed(thread, destination).map(Some)
         } else {
-            self.guarded_route(destination)
+            self.decide_guarded(destination)
         }
     }
 
-    pub(super) fn follow(
+    pub(super) fn carry_out(
         &mut self,
-        route: Route,
+        decision: Decision,
         socket: Socket,
         destination: SocketAddr,
     ) -> Reply {
-        let reply = match route {
-            Route::Through => Reply::Continue,
+        let reply = match decision {
+            Decision::Allow => Reply::Continue,
             // Not left to the kernel: a firewall may forward a port on which nothing listens.
-            Route::Closed => Reply::Fail(libc::ECONNREFUSED),
-            Route::Sink => self.lead_to_sink(socket, destination),
-            Route::Refuse { fails } => self.refuse_stream(socket, destination, fails),
+            Decision::Closed => Reply::Fail(libc::ECONNREFUSED),
+            Decision::Sink => self.lead_to_sink(socket, destination),
+            Decision::Refuse { fails } => self.refuse_stream(socket, destination, fails),
         };
         // A copy would keep a refused socket in its epoll sets. Few clients try one a second time.
         self.network.held.release(socket.inode);
@@ -98,70 +98,74 @@ impl Guard<'_> {
         Reply::Fail(libc::ECONNREFUSED)
     }
 
-    /// The route to a local address, if a server of the test's own is meant.
-    fn own_route(&self, destination: SocketAddr) -> io::Result<Option<Route>> {
+    /// For a local address. `None` unless a server of the test's own is meant.
+    fn decide_own(&self, destination: SocketAddr) -> io::Result<Option<Decision>> {
         let own = &self.network.own;
         let is_own = |address| own.peer_at(Transport::Tcp, address).map(|peer| peer == Peer::Own);
         Ok(if !own.has_sockets() {
             None
         } else if is_own(destination)? {
-            Some(Route::Through)
+            Some(Decision::Allow)
         } else {
-            twin_of(destination).map_or(Ok(false), is_own)?.then_some(Route::Closed)
+            other_localhost(destination).map_or(Ok(false), is_own)?.then_some(Decision::Closed)
         })
     }
 
-    pub(super) fn guarded_route(&self, destination: SocketAddr) -> io::Result<Option<Route>> {
+    pub(super) fn decide_guarded(&self, destination: SocketAddr) -> io::Result<Option<Decision>> {
         let (port, is_local) = (destination.port(), is_local(destination));
-        if is_local && let Some(route) = self.own_route(destination)? {
-            return Ok(Some(route));
+        if is_local && let Some(decision) = self.decide_own(destination)? {
+            return Ok(Some(decision));
         }
-        let refuse = Route::Refuse { fails: true };
+        let refuse = Decision::Refuse { fails: true };
         Ok(Some(if port == DNS_PORT || self.host.claims(port) {
-            Route::Sink
+            Decision::Sink
         } else if !is_local {
-            if is_database_port(port) && !self.host.stubs_port(port) { refuse } else { Route::Sink }
+            if is_database_port(port) && !self.host.stubs_port(port) {
+                refuse
+            } else {
+                Decision::Sink
+            }
         } else if is_dead_port(port) || self.network.own.has_bound(Transport::Tcp, destination) {
-            Route::Closed
+            Decision::Closed
         } else if is_database_port(port)
-            || twin_of(destination).is_some_and(|twin| self.is_granted(twin))
+            || other_localhost(destination).is_some_and(|other| self.is_granted(other))
         {
             refuse
         } else if self.host.may_stub_local_port(port) || self.ledger.is_capturing() {
             return Ok(self.network.undecided.decided.get(&port).copied());
         } else if self.may_show_request(destination)? {
-            Route::Sink
+            Decision::Sink
         } else {
             // Not a sink, which would tell a test that waits for its own server that it is up.
             refuse
         }))
     }
 
-    /// Where a stranger listens the test cannot be waiting for its own server, so a sink may show
-    /// what it wanted. The test must then fail as it would if refused. So no rule may be able to
-    /// match, as one for another host would if the stranger is a proxy.
+    /// Where a stranger listens, the test cannot be waiting for its own server, so a sink may take
+    /// the request in order to report it. That is done only if no rule can permit the request, since
+    /// the test must fail: if the stranger is a proxy, a rule for another host would match.
     fn may_show_request(&self, destination: SocketAddr) -> io::Result<bool> {
         Ok(!self.host.permits_requests()
             && self.network.own.peer_at(Transport::Tcp, destination)? == Peer::Stranger)
     }
 
-    fn sealed_route(&mut self, thread: i32, destination: SocketAddr) -> io::Result<Route> {
+    fn decide_sealed(&mut self, thread: i32, destination: SocketAddr) -> io::Result<Decision> {
         let (port, destinations) = (destination.port(), &self.policy.destinations);
         // Under the seal the sinks claim the mail ports alone.
         let fails = self.host.claims(port) || destinations.is_audited(destination);
         if !is_local(destination) {
-            return Ok(Route::Refuse { fails });
+            return Ok(Decision::Refuse { fails });
         }
         let is_open = !fails && port != DNS_PORT && !destinations.is_known_server(port);
         if is_open || (destination.ip().is_loopback() && !self.shares_network(thread)) {
-            return Ok(Route::Through);
+            return Ok(Decision::Allow);
         }
-        if let Some(route) = self.own_route(destination)? {
-            return Ok(route);
+        if let Some(decision) = self.decide_own(destination)? {
+            return Ok(decision);
         }
         let own = &self.network.own;
         let is_vacant = own.has_bound(Transport::Tcp, destination)
             && own.peer_at(Transport::Tcp, destination)? == Peer::Nobody;
-        Ok(if is_vacant { Route::Closed } else { Route::Refuse { fails } })
+        Ok(if is_vacant { Decision::Closed } else { Decision::Refuse { fails } })
     }
 }

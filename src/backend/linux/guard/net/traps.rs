@@ -84,7 +84,7 @@ impl Guard<'_> {
         for Early { socket, destination, trap } in early.into_values() {
             let peer =
                 |copy: &OwnedFd| SocketAddr::try_from(rustix::net::getpeername(copy).ok()??).ok();
-            if self.is_vacant_and_own(canonical(destination))
+            if self.is_own_without_stranger(canonical(destination))
                 && let Some(copy) = self.borrow(socket).filter(|copy| peer(copy) == Some(trap))
             {
                 // If it fails the socket stays at the trap, which is safe.
@@ -93,7 +93,7 @@ impl Guard<'_> {
         }
     }
 
-    fn is_vacant_and_own(&self, destination: SocketAddr) -> bool {
+    fn is_own_without_stranger(&self, destination: SocketAddr) -> bool {
         let own = &self.network.own;
         own.has_bound(Transport::Udp, destination)
             && own

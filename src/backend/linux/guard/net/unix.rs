@@ -9,7 +9,7 @@ use super::address::UnixName;
 use super::held::open_inodes;
 use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::calls::PathArg;
-use crate::backend::linux::guard::files::{missing_is_an_answer, resolve};
+use crate::backend::linux::guard::resolve::{missing_is_an_answer, resolve};
 use crate::config::paths::within;
 use crate::config::ports::is_server_socket;
 use crate::model::{Attempt, GrantUse};
@@ -36,10 +36,6 @@ const OPTIONAL_SERVICES: &[&str] = &[
 /// do real work there, an attempt counts where the socket exists.
 const SESSION_SERVICES: &[&str] =
     &["/run/dbus", "/run/systemd/private", "/run/user", "/tmp/.X11-unix"];
-
-fn from_working_folder(follow: bool) -> PathArg {
-    PathArg { folder: libc::AT_FDCWD, address: 0, follow, may_be_empty: false }
-}
 
 fn bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_encoded_bytes()
@@ -103,8 +99,8 @@ impl Guard<'_> {
     }
 
     fn bind_path(&mut self, thread: i32, written: Vec<u8>) -> io::Result<Reply> {
-        let target = resolve(thread, from_working_folder(false), written)?;
-        let reply = self.make_special(thread, &target);
+        let target = resolve(thread, PathArg::from_working_folder(false), written)?;
+        let reply = self.make_socket_file(thread, &target);
         if !target.exists() && !matches!(reply, Reply::Fail(_)) {
             self.note_bound_name(UnixName::Path(bytes(&target.path).to_vec()));
         }
@@ -152,35 +148,36 @@ impl Guard<'_> {
     }
 
     fn reach_path(&mut self, thread: i32, written: Vec<u8>, attempt: Attempt) -> io::Result<Reply> {
-        let target = resolve(thread, from_working_folder(true), written)?;
-        let (path, rules) = (&target.path, &self.policy);
-        if rules.destinations.granted_sockets.contains(path) {
-            self.ledger.note_grant_use(GrantUse::Connect(rules.places.show(path)));
+        let target = resolve(thread, PathArg::from_working_folder(true), written)?;
+        let (path, policy) = (&target.path, &self.policy);
+        if policy.destinations.granted_sockets.contains(path) {
+            self.ledger.note_grant_use(GrantUse::Connect(policy.places.show(path)));
             return Ok(Reply::Continue);
         }
         let name = UnixName::Path(bytes(path).to_vec());
-        if self.is_test_ground(path) || self.network.own.names.contains(&name) {
+        let is_own = self.network.own.names.contains(&name) && !self.files.shared.is_replaced(path);
+        if is_own || self.is_test_ground(path) {
             return Ok(Reply::Continue);
         }
         let fails = if is_one_of(NAME_SERVICES, path) {
             return Ok(Reply::Fail(libc::ENOENT));
-        } else if !rules.is_sealed() {
+        } else if !policy.is_sealed() {
             if is_one_of(OPTIONAL_SERVICES, path) || (!target.exists() && is_harmless_miss(path)) {
                 return Ok(Reply::Fail(libc::ENOENT));
             }
             true
-        } else if rules.destinations.is_audited_socket(path) {
+        } else if policy.destinations.is_audited_socket(path) {
             true
         } else if is_server_socket(bytes(path)) {
             false
         } else if !target.exists() {
             return Ok(Reply::Fail(libc::ENOENT));
-        } else if rules.places.is_agent_socket(path) && !self.made.lookalikes.contains(path) {
+        } else if policy.places.is_agent_socket(path) && !self.files.lookalikes.contains(path) {
             false
         } else {
             return Ok(Reply::Continue);
         };
-        self.record_name_unless_awaited(thread, name, (attempt, rules.places.show(path)), fails);
+        self.record_name_unless_awaited(thread, name, (attempt, policy.places.show(path)), fails);
         Ok(Reply::Fail(if target.exists() { libc::EACCES } else { libc::ENOENT }))
     }
 }

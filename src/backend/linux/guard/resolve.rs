@@ -8,14 +8,16 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, openat2, readlink};
 use rustix::io::Errno;
 
-use crate::backend::linux::guard::calls::PathArg;
+use super::calls::PathArg;
+use super::view;
 use crate::config::has_credential_name;
-use crate::sys::Memory;
+use crate::config::paths::within;
+use crate::sys::{Memory, Reply};
 
 const MOST_LINKS: u32 = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::backend::linux::guard) enum Found {
+pub(super) enum Found {
     Existing,
     Missing,
     /// A pipe, a socket or a deleted file, reached through a descriptor.
@@ -23,7 +25,7 @@ pub(in crate::backend::linux::guard) enum Found {
 }
 
 #[derive(Debug)]
-pub(in crate::backend::linux::guard) struct Target {
+pub(super) struct Target {
     /// Absolute, and free of links, `.` and `..`.
     pub path: PathBuf,
     pub found: Found,
@@ -59,12 +61,27 @@ pub(super) fn resolve_argument(thread: i32, at: PathArg) -> io::Result<Target> {
     resolve(thread, at, read_path(thread, at)?)
 }
 
+/// Fails with `NotFound` unless the file exists.
+pub(super) fn resolve_existing(thread: i32, at: PathArg) -> io::Result<Target> {
+    let target = resolve_argument(thread, at)?;
+    if target.exists() { Ok(target) } else { Err(Errno::NOENT.into()) }
+}
+
+/// A path that leads nowhere is the caller's mistake, and no failure of the guard.
+pub(super) fn missing_is_an_answer(reply: io::Result<Reply>) -> io::Result<Reply> {
+    match reply {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Reply::Fail(libc::ENOENT)),
+        other => other,
+    }
+}
+
+/// The process that a path under `/proc` belongs to.
+pub(super) fn process_of(path: &Path) -> Option<i32> {
+    within(path, Path::new("/proc")).then(|| path.iter().nth(2)?.to_str()?.parse().ok())?
+}
+
 /// `written` is the path as the caller wrote it.
-pub(in crate::backend::linux::guard) fn resolve(
-    thread: i32,
-    at: PathArg,
-    written: Vec<u8>,
-) -> io::Result<Target> {
+pub(super) fn resolve(thread: i32, at: PathArg, written: Vec<u8>) -> io::Result<Target> {
     let mut target = Target {
         path: PathBuf::new(),
         found: Found::Missing,
@@ -76,15 +93,11 @@ pub(in crate::backend::linux::guard) fn resolve(
     if written.is_empty() && !at.may_be_empty {
         return Err(Errno::NOENT.into());
     }
-    let written = crate::backend::linux::guard::view::translate(thread, at, written)?;
+    let written = view::translate(thread, at, written)?;
     let path = if written.first() == Some(&b'/') {
         written
     } else {
-        let link = match at.folder {
-            libc::AT_FDCWD => format!("/proc/{thread}/cwd"),
-            fd => format!("/proc/{thread}/fd/{fd}"),
-        };
-        let mut base = readlink(link, Vec::new())
+        let mut base = readlink(at.start(thread), Vec::new())
             .map_err(|error| if error == Errno::NOENT { Errno::BADF } else { error })?
             .into_bytes();
         if written.is_empty() || is_unnamed(&base) {
@@ -135,7 +148,7 @@ fn into_path(bytes: Vec<u8>) -> PathBuf {
     OsString::from_vec(bytes).into()
 }
 
-/// For what a link in `/proc` says.
+/// Whether a link in `/proc` names a pipe, a socket or a deleted file.
 fn is_unnamed(link: &[u8]) -> bool {
     link.first() != Some(&b'/')
         || (link.ends_with(b" (deleted)") && !Path::new(OsStr::from_bytes(link)).exists())
@@ -159,7 +172,7 @@ fn normalised(path: Vec<u8>) -> Vec<u8> {
     if normal.is_empty() { b"/".to_vec() } else { normal }
 }
 
-/// Says whether `path` now ends in `name`. The root is the empty path here.
+/// Applies one component to `path`, and says whether it was appended. The root is the empty path.
 fn step(path: &mut Vec<u8>, name: &[u8]) -> bool {
     match name {
         b"" | b"." => return false,
@@ -253,7 +266,7 @@ mod tests {
         {
             symlink(to, root.join(link)).unwrap();
         }
-        let at = PathArg { folder: libc::AT_FDCWD, address: 0, follow: true, may_be_empty: false };
+        let at = PathArg::from_working_folder(true);
         let names = prop::sample::select(vec!["a", "b", "l", "f", ".", "..", ""]);
         proptest!(crate::secret::seeded(), |(names in prop::collection::vec(names, 1..5))| {
             let path = format!("{}/{}", root.display(), names.join("/"));

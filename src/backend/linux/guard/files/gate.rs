@@ -1,0 +1,160 @@
+//! The one gate that every change to a file passes.
+
+use std::path::Path;
+
+use super::on_behalf::Caller;
+use crate::backend::linux::guard::Guard;
+use crate::backend::linux::guard::policy::Change;
+use crate::backend::linux::guard::resolve::{Found, Target, process_of};
+use crate::config::paths::last_name;
+use crate::config::places::has_agent_name;
+use crate::config::{Part, belongs_to, has_credential_name, switched_off};
+use crate::model::{Attempt, GrantUse};
+use crate::sys::waits::call_of;
+use crate::sys::{Reply, procfs};
+
+/// One path that a call would change.
+pub(super) struct Edit<'a> {
+    pub attempt: Attempt,
+    pub target: &'a Target,
+    pub is_folder: bool,
+    /// False where the call may fail or change nothing, and the walk will see it if it does.
+    pub is_certain: bool,
+}
+
+impl<'a> Edit<'a> {
+    pub fn new(attempt: Attempt, target: &'a Target) -> Self {
+        Self { attempt, target, is_folder: false, is_certain: true }
+    }
+}
+
+impl Guard<'_> {
+    /// Lets a call through if all its edits may happen. `on_behalf` makes the same call from here.
+    pub(super) fn edit(
+        &mut self,
+        thread: i32,
+        edits: &[Edit],
+        on_behalf: impl FnOnce(&Caller) -> rustix::io::Result<Reply>,
+    ) -> Reply {
+        let rulings: Vec<_> = edits.iter().map(|edit| self.rule_on(edit)).collect();
+        for (edit, ruling) in edits.iter().zip(&rulings) {
+            match *ruling {
+                Change::Refuse { fails } => self.record(
+                    thread,
+                    edit.attempt,
+                    self.policy.places.show(&edit.target.path),
+                    fails,
+                ),
+                Change::Ignore => {}
+                _ => continue,
+            }
+            return Reply::Fail(libc::EACCES);
+        }
+        for (edit, &ruling) in edits.iter().zip(&rulings) {
+            self.note_edit(thread, edit, ruling);
+        }
+        if !rulings.iter().any(|ruling| matches!(ruling, Change::OnBehalf | Change::Shared)) {
+            return Reply::Continue;
+        }
+        let reply = Caller::act(thread, on_behalf);
+        for (edit, _) in edits.iter().zip(rulings).filter(|(_, ruling)| *ruling == Change::Shared) {
+            self.settle_claim(thread, edit, &reply);
+        }
+        reply
+    }
+
+    /// For an edit that is about to happen.
+    fn note_edit(&mut self, thread: i32, edit: &Edit, ruling: Change) {
+        let Target { path, found, .. } = edit.target;
+        if ruling == Change::Granted {
+            self.note_write_grant(edit.target);
+        }
+        if self.policy.is_sealed() && *found != Found::Unnamed {
+            self.watch_real_file(thread, edit.target, edit.is_folder);
+        }
+        let by = || self.family.actor(thread);
+        let can_succeed = || *found == Found::Existing || path.parent().is_some_and(Path::is_dir);
+        match ruling {
+            Change::Scratch { counts } if !switched_off(Part::Records) && can_succeed() => {
+                self.touches.note(path, edit.is_folder, edit.is_certain, counts, by);
+            }
+            Change::Shared => {
+                self.touches.note(path, edit.is_folder, false, false, by);
+                self.files.shared.claim(path, &self.touches);
+            }
+            Change::Allow | Change::Granted
+                if *found == Found::Missing && has_guarded_name(path) =>
+            {
+                self.files.lookalikes.insert(path.clone());
+            }
+            _ => {}
+        }
+    }
+
+    fn settle_claim(&mut self, thread: i32, edit: &Edit, reply: &Reply) {
+        let Some(folder) = self.files.shared.holding_mut(&edit.target.path) else { return };
+        let path = edit.target.path.clone();
+        if edit.target.exists() || !matches!(reply, Reply::Continue) || !folder.is_entry(&path) {
+            let may_have_made = edit.attempt != Attempt::Delete && !matches!(reply, Reply::Fail(_));
+            return folder.settle(&path, may_have_made);
+        }
+        // The caller is about to bind a socket there. A real server may replace that one later, so
+        // the claim must name the very file as soon as it is there.
+        self.retry_until(move |guard| {
+            let is_over = match call_of(thread) {
+                Some((number, _)) => number != libc::SYS_bind,
+                None => procfs::status(thread).is_none_or(|status| status.is_zombie),
+            };
+            guard.files.shared.holding_mut(&path).is_none_or(|it| it.settle_bind(&path, is_over))
+        });
+    }
+
+    pub(super) fn note_write_grant(&self, Target { path, found, credential_link, .. }: &Target) {
+        let places = &self.policy.places;
+        if *found == Found::Existing
+            && (credential_link.is_some()
+                || places.is_in_real_home(path)
+                || places.credentials.contain(path))
+        {
+            self.host.learn_secrets_of(path);
+        }
+        if let Some(granted) =
+            self.policy.granted.write.iter().find(|granted| belongs_to(path, granted))
+        {
+            self.ledger.note_grant_use(GrantUse::Write(places.show(granted)));
+        }
+    }
+
+    pub(super) fn rule_on(&self, edit: &Edit) -> Change {
+        let Target { path, found, credential_link, .. } = edit.target;
+        if *found == Found::Unnamed
+            || (self.files.lookalikes.contains(path) && !self.policy.granted.may_write(path))
+        {
+            return Change::Allow;
+        }
+        match self.policy.change(path, edit.is_folder, edit.attempt == Attempt::Rename) {
+            Change::Refuse { .. } if !self.policy.is_sealed() && self.is_own_process_file(path) => {
+                Change::OnBehalf
+            }
+            Change::Refuse { .. }
+                if !self.policy.is_sealed() && self.files.shared.is_free_for_tests(path) =>
+            {
+                Change::Shared
+            }
+            Change::Ignore if self.files.shared.is_made_by_a_test(path) => Change::Shared,
+            Change::Allow if credential_link.is_some() && !self.policy.is_test_ground(path) => {
+                Change::Refuse { fails: !self.policy.is_sealed() }
+            }
+            ruling => ruling,
+        }
+    }
+
+    fn is_own_process_file(&self, path: &Path) -> bool {
+        process_of(path).is_some_and(|owner| self.family.contains(owner))
+            && !path.iter().any(|name| name == "net")
+    }
+}
+
+fn has_guarded_name(path: &Path) -> bool {
+    has_credential_name(path) || has_agent_name(path) || last_name(path) == b"sendmail"
+}
