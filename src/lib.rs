@@ -81,11 +81,11 @@ mod wire;
 pub use client::dry;
 #[cfg(feature = "harness")]
 pub use {
+    client::{Attachment, Invocation, Message, Request, Response},
     client::{Command, Dry, Effects, Http, HttpRule, Mail, MailRule, Switch, SwitchReport},
-    config::stubs::{Response, Times},
+    config::stubs::Times,
     dry_test_macros::{dry_test, dry_test as test},
     model::{Action, Actor, Attempt, Change, Difference, Effect, Nearest},
-    wire::sinks::{Attachment, Invocation, Message, Request},
 };
 
 /// A panic on one thread must not keep the others from recording what they see.

@@ -19,7 +19,7 @@ fn with_clients(body: impl FnOnce(Lab)) {
 
 #[rstest]
 fn intended_traffic_passes(
-    #[values("book", "commands", "http", "mail", "resolvers")] module: &str,
+    #[values("book", "building", "commands", "http", "mail", "resolvers")] module: &str,
 ) {
     with_clients(|lab| {
         let mut command = lab.cases(&format!("{module}::"));

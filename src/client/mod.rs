@@ -11,11 +11,11 @@ mod mail;
 mod rule;
 mod switch;
 
-pub use command::Command;
+pub use command::{Command, Invocation};
 pub use current::Dry;
 #[cfg(feature = "rstest")]
 pub use current::dry;
 pub use effects::Effects;
-pub use http::{Http, HttpRule};
-pub use mail::{Mail, MailRule};
+pub use http::{Http, HttpRule, Request, Response};
+pub use mail::{Attachment, Mail, MailRule, Message};
 pub use switch::{Switch, SwitchReport};

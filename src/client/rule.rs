@@ -1,37 +1,52 @@
 //! What the builders of stubs and expectations share.
 //!
-//! Each step is in force at once. A builder has no final call, and may stay bound to a variable.
+//! Each step is sent at once, since a builder has no final call and may be kept in a variable. The
+//! sink holds messages back until the chain of steps has ended.
 
+use std::fmt::Display;
 use std::panic::Location;
 use std::process;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::link::ask;
+use crate::backend::GIVEN;
 use crate::config::stubs::{Condition, Rule, Times};
-use crate::wire::sinks::{
-    Arrival, Invocation, Message, Request, RuleCall, RuleId, Selection, SinkCall, SinkReply,
-};
+use crate::sys::thread_id;
+use crate::wire::sinks::{Arrival, RuleCall, RuleId, Selection, SinkCall, SinkReply};
 
 /// The sink whose replies are of type `R`.
 pub(super) type Sink<R> = fn(RuleCall<R>) -> SinkCall;
 
 /// A rule that the supervisor holds.
 #[derive(Debug)]
-pub(super) struct Declared<R> {
+pub(super) struct RuleHandle<R> {
     sink: Sink<R>,
     id: RuleId,
 }
 
-impl<R> Declared<R> {
+impl<R> RuleHandle<R> {
     #[track_caller]
     pub fn new(sink: Sink<R>, rule: Rule<R>) -> Self {
-        static DECLARED: AtomicU64 = AtomicU64::new(0);
-        // A fork of the test counts on from the same number.
-        let id = u64::from(process::id()) << 32 | DECLARED.fetch_add(1, Ordering::Relaxed);
-        let declared = Self { sink, id };
-        declared.send(RuleCall::Declare(id, rule));
-        declared
+        let handle = Self::begin(sink);
+        handle.declare(rule);
+        handle
+    }
+
+    /// Starts a chain, whose rule may be declared later or never.
+    #[track_caller]
+    pub fn begin(sink: Sink<R>) -> Self {
+        static BEGUN: AtomicU64 = AtomicU64::new(0);
+        // The process id keeps a fork of the test from repeating a number.
+        let id = u64::from(process::id()) << 32 | BEGUN.fetch_add(1, Ordering::Relaxed);
+        let handle = Self { sink, id };
+        handle.send(RuleCall::Begin(id, Some(thread_id())));
+        handle
+    }
+
+    #[track_caller]
+    pub fn declare(&self, rule: Rule<R>) {
+        self.send(RuleCall::Declare(self.id, rule));
     }
 
     #[track_caller]
@@ -61,20 +76,46 @@ impl<R> Declared<R> {
     #[track_caller]
     fn send(&self, change: RuleCall<R>) {
         let call = (self.sink)(change);
-        if let Some(pipe) = crate::backend::GIVEN.get().and_then(|given| given.notes)
-            && crate::wire::leave_note(pipe, &call)
-        {
-            return;
+        if !leave_note(&call) {
+            self.tell(call);
         }
-        tell(call);
     }
+
+    /// Waits for the supervisor, which must not take that wait for the end of the chain.
+    #[track_caller]
+    pub fn tell(&self, call: SinkCall) {
+        leave_note(&(self.sink)(RuleCall::Begin(self.id, None)));
+        let reply = ask(call);
+        leave_note(&(self.sink)(RuleCall::Begin(self.id, Some(thread_id()))));
+        if !matches!(reply, SinkReply::Done) {
+            refused(reply);
+        }
+    }
+}
+
+impl<R> Drop for RuleHandle<R> {
+    fn drop(&mut self) {
+        let call = (self.sink)(RuleCall::Finish(self.id));
+        if !leave_note(&call) {
+            // If this fails, the sink still sees that the changes have stopped.
+            ask(call);
+        }
+    }
+}
+
+fn leave_note(call: &SinkCall) -> bool {
+    GIVEN
+        .get()
+        .and_then(|given| given.notes)
+        .is_some_and(|pipe| crate::wire::leave_note(pipe, call))
 }
 
 /// A request, mail or run of a program.
 pub(super) trait Arrived: Sized + 'static {
+    /// The type of its rules' replies.
+    type Reply;
+    const SINK: Sink<Self::Reply>;
     const PLURAL: &str;
-
-    fn listing(among: Selection, count: usize, limit: Duration) -> SinkCall;
 
     fn of(arrival: Arrival) -> Option<Self>;
 
@@ -85,57 +126,13 @@ pub(super) trait Arrived: Sized + 'static {
 
     #[track_caller]
     fn wait_for(among: Selection, count: usize, limit: Duration) -> Vec<Self> {
-        let arrivals = match ask(Self::listing(among, count, limit)) {
+        let arrivals = match ask(Self::SINK(RuleCall::Seen { among, count, limit })) {
             SinkReply::Seen(arrivals) => arrivals,
             other => refused(other),
         };
         let (seen, plural) = (arrivals.len(), Self::PLURAL);
         assert!(seen >= count, "only {seen} of {count} {plural} came within {limit:?}");
         arrivals.into_iter().filter_map(Self::of).collect()
-    }
-}
-
-impl Arrived for Request {
-    const PLURAL: &str = "requests";
-
-    fn listing(among: Selection, count: usize, limit: Duration) -> SinkCall {
-        SinkCall::Http(RuleCall::Seen { among, count, limit })
-    }
-
-    fn of(arrival: Arrival) -> Option<Self> {
-        if let Arrival::Request(request) = arrival { Some(request) } else { None }
-    }
-}
-
-impl Arrived for Message {
-    const PLURAL: &str = "mails";
-
-    fn listing(among: Selection, count: usize, limit: Duration) -> SinkCall {
-        SinkCall::Mail(RuleCall::Seen { among, count, limit })
-    }
-
-    fn of(arrival: Arrival) -> Option<Self> {
-        if let Arrival::Message(message) = arrival { Some(*message) } else { None }
-    }
-}
-
-impl Arrived for Invocation {
-    const PLURAL: &str = "calls";
-
-    fn listing(among: Selection, count: usize, limit: Duration) -> SinkCall {
-        SinkCall::Command(RuleCall::Seen { among, count, limit })
-    }
-
-    fn of(arrival: Arrival) -> Option<Self> {
-        if let Arrival::Invocation(run) = arrival { Some(run) } else { None }
-    }
-}
-
-#[track_caller]
-pub(super) fn tell(call: SinkCall) {
-    match ask(call) {
-        SinkReply::Done => {}
-        other => refused(other),
     }
 }
 
@@ -157,7 +154,7 @@ fn refused(reply: SinkReply) -> ! {
 
 /// Fails the test at the line that wrote a bad value.
 #[track_caller]
-pub(super) fn valid<T>(checked: Result<T, String>) -> T {
+pub(super) fn valid<T>(checked: Result<T, impl Display>) -> T {
     match checked {
         Ok(value) => value,
         Err(problem) => panic!("{problem}"),

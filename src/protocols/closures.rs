@@ -8,8 +8,8 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use tokio::sync::oneshot;
 
-use super::lock;
 use super::tasks::SETTLE_LIMIT;
+use crate::lock;
 use crate::model::Unmet;
 use crate::wire::sinks::{Answer, Arrival, SinkReply};
 

@@ -1,57 +1,44 @@
-//! One client's connection: which protocol it gets, and that it never goes unrecorded.
+//! One client's connection, which never goes unrecorded.
 
 use std::collections::BTreeSet;
-use std::fmt;
-use std::net::{IpAddr, TcpStream};
+use std::io;
+use std::net::TcpStream;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use super::socket::{Socket, Transport};
-use super::{Sinks, dns, http, lock, smtp};
-use crate::config::DNS_PORT;
-use crate::config::ports::is_localhost;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::context::Context;
+use super::endpoint::Endpoint;
+use super::tasks::Task;
+use crate::lock;
 use crate::model::{Action, Actor};
 
-const IMPLICIT_TLS_MAIL_PORT: u16 = 465;
-const TLS_HANDSHAKE: u8 = 0x16;
+pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
-/// Where a client believes that it is connected.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Endpoint {
-    /// As a URL has it: in lower case, and an IPv6 address in brackets.
-    pub host: String,
-    pub port: u16,
-}
+/// The decisions about a connection that depend on which protocols exist.
+pub(super) trait Router: Send + Sync {
+    fn context(&self) -> &Arc<Context>;
 
-impl Endpoint {
-    pub fn named(host: &str, port: u16) -> Self {
-        Self { host: host.trim_end_matches('.').to_ascii_lowercase(), port }
-    }
+    /// Finds the connection's protocol, and has that serve it.
+    fn serve(self: Arc<Self>, connection: Arc<Connection>, transport: Box<dyn Transport>) -> Task;
 
-    pub fn numeric(address: IpAddr, port: u16) -> Self {
-        let host = if address.is_ipv6() { format!("[{address}]") } else { address.to_string() };
-        Self { host, port }
-    }
+    /// Whether a client of `endpoint` may wait for any time before its first message.
+    fn allows_silence(&self, endpoint: &Endpoint) -> bool;
 
-    pub fn is_local(&self) -> bool {
-        let address = self.host.trim_matches(['[', ']']).parse::<IpAddr>();
-        is_localhost(&self.host) || address.is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
-    }
-}
-
-impl fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.host, self.port)
-    }
+    /// Records a connection that carried no message, unless it was a pool's spare.
+    fn judge_unused(&self, connection: &Connection, has_spoken: bool);
 }
 
 /// Dropping it records the connection if nothing else did, so that not even a panic loses one.
 pub(super) struct Connection {
-    pub sinks: Sinks,
+    pub context: Arc<Context>,
+    pub router: Arc<dyn Router>,
     pub by: Actor,
-    dialled: Endpoint,
+    pub dialled: Endpoint,
     /// Set when TLS starts, to the server that the client named.
     pub secured: OnceLock<Endpoint>,
     pub is_tunnel: bool,
@@ -69,7 +56,7 @@ pub(super) struct Connection {
     replying: AtomicUsize,
 }
 
-/// Keeps a count raised while it lives.
+/// Counts one message as waiting for its reply, until it is dropped.
 pub(super) struct Replying<'a>(&'a AtomicUsize);
 
 impl Drop for Replying<'_> {
@@ -79,9 +66,15 @@ impl Drop for Replying<'_> {
 }
 
 impl Connection {
-    pub fn new(sinks: &Sinks, dialled: Endpoint, by: Actor, is_tunnel: bool) -> Arc<Self> {
+    pub fn new(
+        router: Arc<dyn Router>,
+        dialled: Endpoint,
+        by: Actor,
+        is_tunnel: bool,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            sinks: sinks.clone(),
+            context: router.context().clone(),
+            router,
             by,
             dialled,
             secured: OnceLock::new(),
@@ -97,10 +90,35 @@ impl Connection {
         })
     }
 
-    pub fn dialled(&self) -> &Endpoint {
-        &self.dialled
+    /// Starts serving it over TCP.
+    pub fn accept(self: Arc<Self>, stream: TcpStream) {
+        self.spawn(move || {
+            stream.set_nonblocking(true)?;
+            // It fails on some systems if the client is gone, and then it does not matter.
+            let _ = stream.set_nodelay(true);
+            Ok(Box::new(tokio::net::TcpStream::from_std(stream)?))
+        });
     }
 
+    /// Starts serving it in a task of its own, over the transport that `open` makes there.
+    pub fn spawn(
+        self: Arc<Self>,
+        open: impl FnOnce() -> io::Result<Box<dyn Transport>> + Send + 'static,
+    ) {
+        let unserved = |connection: &Self, error| {
+            connection.report(&format!("the sink could not serve it: {error}"));
+        };
+        let served = self.clone();
+        let spawned = self.context.tasks.spawn(Box::pin(async move {
+            match open() {
+                Ok(transport) => served.router.clone().serve(served, transport).await,
+                Err(error) => unserved(&served, error),
+            }
+        }));
+        spawned.unwrap_or_else(|error| unserved(&self, error));
+    }
+
+    /// The server that the client named in TLS, or else the one that it dialled.
     pub fn endpoint(&self) -> &Endpoint {
         self.secured.get().unwrap_or(&self.dialled)
     }
@@ -111,12 +129,13 @@ impl Connection {
         self.understood();
     }
 
+    /// Bytes have arrived.
     pub fn heard(&self) {
         self.is_midway.store(!self.is_handed_over.load(Relaxed), Relaxed);
         self.has_spoken.store(true, Relaxed);
     }
 
-    /// All that was heard so far made sense.
+    /// The bytes so far were whole and well formed.
     pub fn understood(&self) {
         self.is_midway.store(false, Relaxed);
     }
@@ -131,7 +150,7 @@ impl Connection {
     pub fn served(&self) {
         self.unrecorded.fetch_sub(1, Relaxed);
         if !self.has_served.swap(true, Relaxed) {
-            self.sinks.spares.note_served(&self.dialled, self.endpoint());
+            self.context.spares.note_served(&self.dialled, self.endpoint());
         }
     }
 
@@ -145,42 +164,37 @@ impl Connection {
     }
 
     /// How long the client may now be silent. Between messages there is no limit.
-    pub fn patience(&self) -> Option<Duration> {
-        let (sinks, endpoint) = (&self.sinks, self.endpoint());
+    pub fn silence_limit(&self) -> Option<Duration> {
         if self.is_midway.load(Relaxed) || self.unrecorded.load(Relaxed) > 0 {
-            Some(sinks.shared.stall_limit)
-        } else if self.has_served.load(Relaxed)
-            || matches!(endpoint.port, 80 | 443)
-            || sinks.is_mail_port(endpoint.port)
-            || sinks.expects_connection(endpoint)
-        {
+            Some(self.context.shared.stall_limit)
+        } else if self.has_served.load(Relaxed) || self.router.allows_silence(self.endpoint()) {
             None
         } else {
             // It may be waiting for a greeting, in a protocol that no sink speaks.
-            Some(sinks.shared.greeting_limit)
+            Some(self.context.shared.greeting_limit)
         }
     }
 
     /// Notes the decoys in `bytes`, for every effect of this connection from now on.
     pub fn trace(&self, bytes: &[u8]) {
-        lock(&self.decoys).extend(self.sinks.decoys.found_in(bytes));
+        lock(&self.decoys).extend(self.context.decoys.found_in(bytes));
     }
 
     pub fn decoys(&self) -> Vec<String> {
         lock(&self.decoys).iter().cloned().collect()
     }
 
-    /// Records what was wrong. Only a message's first problem is, since the rest follow from it.
+    /// Records what was wrong. Of each message's problems only the first is kept.
     pub fn report(&self, problem: &str) {
         let endpoint = self.endpoint();
-        let own = self.sinks.own_sink_at(endpoint);
+        let own = self.context.own_sink_at(endpoint);
         let destination = own.map_or_else(|| endpoint.to_string(), str::to_owned);
-        self.report_as(Action::Connection { destination, problem: self.sinks.clip(problem) });
+        self.report_as(Action::Connection { destination, problem: self.context.clip(problem) });
     }
 
     pub fn report_as(&self, action: Action) {
         if !self.is_reported.swap(true, Relaxed) {
-            self.sinks.record(action, self.by.clone(), false, self.decoys());
+            self.context.record(action, self.by.clone(), false, self.decoys());
         }
     }
 }
@@ -190,77 +204,7 @@ impl Drop for Connection {
         if *self.is_midway.get_mut() || *self.unrecorded.get_mut() > 0 {
             self.report("it began a message that was malformed or cut off");
         } else if !*self.has_served.get_mut() && !*self.is_reported.get_mut() {
-            self.sinks.judge_unused(self, self.has_spoken.load(Relaxed));
+            self.router.judge_unused(self, self.has_spoken.load(Relaxed));
         }
     }
-}
-
-/// Starts serving a TCP connection.
-pub(super) fn accept(sinks: &Sinks, stream: TcpStream, dialled: Endpoint, by: Actor) {
-    let connection = Connection::new(sinks, dialled, by, false);
-    spawn(connection, move || {
-        stream.set_nonblocking(true)?;
-        // It fails on some systems if the client is gone, and then it does not matter.
-        let _ = stream.set_nodelay(true);
-        Ok(Box::new(tokio::net::TcpStream::from_std(stream)?))
-    });
-}
-
-/// Serves `connection` in a task of its own, over the transport that `open` makes there.
-pub(super) fn spawn(
-    connection: Arc<Connection>,
-    open: impl FnOnce() -> std::io::Result<Box<dyn Transport>> + Send + 'static,
-) {
-    let unserved = |connection: &Connection, error| {
-        connection.report(&format!("the sink could not serve it: {error}"));
-    };
-    let served = connection.clone();
-    let spawned = connection.sinks.tasks.spawn(Box::pin(async move {
-        match open() {
-            Ok(transport) => serve(Socket::new(transport, served.clone()), &served).await,
-            Err(error) => unserved(&served, error),
-        }
-    }));
-    if let Err(error) = spawned {
-        unserved(&connection, error);
-    }
-}
-
-async fn serve(mut socket: Socket, connection: &Arc<Connection>) {
-    let port = connection.dialled.port;
-    if port == DNS_PORT {
-        return dns::serve(socket, connection).await;
-    }
-    let is_mail = connection.sinks.is_mail_port(port);
-    if (!is_mail || port == IMPLICIT_TLS_MAIL_PORT) && !socket.fill().await {
-        return;
-    }
-    if socket.ahead().first() == Some(&TLS_HANDSHAKE) {
-        let Some(secured) = secure(socket, connection, !is_mail).await else { return };
-        socket = secured;
-        if !is_mail && !socket.fill().await {
-            return;
-        }
-    }
-    if is_mail {
-        Box::pin(smtp::serve(socket, connection)).await;
-    } else {
-        Box::pin(http::serve(socket, connection)).await;
-    }
-}
-
-/// Takes the server's side of a TLS handshake. A failure is recorded.
-#[cfg(feature = "tls")]
-pub(super) async fn secure(
-    socket: Socket,
-    connection: &Arc<Connection>,
-    is_http: bool,
-) -> Option<Socket> {
-    Box::pin(super::tls::accept(socket, connection, is_http)).await
-}
-
-#[cfg(not(feature = "tls"))]
-pub(super) async fn secure(_: Socket, connection: &Arc<Connection>, _: bool) -> Option<Socket> {
-    connection.report("it began TLS, which needs the `tls` feature of dry-test");
-    None
 }

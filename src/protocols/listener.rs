@@ -1,48 +1,42 @@
 //! A sink's own loopback address, for clients that are told where to go.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::sync::{Mutex, OnceLock};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Sinks, lock};
-use crate::model::{Action, Actor};
+use super::connection::{Connection, Router};
+use super::endpoint::Endpoint;
+use crate::lock;
+use crate::model::Actor;
 
-#[derive(Default)]
-pub(super) struct Listener {
-    address: OnceLock<SocketAddr>,
-    binding: Mutex<()>,
-}
-
-impl Listener {
-    pub fn port(&self) -> Option<u16> {
-        self.address.get().map(SocketAddr::port)
+/// The address of the sink that reports call `name`. It is bound on first use.
+pub(super) fn address(router: Arc<dyn Router>, name: &'static str) -> io::Result<SocketAddr> {
+    let context = router.context().clone();
+    let mut listening = lock(&context.listening);
+    if let Some(&(_, address)) = listening.iter().find(|(other, _)| *other == name) {
+        return Ok(address);
     }
-
-    /// Binds on first use.
-    pub fn address(&self, sinks: &Sinks) -> io::Result<SocketAddr> {
-        let _binding = lock(&self.binding);
-        if let Some(&address) = self.address.get() {
-            return Ok(address);
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    listener.set_nonblocking(true)?;
+    let address = listener.local_addr()?;
+    context.tasks.spawn(Box::pin(async move {
+        if let Err(error) = listen(&router, listener, address).await {
+            let problem = format!("the sink stopped listening: {error}");
+            router.context().record_fault(address.to_string(), problem);
         }
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        listener.set_nonblocking(true)?;
-        let (address, listening) = (listener.local_addr()?, sinks.clone());
-        sinks.tasks.spawn(Box::pin(async move {
-            if let Err(error) = listen(&listening, listener, address).await {
-                let problem = format!("the sink stopped listening: {error}");
-                let action = Action::Connection { destination: address.to_string(), problem };
-                listening.record(action, Actor::default(), false, Vec::new());
-            }
-        }))?;
-        Ok(*self.address.get_or_init(|| address))
-    }
+    }))?;
+    listening.push((name, address));
+    Ok(address)
 }
 
-async fn listen(sinks: &Sinks, listener: TcpListener, address: SocketAddr) -> io::Result<()> {
-    let serve = |stream: TcpStream| sinks.serve_tcp(stream, address, Actor::default());
+async fn listen(router: &Arc<dyn Router>, listener: TcpListener, at: SocketAddr) -> io::Result<()> {
+    let dialled = Endpoint::numeric(at.ip(), at.port());
+    let serve = |stream| {
+        Connection::new(router.clone(), dialled.clone(), Actor::default(), false).accept(stream);
+    };
     let listener = tokio::net::TcpListener::from_std(listener)?;
-    while let Some(accepted) = sinks.tasks.until_closing(listener.accept()).await {
+    while let Some(accepted) = router.context().tasks.until_closing(listener.accept()).await {
         match accepted {
             Ok((stream, _)) => serve(stream.into_std()?),
             // Descriptors have run out. The connection waits in the backlog.

@@ -13,10 +13,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::task::JoinHandle;
 use tokio::time::{Sleep, sleep};
 
-use super::connection::Connection;
-
-pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+use super::connection::{Connection, Transport};
 
 type Watcher = Box<dyn FnMut(&[u8]) + Send>;
 
@@ -53,7 +50,7 @@ impl Socket {
         }
     }
 
-    /// The HTTP/2 library drops the requests that it has not handed over when input ends.
+    /// Holds the end of input back until every task has handled what came before it.
     pub fn delay_end(&mut self) {
         self.end = End::WillWait;
     }
@@ -88,6 +85,7 @@ impl Socket {
         }
     }
 
+    /// Ready with false at the end of input, or once the client has been silent for too long.
     fn poll_transport(
         &mut self,
         context: &mut Context<'_>,
@@ -107,7 +105,7 @@ impl Socket {
             return Poll::Ready(buffer.filled().len() > before);
         }
         loop {
-            let Some(limit) = self.connection.patience() else {
+            let Some(limit) = self.connection.silence_limit() else {
                 self.silence = None;
                 return Poll::Pending;
             };
@@ -120,7 +118,12 @@ impl Socket {
         }
     }
 
-    fn forgive<T>(&mut self, written: Poll<io::Result<T>>, instead: T) -> Poll<io::Result<T>> {
+    /// Turns a failed write into a success with the result `instead`.
+    fn ignore_failure<T>(
+        &mut self,
+        written: Poll<io::Result<T>>,
+        instead: T,
+    ) -> Poll<io::Result<T>> {
         Poll::Ready(Ok(ready!(written).unwrap_or_else(|_| {
             self.is_unwritable = true;
             instead
@@ -152,7 +155,7 @@ impl AsyncRead for Socket {
                         self.connection.heard();
                         return Poll::Ready(Ok(()));
                     }
-                    let tasks = self.connection.sinks.tasks.clone();
+                    let tasks = self.connection.context.tasks.clone();
                     match self.end {
                         End::WillWait => End::Waiting(tokio::spawn(tasks.quiet())),
                         _ => End::Reached,
@@ -173,16 +176,16 @@ impl AsyncWrite for Socket {
             return Poll::Ready(Ok(bytes.len()));
         }
         let written = Pin::new(&mut self.transport).poll_write(context, bytes);
-        self.forgive(written, bytes.len())
+        self.ignore_failure(written, bytes.len())
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let flushed = Pin::new(&mut self.transport).poll_flush(context);
-        self.forgive(flushed, ())
+        self.ignore_failure(flushed, ())
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let shut = Pin::new(&mut self.transport).poll_shutdown(context);
-        self.forgive(shut, ())
+        self.ignore_failure(shut, ())
     }
 }

@@ -13,8 +13,8 @@ use std::{io, mem};
 use tokio::sync::Notify;
 use tokio::task::{JoinHandle, yield_now};
 
-use super::lock;
-use super::workers::{Worker, Workers};
+use super::threads::{IdleThreads, SinkThread};
+use crate::lock;
 
 /// The longest wait for clients that never stop sending.
 pub(super) const SETTLE_LIMIT: Duration = Duration::from_secs(10);
@@ -25,10 +25,10 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(60);
 pub(super) type Task<T = ()> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 pub(super) struct Tasks {
-    idle_workers: Workers,
+    idle_threads: IdleThreads,
     running: Mutex<Running>,
     all_ended: Condvar,
-    /// Stands still exactly when no task has anything to do.
+    /// How often a task has been polled. It stops growing when no task has anything to do.
     polls: AtomicU64,
     is_closing: AtomicBool,
     closing: Notify,
@@ -38,7 +38,7 @@ pub(super) struct Tasks {
 
 #[derive(Default)]
 struct Running {
-    worker: Option<Worker>,
+    thread: Option<SinkThread>,
     handles: Vec<JoinHandle<()>>,
     live: usize,
     is_finished: bool,
@@ -72,7 +72,7 @@ impl Future for Counted {
     }
 }
 
-/// If it is dropped before its end, it goes on as a task of its own.
+/// A future that goes on as a task of its own if it is dropped before its end.
 pub(super) struct Uncancellable<T: 'static> {
     rest: Option<Task<T>>,
     tasks: Arc<Tasks>,
@@ -102,9 +102,9 @@ impl<T> Drop for Uncancellable<T> {
 }
 
 impl Tasks {
-    pub fn new(idle_workers: Workers) -> Self {
+    pub fn new(idle_threads: IdleThreads) -> Self {
         Self {
-            idle_workers,
+            idle_threads,
             running: Mutex::default(),
             all_ended: Condvar::new(),
             polls: AtomicU64::new(0),
@@ -119,16 +119,16 @@ impl Tasks {
         if running.is_finished {
             return Err(io::Error::other("the test is over"));
         }
-        let Running { worker, handles, live, .. } = &mut *running;
-        let worker = match worker {
-            Some(worker) => worker,
-            None => worker.insert(self.idle_workers.take()?),
+        let Running { thread, handles, live, .. } = &mut *running;
+        let thread = match thread {
+            Some(thread) => thread,
+            None => thread.insert(self.idle_threads.take()?),
         };
         if handles.len() > 2 * *live {
             handles.retain(|handle| !handle.is_finished());
         }
         *live += 1;
-        handles.push(worker.handle.spawn(Counted { task, live: Live(self.clone()) }));
+        handles.push(thread.handle.spawn(Counted { task, live: Live(self.clone()) }));
         Ok(())
     }
 
@@ -183,12 +183,13 @@ impl Tasks {
         }
     }
 
+    /// Blocks until every task waits for its client.
     pub fn settle(self: &Arc<Self>) {
         let (done, settled) = mpsc::channel::<()>();
         match &*lock(&self.running) {
-            Running { worker: Some(worker), live: 1.., .. } => {
+            Running { thread: Some(thread), live: 1.., .. } => {
                 let quiet = self.clone().quiet();
-                worker.handle.spawn(async move {
+                thread.handle.spawn(async move {
                     quiet.await;
                     drop(done);
                 });
@@ -202,7 +203,7 @@ impl Tasks {
     pub fn finish(self: &Arc<Self>) {
         self.is_closing.store(true, Ordering::SeqCst);
         let mut running = lock(&self.running);
-        running.is_finished = running.worker.is_none();
+        running.is_finished = running.thread.is_none();
         if running.is_finished {
             return;
         }
@@ -219,14 +220,14 @@ impl Tasks {
         }
         let mut running = lock(&self.running);
         running.is_finished = true;
-        let (handles, worker) = (mem::take(&mut running.handles), running.worker.take());
+        let (handles, thread) = (mem::take(&mut running.handles), running.thread.take());
         drop(running);
         // The tasks record their connections as they are dropped.
         handles.iter().for_each(JoinHandle::abort);
-        if let Some(worker) = worker
+        if let Some(thread) = thread
             && self.wait_for_all(DRAIN_LIMIT)
         {
-            self.idle_workers.give_back(worker);
+            self.idle_threads.give_back(thread);
         }
     }
 

@@ -2,14 +2,13 @@
 
 use std::borrow::Cow;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::config::stubs::{
-    Condition, HttpReply, Output, Program, Response, Rule, SmtpCode, Times,
-};
+use crate::config::stubs::{Condition, HttpReply, HttpResponse, Output, Program, Rule, SmtpCode};
 
 /// The largest request body, mail or input that the sinks take.
 pub(crate) const LARGEST_BODY: usize = 64 << 20;
@@ -49,17 +48,21 @@ impl SinkCall {
     }
 }
 
-/// Chosen by whoever declares the rule, who so needs no answer.
+/// The test chooses it, so that declaring a rule needs no reply.
 pub(crate) type RuleId = u64;
 
 /// A call about one sink's rules, whose replies are of type `R`.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum RuleCall<R> {
+    /// The rule is being built by this thread, or by one that is now calling the supervisor.
+    Begin(RuleId, Option<i32>),
     Declare(RuleId, Rule<R>),
     Narrow(RuleId, Condition),
     AddReply(RuleId, R),
     SetReply(RuleId, R),
-    SetTimes(RuleId, Times),
+    SetTimes(RuleId, Range<usize>),
+    /// The rule's handle has been dropped.
+    Finish(RuleId),
     /// Gives what has arrived, once there are `count` or `limit` has passed.
     Seen {
         among: Selection,
@@ -97,11 +100,11 @@ pub(crate) enum SinkReply {
     Failed(String),
 }
 
-/// What one of the test's closures made of a question.
+/// The result of one of the test's closures.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Answer {
     Matches(bool),
-    Response(Response),
+    Response(HttpResponse),
     Panicked { message: String, declared_at: String },
 }
 
@@ -119,52 +122,48 @@ pub(crate) enum Input {
 /// Whatever reached a sink.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Arrival {
-    Request(Request),
-    Message(Box<Message>),
-    Invocation(Invocation),
+    Request(HttpRequest),
+    Message(Box<ParsedMail>),
+    Invocation(ProgramRun),
 }
 
-/// An HTTP request that reached the sink.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Request {
-    pub(crate) method: String,
-    pub(crate) url: String,
-    pub(crate) version: String,
-    pub(crate) headers: Vec<(String, String)>,
-    pub(crate) body: Bytes,
+pub(crate) struct HttpRequest {
+    pub method: String,
+    pub url: String,
+    pub version: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Bytes,
 }
 
-/// A mail that reached the sink.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Message {
-    pub(crate) sender: String,
-    pub(crate) recipients: Vec<String>,
-    pub(crate) to: Vec<String>,
-    pub(crate) cc: Vec<String>,
-    pub(crate) subject: String,
-    pub(crate) text: String,
-    pub(crate) html: Option<String>,
-    pub(crate) headers: Vec<(String, String)>,
-    pub(crate) attachments: Vec<Attachment>,
-    pub(crate) user: Option<String>,
-    pub(crate) refused: Option<u16>,
-    pub(crate) raw: Bytes,
+pub(crate) struct ParsedMail {
+    pub sender: String,
+    pub recipients: Vec<String>,
+    pub to: Vec<String>,
+    pub cc: Vec<String>,
+    pub subject: String,
+    pub text: String,
+    pub html: Option<String>,
+    pub headers: Vec<(String, String)>,
+    pub attachments: Vec<AttachedFile>,
+    pub user: Option<String>,
+    pub refused: Option<u16>,
+    pub raw: Bytes,
 }
 
-/// A file attached to a [`Message`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Attachment {
-    pub(crate) name: String,
-    pub(crate) content_type: String,
-    pub(crate) content: Bytes,
+pub(crate) struct AttachedFile {
+    pub name: String,
+    pub content_type: String,
+    pub content: Bytes,
 }
 
-/// One run of a stub program.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Invocation {
-    pub(crate) name: String,
-    pub(crate) args: Vec<String>,
-    pub(crate) stdin: Bytes,
+pub(crate) struct ProgramRun {
+    pub name: String,
+    pub args: Vec<String>,
+    pub stdin: Bytes,
 }
 
 /// The values of every header called `name`, in order.
@@ -178,8 +177,8 @@ pub(crate) fn field_values<'a>(encoded: &'a [u8], name: &str) -> Vec<Cow<'a, str
     form_urlencoded::parse(encoded).filter(|(other, _)| other == name).map(|(_, v)| v).collect()
 }
 
-impl Request {
-    pub(crate) fn query_string(&self) -> &str {
+impl HttpRequest {
+    pub fn query_string(&self) -> &str {
         self.url.split_once('?').map_or("", |(_, query)| query)
     }
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 pub(crate) use self::program::act_as;
 use super::closures;
-use super::rule::{Arrived, Declared, caller, tell, valid};
+use super::rule::{Arrived, RuleHandle, Sink, caller, valid};
 use crate::config::stubs::{Check, Condition, Output, Part, Program, Rule, Times};
-use crate::wire::sinks::{Invocation, Selection, SinkCall};
+use crate::wire::sinks::{Arrival, ProgramRun, Selection, SinkCall};
 
-/// A stub program, first on `PATH`. It is there already, and each method changes it at once.
+/// A stub program, first on `PATH`. It answers once its chain of calls ends, and can be changed later.
 ///
 /// Left as it is, it may be run any number of times, prints nothing and succeeds. For different
 /// answers to different arguments, ask for the same name again. Once any of them is narrowed, a run
@@ -28,9 +28,9 @@ use crate::wire::sinks::{Invocation, Selection, SinkCall};
 #[derive(Debug)]
 pub struct Command {
     program: Program,
-    declared_at: String,
-    /// Made by the first change, so that merely looking at the calls permits nothing.
-    rule: Option<Declared<Output>>,
+    handle: RuleHandle<Output>,
+    /// The first change declares it, so that merely looking at the calls permits nothing.
+    undeclared: Option<Rule<Output>>,
     output: Output,
 }
 
@@ -38,8 +38,10 @@ impl Command {
     #[track_caller]
     pub(crate) fn new(name: &str) -> Self {
         let program = valid(Program::try_from(name.to_owned()));
-        tell(SinkCall::DeclareProgram(program.clone()));
-        Self { program, declared_at: caller(), rule: None, output: Output::default() }
+        let handle = RuleHandle::begin(SinkCall::Command);
+        handle.tell(SinkCall::DeclareProgram(program.clone()));
+        let undeclared = Some(Rule::command(&program, caller()));
+        Self { program, handle, undeclared, output: Output::default() }
     }
 
     /// Matches only these arguments, one for one. In each, `*` stands for any text.
@@ -108,10 +110,11 @@ impl Command {
         Selection::Program(self.program.name().into())
     }
 
-    fn rule(&mut self) -> &Declared<Output> {
-        self.rule.get_or_insert_with(|| {
-            Declared::new(SinkCall::Command, Rule::command(&self.program, self.declared_at.clone()))
-        })
+    fn rule(&mut self) -> &RuleHandle<Output> {
+        if let Some(rule) = self.undeclared.take() {
+            self.handle.declare(rule);
+        }
+        &self.handle
     }
 
     #[track_caller]
@@ -129,19 +132,33 @@ impl Command {
     }
 }
 
+/// One run of a stub program.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Invocation(ProgramRun);
+
+impl Arrived for Invocation {
+    type Reply = Output;
+    const SINK: Sink<Output> = SinkCall::Command;
+    const PLURAL: &str = "calls";
+
+    fn of(arrival: Arrival) -> Option<Self> {
+        if let Arrival::Invocation(run) = arrival { Some(Self(run)) } else { None }
+    }
+}
+
 impl Invocation {
     /// The program's name.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.0.name
     }
 
     /// Its arguments. Bytes that are not UTF-8 become U+FFFD.
     pub fn args(&self) -> &[String] {
-        &self.args
+        &self.0.args
     }
 
     /// What it read from its standard input.
     pub fn stdin(&self) -> &[u8] {
-        &self.stdin
+        &self.0.stdin
     }
 }

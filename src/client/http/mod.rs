@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+pub use self::request::Request;
+pub use self::response::Response;
 use super::closures;
-use super::rule::{Arrived, Declared, address, caller, valid};
-use crate::config::stubs::{Check, Condition, HttpReply, Json, Part, Response, Rule, Times};
-use crate::wire::sinks::{Answer, Request, Selection, SinkCall};
+use super::rule::{Arrived, RuleHandle, address, caller, valid};
+use crate::config::stubs::{Check, Condition, HttpReply, Json, Part, Rule, Times};
+use crate::wire::sinks::{Answer, Selection, SinkCall};
 
 /// The sink that every HTTP and HTTPS request reaches, whatever its host.
 ///
@@ -39,13 +41,13 @@ impl Http {
     /// Permits a GET, HEAD or OPTIONS request any number of times, or none.
     #[track_caller]
     pub fn stub(&self, pattern: &str) -> HttpRule {
-        HttpRule(Declared::new(SinkCall::Http, valid(Rule::stub(pattern, caller()))))
+        HttpRule(RuleHandle::new(SinkCall::Http, valid(Rule::stub(pattern, caller()))))
     }
 
     /// Requires a request: once, once for each reply, or as [`HttpRule::times`] says.
     #[track_caller]
     pub fn expect(&self, pattern: &str) -> HttpRule {
-        HttpRule(Declared::new(SinkCall::Http, valid(Rule::expectation(pattern, caller()))))
+        HttpRule(RuleHandle::new(SinkCall::Http, valid(Rule::expectation(pattern, caller()))))
     }
 
     /// Every request so far, expected or not, in order.
@@ -67,7 +69,7 @@ impl Http {
     }
 }
 
-/// A stub or an expectation. It is in force already, and each method changes it at once.
+/// A stub or an expectation. It comes into force when its chain of calls ends, and can be changed later.
 ///
 /// Without a reply it answers 200 with `{}`. Where several rules match, the narrowest that is not
 /// used up answers.
@@ -78,7 +80,7 @@ impl Http {
 /// dry.http().expect("POST /v1/invoices").header("idempotency-key", "*").reply(503).reply(201);
 /// ```
 #[derive(Debug)]
-pub struct HttpRule(Declared<HttpReply>);
+pub struct HttpRule(RuleHandle<HttpReply>);
 
 impl HttpRule {
     /// Matches only if a query field of this name is like `pattern`.
@@ -139,7 +141,7 @@ impl HttpRule {
     /// Adds a reply: a status or a [`Response`]. Replies are given in turn, and the last repeats.
     #[track_caller]
     pub fn reply(self, response: impl Into<Response>) -> Self {
-        self.0.add_reply(HttpReply::Fixed(response.into()));
+        self.0.add_reply(HttpReply::Fixed(response.into().0));
         self
     }
 
@@ -161,7 +163,7 @@ impl HttpRule {
         self,
         make: impl Fn(&Request) -> R + Send + Sync + 'static,
     ) -> Self {
-        let closure = closures::register(move |request| Answer::Response(make(request).into()));
+        let closure = closures::register(move |request| Answer::Response(make(request).into().0));
         self.0.add_reply(HttpReply::Computed(closure));
         self
     }

@@ -5,10 +5,11 @@ mod message;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+pub use self::message::{Attachment, Message};
 use super::closures;
-use super::rule::{Arrived, Declared, address, caller, valid};
+use super::rule::{Arrived, RuleHandle, address, caller, valid};
 use crate::config::stubs::{Check, Condition, Part, Rule, SmtpCode, Times};
-use crate::wire::sinks::{Message, Selection, SinkCall};
+use crate::wire::sinks::{Selection, SinkCall};
 
 /// The sink that every mail reaches, by SMTP to any host or through `sendmail`.
 ///
@@ -32,7 +33,7 @@ impl Mail {
     /// Requires a mail: once, once for each reply, or as [`MailRule::times`] says.
     #[track_caller]
     pub fn expect(&self) -> MailRule {
-        MailRule(Declared::new(SinkCall::Mail, Rule::mail(caller())))
+        MailRule(RuleHandle::new(SinkCall::Mail, Rule::mail(caller())))
     }
 
     /// Every mail that was accepted so far, expected or not, in order.
@@ -60,7 +61,7 @@ impl Mail {
     }
 }
 
-/// An expected mail. It is in force already, and each method changes it at once.
+/// An expected mail. It comes into force when its chain of calls ends, and can be changed later.
 ///
 /// In a pattern, `*` stands for any text. Addresses are the envelope's, and match in any case.
 ///
@@ -70,7 +71,7 @@ impl Mail {
 /// dry.mail().expect().to("gone@customer.test").reply(550);
 /// ```
 #[derive(Debug)]
-pub struct MailRule(Declared<SmtpCode>);
+pub struct MailRule(RuleHandle<SmtpCode>);
 
 impl MailRule {
     /// Matches only if the sender is like `pattern`. The null sender is `""`.

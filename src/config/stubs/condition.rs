@@ -5,7 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// One demand on one part.
+use super::RuleError;
+
+/// A check on one part.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Condition {
     pub part: Part,
@@ -85,7 +87,7 @@ impl Condition {
         Self::new(part, Check::Like(pattern))
     }
 
-    pub fn header(name: &str, pattern: &str) -> Result<Self, String> {
+    pub fn header(name: &str, pattern: &str) -> Result<Self, RuleError> {
         let name = super::reply::header_name(name)?;
         Ok(Self::like(Part::Header(name), pattern))
     }
@@ -95,7 +97,7 @@ impl Condition {
         Self::new(Part::Recipient, Check::AllAmong(patterns))
     }
 
-    /// How much it narrows a rule. Anything that the test adds outweighs the URL.
+    /// How much it narrows a rule. Any condition that a builder method adds counts for more than the URL.
     pub fn weight(&self) -> usize {
         match (&self.part, &self.check) {
             (Part::Path, Check::Like(pattern)) => 8 * pattern.replace('*', "").len(),

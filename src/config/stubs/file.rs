@@ -1,31 +1,29 @@
 //! Reads stubs and expectations from a TOML file.
 
 use std::collections::BTreeMap;
+use std::error::Error;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fmt, fs};
+use std::{fs, io};
 
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
 
 use super::{
-    Check, Condition, HttpReply, Json, Output, Part, Program, Response, Rule, SmtpCode, Stubs,
+    Check, Condition, HttpReply, HttpResponse, Json, Output, Part, Program, Rule, SmtpCode, Stubs,
     Times,
 };
 
-/// A stubs file cannot be used. It says where, and why.
-#[derive(Debug)]
-pub(crate) struct StubsError(String);
-
-impl fmt::Display for StubsError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
+/// Why a stubs file cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StubsError {
+    #[error("cannot read {}: {}", .0.display(), .1)]
+    Unreadable(PathBuf, io::Error),
+    #[error("{place}: {problem}")]
+    Invalid { place: String, problem: Box<dyn Error + Send + Sync> },
 }
-
-impl std::error::Error for StubsError {}
 
 type Fields = BTreeMap<Spanned<String>, String>;
 
@@ -95,12 +93,12 @@ struct CommandEntry {
     times: Option<Spanned<Value>>,
 }
 
-// Both are generic, so that their tenth of this crate's code is compiled only where it is used.
+// Both are generic, so that the large TOML reader is compiled only into programs that call them.
 impl Stubs {
     pub fn read(path: impl AsRef<Path>) -> Result<Self, StubsError> {
         let path = path.as_ref();
-        let text = fs::read_to_string(path)
-            .map_err(|error| StubsError(format!("cannot read {}: {error}", path.display())))?;
+        let text =
+            fs::read_to_string(path).map_err(|error| StubsError::Unreadable(path.into(), error))?;
         Self::parse(path, &text)
     }
 
@@ -146,8 +144,8 @@ impl Source<'_> {
         format!("{}:{line}", self.path.display())
     }
 
-    fn error(&self, span: Span, problem: impl Into<String>) -> StubsError {
-        StubsError(format!("{}: {}", self.place(&span), problem.into()))
+    fn error(&self, span: Span, problem: impl Into<Box<dyn Error + Send + Sync>>) -> StubsError {
+        StubsError::Invalid { place: self.place(&span), problem: problem.into() }
     }
 
     fn http(&self, span: Span, entry: HttpEntry) -> Result<Rule<HttpReply>, StubsError> {
@@ -180,9 +178,9 @@ impl Source<'_> {
         Ok(rule)
     }
 
-    fn response(&self, span: Span, entry: ReplyEntry) -> Result<Response, StubsError> {
+    fn response(&self, span: Span, entry: ReplyEntry) -> Result<HttpResponse, StubsError> {
         let (status, at) = entry.status.as_ref().map_or((200, 0..0), |s| (*s.get_ref(), s.span()));
-        let mut response = Response::with_status(status).map_err(|why| self.error(at, why))?;
+        let mut response = HttpResponse::with_status(status).map_err(|why| self.error(at, why))?;
         for (name, value) in &entry.headers {
             response = response
                 .with_header(name.get_ref(), value)
@@ -195,13 +193,13 @@ impl Source<'_> {
             (None, None, Some(file), false) => response
                 .with_file(&self.path.with_file_name("").join(file.get_ref()))
                 .map_err(|problem| self.error(file.span(), problem))?,
-            (None, None, None, true) if entry.status.is_none() => Response::DROPPED,
+            (None, None, None, true) if entry.status.is_none() => HttpResponse::DROPPED,
             (.., true) => {
                 return Err(self.error(span, "a dropped connection has no status or body"));
             }
             _ => return Err(self.error(span, "give only one of `text`, `json` and `file`")),
         };
-        Ok(Response { delay: Duration::from_millis(entry.delay_ms), ..response })
+        Ok(HttpResponse { delay: Duration::from_millis(entry.delay_ms), ..response })
     }
 
     fn mail(&self, span: Span, entry: MailEntry) -> Result<Rule<SmtpCode>, StubsError> {
@@ -267,13 +265,15 @@ impl Source<'_> {
         }
     }
 
-    fn times(&self, value: Option<Spanned<Value>>) -> Result<Option<Times>, StubsError> {
+    fn times(&self, value: Option<Spanned<Value>>) -> Result<Option<Range<usize>>, StubsError> {
         let Some(value) = value else { return Ok(None) };
-        let times = times_of(value.get_ref()).ok_or_else(|| {
+        let (span, value) = (value.span(), value.into_inner());
+        let Some(times) = times_of(&value) else {
             let example = "{ at_least = 1, at_most = 3 }";
-            format!("`times` is {}, not a count or a table such as {example}", value.get_ref())
-        });
-        times.and_then(Times::checked).map(Some).map_err(|why| self.error(value.span(), why))
+            let problem = format!("`times` is {value}, not a count or a table such as {example}");
+            return Err(self.error(span, problem));
+        };
+        times.checked().map(Some).map_err(|why| self.error(span, why))
     }
 }
 

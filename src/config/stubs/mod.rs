@@ -1,17 +1,21 @@
 //! Stubs and expectations as plain data, whether a test or a file declares them.
 
 mod condition;
+mod error;
 mod file;
 mod pattern;
 mod reply;
 mod times;
 
+use std::ops::Range;
+
 pub(crate) use condition::{Check, Condition, Json, Part, like};
-pub use reply::Response;
-pub(crate) use reply::{HttpReply, Output, SmtpCode};
+pub(crate) use error::RuleError;
+pub(crate) use reply::{HttpReply, HttpResponse, Output, SmtpCode};
 use serde::{Deserialize, Serialize};
 pub use times::Times;
 
+const ANY_COUNT: Range<usize> = 0..usize::MAX;
 /// The program name that leads to the mail sink.
 pub(crate) const SENDMAIL: &str = "sendmail";
 
@@ -38,18 +42,18 @@ pub(crate) struct Rule<R> {
     pub conditions: Vec<Condition>,
     /// Given in turn. The last one repeats.
     pub replies: Vec<R>,
-    /// If there is none, once for each reply.
-    pub times: Option<Times>,
+    /// How often it may match. By default, once for each reply.
+    pub times: Option<Range<usize>>,
 }
 
 impl<R> Rule<R> {
-    fn new(title: &str, declared_at: String, times: Option<Times>) -> Self {
+    fn new(title: &str, declared_at: String, times: Option<Range<usize>>) -> Self {
         let title = title.into();
         Self { title, declared_at, conditions: Vec::new(), replies: Vec::new(), times }
     }
 
     pub fn wanted(&self) -> Times {
-        self.times.unwrap_or_else(|| self.replies.len().max(1).into())
+        self.times.clone().map_or_else(|| self.replies.len().max(1).into(), Times::from)
     }
 
     /// Adds a condition, and names it in the title.
@@ -61,19 +65,17 @@ impl<R> Rule<R> {
 
 impl Rule<HttpReply> {
     /// A request that may be made or not, and so must be one that changes nothing.
-    pub fn stub(pattern: &str, declared_at: String) -> Result<Self, String> {
-        let rule = Self { times: Some(Times::ANY), ..Self::expectation(pattern, declared_at)? };
+    pub fn stub(pattern: &str, declared_at: String) -> Result<Self, RuleError> {
+        let rule = Self { times: Some(ANY_COUNT), ..Self::expectation(pattern, declared_at)? };
         match pattern.split_whitespace().next() {
             Some(method) if is_reading_method(method) => Ok(rule),
-            _ => Err(format!(
-                "{pattern:?} cannot be a stub, which takes only GET, HEAD and OPTIONS: use `expect`"
-            )),
+            _ => Err(RuleError::WritingStub(pattern.into())),
         }
     }
 
-    pub fn expectation(pattern: &str, declared_at: String) -> Result<Self, String> {
+    pub fn expectation(pattern: &str, declared_at: String) -> Result<Self, RuleError> {
         let conditions = pattern::parse(pattern)
-            .map_err(|problem| format!("bad pattern {pattern:?}: {problem}"))?;
+            .map_err(|problem| RuleError::Pattern(pattern.into(), problem))?;
         Ok(Self { conditions, ..Self::new(pattern, declared_at, None) })
     }
 }
@@ -87,7 +89,7 @@ impl Rule<SmtpCode> {
 impl Rule<Output> {
     pub fn command(program: &Program, declared_at: String) -> Self {
         let mut rule =
-            Self::new(&format!("the command {}", program.0), declared_at, Some(Times::ANY));
+            Self::new(&format!("the command {}", program.0), declared_at, Some(ANY_COUNT));
         rule.conditions.push(Condition::new(Part::Program, Check::Equals(program.0.clone())));
         rule
     }
@@ -105,13 +107,13 @@ impl Program {
 }
 
 impl TryFrom<String> for Program {
-    type Error = String;
+    type Error = RuleError;
 
-    fn try_from(name: String) -> Result<Self, String> {
+    fn try_from(name: String) -> Result<Self, RuleError> {
         let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_.+@".contains(c));
         if is_plain && (1..=200).contains(&name.len()) && !name.starts_with(['.', '-']) {
             return Ok(Self(name));
         }
-        Err(format!("bad command name {name:?}: give a bare name, such as \"kubectl\""))
+        Err(RuleError::ProgramName(name))
     }
 }

@@ -2,26 +2,25 @@
 
 use percent_encoding::percent_decode_str;
 
+use super::error::PatternError;
 use super::{Condition, Part};
 
-const EXAMPLE: &str = "write a method and a URL or path, such as \"GET https://api.test/v1/*\"";
-
-pub(super) fn parse(pattern: &str) -> Result<Vec<Condition>, String> {
+pub(super) fn parse(pattern: &str) -> Result<Vec<Condition>, PatternError> {
     let [method, url] = pattern.split_whitespace().collect::<Vec<_>>()[..] else {
-        return Err(EXAMPLE.into());
+        return Err(PatternError::Shape);
     };
     if method != "*" && !method.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'-') {
-        return Err(format!("the method {method:?} is neither in capitals nor `*`"));
+        return Err(PatternError::Method(method.into()));
     }
     if url.contains('#') {
-        return Err("clients never send the part after `#`".into());
+        return Err(PatternError::Fragment);
     }
     let (url, query) = url.split_once('?').unwrap_or((url, ""));
     let mut conditions = Vec::new();
     let path = if url.starts_with('/') || url == "*" {
         url
     } else {
-        let (scheme, rest) = url.split_once("://").ok_or(EXAMPLE)?;
+        let (scheme, rest) = url.split_once("://").ok_or(PatternError::Shape)?;
         let (authority, path) = rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash));
         conditions = origin(scheme, authority)?;
         path
@@ -32,7 +31,7 @@ pub(super) fn parse(pattern: &str) -> Result<Vec<Condition>, String> {
     conditions.insert(1, Condition::like(Part::Method, method));
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
         if name.contains('*') {
-            return Err("name each query field, or leave the query out to match any".into());
+            return Err(PatternError::WildcardField);
         }
         conditions.push(Condition::like(Part::Query(name.into()), &value));
     }
@@ -40,12 +39,12 @@ pub(super) fn parse(pattern: &str) -> Result<Vec<Condition>, String> {
 }
 
 /// Kept apart from the path, so that a `*` in the host cannot reach into it.
-fn origin(scheme: &str, authority: &str) -> Result<Vec<Condition>, String> {
+fn origin(scheme: &str, authority: &str) -> Result<Vec<Condition>, PatternError> {
     let usual_port = match scheme {
         "http" => "80",
         "https" => "443",
         "*" => "*",
-        _ => return Err(format!("the scheme {scheme:?} is not http, https or `*`")),
+        _ => return Err(PatternError::Scheme(scheme.into())),
     };
     let (host, port) = match authority.rsplit_once(':') {
         Some((host, port)) if !port.ends_with(']') => (host, port),
@@ -56,12 +55,12 @@ fn origin(scheme: &str, authority: &str) -> Result<Vec<Condition>, String> {
         None => host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._*".contains(&byte)),
     };
     if host.is_empty() || !is_host {
-        return Err(format!("{host:?} is not an ASCII host name or an address"));
+        return Err(PatternError::Host(host.into()));
     }
     let port = match port.parse::<u16>() {
         Ok(number) => number.to_string(),
         Err(_) if port == "*" => port.into(),
-        Err(_) => return Err(format!("the port {port:?} is neither a port number nor `*`")),
+        Err(_) => return Err(PatternError::Port(port.into())),
     };
     Ok(vec![
         Condition::like(Part::Host, host.trim_end_matches('.')),
@@ -98,7 +97,7 @@ mod tests {
     #[case("GET /a#top", "`#`")]
     #[case("GET /a?*", "name each")]
     fn a_malformed_pattern_says_what_is_wrong(#[case] pattern: &str, #[case] hint: &str) {
-        let problem = parse(pattern).unwrap_err();
+        let problem = parse(pattern).unwrap_err().to_string();
         assert!(problem.contains(hint), "{problem}");
     }
 

@@ -6,27 +6,21 @@ use bytes::Bytes;
 use hyper::header::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
-/// The answer to an HTTP request. A bare status converts into one.
-///
-/// ```no_run
-/// # let dry = dry_test::Dry::current();
-/// let busy = dry_test::Response::new(429).header("retry-after", "1").text("slow down");
-/// dry.http().stub("GET /usage").reply(busy).reply(200);
-/// ```
+use super::RuleError;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[must_use]
-pub struct Response {
+pub(crate) struct HttpResponse {
     /// With none, the connection is dropped.
-    pub(crate) status: Option<u16>,
-    pub(crate) headers: Vec<(String, String)>,
+    pub status: Option<u16>,
+    pub headers: Vec<(String, String)>,
     /// Sent unless `headers` names another.
-    pub(crate) content_type: Option<String>,
-    pub(crate) body: Bytes,
-    pub(crate) delay: Duration,
+    pub content_type: Option<String>,
+    pub body: Bytes,
+    pub delay: Duration,
 }
 
-impl Response {
-    pub(crate) const DROPPED: Self = Self {
+impl HttpResponse {
+    pub const DROPPED: Self = Self {
         status: None,
         headers: Vec::new(),
         content_type: None,
@@ -34,34 +28,33 @@ impl Response {
         delay: Duration::ZERO,
     };
 
-    pub(crate) fn with_status(status: u16) -> Result<Self, String> {
+    pub fn with_status(status: u16) -> Result<Self, RuleError> {
         if !(200..600).contains(&status) {
-            return Err(format!("the status {status} is not from 200 to 599"));
+            return Err(RuleError::Status(status));
         }
         Ok(Self { status: Some(status), ..Self::DROPPED })
     }
 
-    pub(crate) fn with_header(mut self, name: &str, value: &str) -> Result<Self, String> {
-        HeaderValue::from_str(value)
-            .map_err(|_| format!("the header {name:?} has a control character in its value"))?;
+    pub fn with_header(mut self, name: &str, value: &str) -> Result<Self, RuleError> {
+        HeaderValue::from_str(value).map_err(|_| RuleError::HeaderValue(name.into()))?;
         self.headers.push((header_name(name)?, value.into()));
         Ok(self)
     }
 
-    pub(crate) fn with_body(self, content_type: &str, body: Bytes) -> Self {
+    pub fn with_body(self, content_type: &str, body: Bytes) -> Self {
         Self { content_type: Some(content_type.into()), body, ..self }
     }
 
-    pub(crate) fn with_text(self, text: String) -> Self {
+    pub fn with_text(self, text: String) -> Self {
         self.with_body("text/plain; charset=utf-8", text.into())
     }
 
-    pub(crate) fn with_json(self, json: &serde_json::Value) -> Self {
+    pub fn with_json(self, json: &serde_json::Value) -> Self {
         self.with_body("application/json", json.to_string().into())
     }
 
-    pub(crate) fn with_file(self, path: &std::path::Path) -> Result<Self, String> {
-        let body = std::fs::read(path).map_err(|error| format!("cannot read {path:?}: {error}"))?;
+    pub fn with_file(self, path: &std::path::Path) -> Result<Self, RuleError> {
+        let body = std::fs::read(path).map_err(|error| RuleError::BodyFile(path.into(), error))?;
         let content_type = match path.extension().and_then(|extension| extension.to_str()) {
             Some("json") => "application/json",
             Some("xml") => "application/xml",
@@ -74,16 +67,14 @@ impl Response {
 }
 
 /// The name in lower case, if it is valid.
-pub(super) fn header_name(name: &str) -> Result<String, String> {
-    match HeaderName::from_bytes(name.as_bytes()) {
-        Ok(name) => Ok(name.as_str().into()),
-        Err(_) => Err(format!("{name:?} is not a header name")),
-    }
+pub(super) fn header_name(name: &str) -> Result<String, RuleError> {
+    let parsed = HeaderName::from_bytes(name.as_bytes());
+    parsed.map(|name| name.to_string()).map_err(|_| RuleError::HeaderName(name.into()))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum HttpReply {
-    Fixed(Response),
+    Fixed(HttpResponse),
     /// The test's closure of this number makes it.
     Computed(usize),
 }
@@ -100,12 +91,12 @@ impl SmtpCode {
 }
 
 impl TryFrom<u16> for SmtpCode {
-    type Error = String;
+    type Error = RuleError;
 
-    fn try_from(code: u16) -> Result<Self, String> {
+    fn try_from(code: u16) -> Result<Self, RuleError> {
         match code {
             250 | 400..600 => Ok(Self(code)),
-            _ => Err(format!("the reply {code} is neither 250 nor from 400 to 599")),
+            _ => Err(RuleError::SmtpCode(code)),
         }
     }
 }
@@ -116,6 +107,6 @@ pub(crate) struct Output {
     pub stdout: Bytes,
     pub stderr: Bytes,
     pub status: u8,
-    /// It reads no input, which so is left for its caller.
+    /// It reads nothing, which leaves the input for its caller.
     pub leaves_input: bool,
 }

@@ -3,28 +3,24 @@
 use std::fmt;
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
-use serde::{Deserialize, Serialize};
+use super::RuleError;
 
 /// A count or a range of counts: `3`, `1..=3`, `1..` or `..`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Times {
     pub(crate) least: usize,
     /// The first count that is too many.
-    pub(crate) end: usize,
+    end: usize,
 }
 
 impl Times {
-    pub(crate) const ANY: Self = Self { least: 0, end: usize::MAX };
-
     pub(crate) fn most(self) -> usize {
         self.end.saturating_sub(1)
     }
 
-    pub(crate) fn checked(self) -> Result<Self, String> {
-        if self.least < self.end {
-            return Ok(self);
-        }
-        Err(format!("no count is at least {} and less than {}", self.least, self.end))
+    pub(crate) fn checked(self) -> Result<Range<usize>, RuleError> {
+        let Self { least, end } = self;
+        if least < end { Ok(least..end) } else { Err(RuleError::EmptyRange(least, end)) }
     }
 }
 
@@ -82,7 +78,7 @@ impl From<RangeToInclusive<usize>> for Times {
 
 impl From<RangeFull> for Times {
     fn from(_: RangeFull) -> Self {
-        Self::ANY
+        (0..).into()
     }
 }
 

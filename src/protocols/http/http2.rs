@@ -7,7 +7,7 @@ use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 
-use super::handle;
+use super::{HttpSink, handle};
 use crate::protocols::connection::Connection;
 use crate::protocols::socket::Socket;
 use crate::protocols::tasks::Tasks;
@@ -15,13 +15,18 @@ use crate::protocols::tasks::Tasks;
 pub(super) const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 const HEADERS_FRAME: u8 = 1;
 
-pub(super) async fn serve(mut socket: Socket, connection: &Arc<Connection>) -> hyper::Result<()> {
+pub(super) async fn serve(
+    sink: Arc<HttpSink>,
+    mut socket: Socket,
+    connection: &Arc<Connection>,
+) -> hyper::Result<()> {
     let (mut frames, counted) = (Frames::new(), connection.clone());
     socket.watch(Box::new(move |bytes| frames.read(bytes, &mut || counted.begin_message())));
+    // When input ends, the library drops the requests that it has not handed over.
     socket.delay_end();
     let served = connection.clone();
-    let service = service_fn(move |request| handle(served.clone(), request));
-    let mut builder = Builder::new(Executor(connection.sinks.tasks.clone()));
+    let service = service_fn(move |request| handle(sink.clone(), served.clone(), request));
+    let mut builder = Builder::new(Executor(connection.context.tasks.clone()));
     builder.auto_date_header(false).max_concurrent_streams(None).max_header_list_size(400 << 10);
     builder.serve_connection(TokioIo::new(socket), service).await
 }

@@ -13,16 +13,17 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use crate::config::stubs::Part;
-use crate::protocols::connection::{Connection, Endpoint};
-use crate::protocols::matching::Subject;
+use crate::protocols::connection::Connection;
+use crate::protocols::endpoint::Endpoint;
+use crate::protocols::rules::Subject;
 use crate::secret::{Redactor, is_credential_header};
-use crate::wire::sinks::{Arrival, Request, field_values, header_values};
+use crate::wire::sinks::{Arrival, HttpRequest, field_values, header_values};
 
 /// Larger bodies are not searched for secret-looking fields to remember.
 const LARGEST_SEARCHED: usize = 1 << 20;
 
 pub(super) struct Received {
-    pub request: Request,
+    pub request: HttpRequest,
     scheme: &'static str,
     host: String,
     port: String,
@@ -41,9 +42,9 @@ impl Received {
         let (scheme, usual_port) = if is_secure { ("https", 443) } else { ("http", 80) };
         let in_header = || Authority::try_from(head.headers.get(HOST)?.as_bytes()).ok();
         // The sink's own port says nothing about the server that the client means.
-        let unsaid_port = || match connection.sinks.own_sink_at(connection.dialled()) {
+        let default_port = || match connection.context.own_sink_at(&connection.dialled) {
             Some(_) => usual_port,
-            None => connection.dialled().port,
+            None => connection.dialled.port,
         };
         let named = match (head.uri.authority(), connection.endpoint()) {
             (Some(named), _) => {
@@ -51,7 +52,7 @@ impl Received {
             }
             (None, dialled) => match in_header() {
                 Some(named) => {
-                    Endpoint::named(named.host(), named.port_u16().unwrap_or_else(unsaid_port))
+                    Endpoint::named(named.host(), named.port_u16().unwrap_or_else(default_port))
                 }
                 None => dialled.clone(),
             },
@@ -62,12 +63,12 @@ impl Received {
             true => format!("{scheme}://{}", named.host),
             false => format!("{scheme}://{named}"),
         };
-        let unstable = connection.sinks.own_sink_at(&named).map_or(0, |_| origin.len());
+        let unstable = connection.context.own_sink_at(&named).map_or(0, |_| origin.len());
         let (url, Endpoint { host, port }) = (origin + slash + target, named);
         let headers = head.headers.iter().map(|(name, value)| {
             (name.as_str().to_owned(), String::from_utf8_lossy(value.as_bytes()).into_owned())
         });
-        let request = Request {
+        let request = HttpRequest {
             method: head.method.as_str().into(),
             url,
             version: format!("{:?}", head.version),
@@ -86,44 +87,44 @@ impl Received {
         }
     }
 
-    /// For reports: without the sink's own address, which is another on each run.
+    /// For reports: without the sink's own address, whose port varies from run to run.
     pub fn stable_url(&self) -> &str {
         &self.request.url[self.unstable..]
     }
 
     /// Everything in which a decoy could travel.
     pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
-        let Request { url, headers, body, .. } = &self.request;
+        let HttpRequest { url, headers, body, .. } = &self.request;
         headers.iter().map(|(_, value)| value.as_bytes()).chain([url.as_bytes(), body])
     }
 
     /// Tells `redactor` the request's secrets, and gives the names of the headers that held one.
-    pub fn teach(&self, redactor: &Redactor) -> Vec<String> {
+    pub fn learn_secrets(&self, redactor: &Redactor) -> Vec<String> {
         let mut credentials = Vec::new();
         for (name, value) in &self.request.headers {
             if is_credential_header(name) {
-                teach_header(redactor, name, value);
+                learn_header(redactor, name, value);
                 credentials.push(name.clone());
             }
         }
         credentials.dedup();
-        let teach_fields = |encoded| {
+        let learn_fields = |encoded| {
             form_urlencoded::parse(encoded)
                 .for_each(|(name, value)| redactor.withhold(&name, &value));
         };
-        teach_fields(self.request.query_string().as_bytes());
+        learn_fields(self.request.query_string().as_bytes());
         match &self.request.body[..] {
             body if body.len() > LARGEST_SEARCHED => {}
             [b'{' | b'[', ..] => {
-                self.json().into_iter().for_each(|json| teach_json(redactor, "", json))
+                self.json().into_iter().for_each(|json| learn_json(redactor, "", json))
             }
-            body => teach_fields(body),
+            body => learn_fields(body),
         }
         credentials
     }
 }
 
-fn teach_header(redactor: &Redactor, name: &str, value: &str) {
+fn learn_header(redactor: &Redactor, name: &str, value: &str) {
     // Not `learn`, or `X-Auth-Required: true` would hide every `true`.
     redactor.withhold(name, value);
     if name == "cookie" {
@@ -143,12 +144,12 @@ fn teach_header(redactor: &Redactor, name: &str, value: &str) {
     }
 }
 
-fn teach_json(redactor: &Redactor, name: &str, json: &Value) {
+fn learn_json(redactor: &Redactor, name: &str, json: &Value) {
     match json {
         // In a document, `key` is nearly always an identifier.
         Value::String(value) if name != "key" => redactor.withhold(name, value),
-        Value::Array(items) => items.iter().for_each(|item| teach_json(redactor, name, item)),
-        Value::Object(fields) => fields.iter().for_each(|(name, v)| teach_json(redactor, name, v)),
+        Value::Array(items) => items.iter().for_each(|item| learn_json(redactor, name, item)),
+        Value::Object(fields) => fields.iter().for_each(|(name, v)| learn_json(redactor, name, v)),
         _ => {}
     }
 }

@@ -52,7 +52,7 @@ impl Login {
             Self::Bearer => text.trim_start_matches("user=").split_once("\x01auth=Bearer "),
         };
         let Some((user, password)) = login else { return Step::Malformed };
-        let redactor = &connection.sinks.redactor;
+        let redactor = &connection.context.redactor;
         redactor.learn(password.trim_end_matches('\x01'));
         redactor.learn(&String::from_utf8_lossy(encoded));
         Step::LoggedIn { user: user.into() }

@@ -7,14 +7,20 @@ mod session;
 mod verb;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-pub(super) use self::session::serve;
-use super::Sinks;
-use super::matching::Subject;
-use crate::config::stubs::{Check, Part, Rule, SmtpCode};
-use crate::model::{Action, Actor, Nearest};
-use crate::wire::sinks::{Arrival, Message, RuleId, header_values};
+use super::connection::Connection;
+use super::context::Context;
+use super::endpoint::Endpoint;
+use super::protocol::Protocol;
+use super::rules::{Rulebook, Subject};
+use super::socket::Socket;
+use super::tasks::Task;
+use crate::config::stubs::{Check, Part, Rule, SmtpCode, Stubs};
+use crate::model::{Action, Actor, Nearest, Unmet};
+use crate::wire::sinks::{Arrival, ParsedMail, RuleId, header_values};
 
+pub(crate) const MAIL_PORTS: [u16; 5] = [25, 465, 587, 1025, 2525];
 /// The most recipients that one mail may have.
 const MOST_RECIPIENTS: usize = 10_000;
 
@@ -25,19 +31,68 @@ struct Origin<'a> {
     decoys: Vec<String>,
 }
 
-impl Sinks {
+pub(super) struct MailSink {
+    context: Arc<Context>,
+    pub rules: Rulebook<SmtpCode>,
+}
+
+impl Protocol for MailSink {
+    fn takes_port(&self, port: u16) -> bool {
+        MAIL_PORTS.contains(&port) || self.context.sink_on_port(port) == Some(Self::NAME)
+    }
+
+    fn has_implicit_tls(&self, port: u16) -> bool {
+        port == 465
+    }
+
+    fn serve(self: Arc<Self>, socket: Socket, connection: Arc<Connection>) -> Task {
+        Box::pin(async move { session::serve(&self, socket, &connection).await })
+    }
+
+    fn claims_local_port(&self, port: u16) -> bool {
+        self.takes_port(port)
+    }
+
+    fn is_pooled_at(&self, port: u16) -> bool {
+        self.takes_port(port)
+    }
+
+    fn expects(&self, endpoint: &Endpoint) -> bool {
+        self.takes_port(endpoint.port) && self.rules.any(&|rule| rule.wanted().most() > 0)
+    }
+
+    fn no_message_problem(&self) -> Option<&'static str> {
+        Some("it greeted the mail server and sent no mail")
+    }
+
+    fn load(&self, stubs: &Stubs) {
+        self.rules.load(&stubs.mail);
+    }
+
+    fn finish(&self) -> Vec<Unmet> {
+        self.rules.close()
+    }
+}
+
+impl MailSink {
+    pub const NAME: &str = "the mail sink";
+
+    pub fn new(context: &Arc<Context>) -> Arc<Self> {
+        Arc::new(Self { context: context.clone(), rules: Rulebook::new(context) })
+    }
+
     /// Records a whole mail, and gives the code that refuses it, if a rule does.
-    async fn deliver(&self, mut message: Message, origin: Origin<'_>) -> Option<u16> {
-        let ruling = self.rules().mail.judge(self, &message).await;
+    async fn deliver(&self, mut message: ParsedMail, origin: Origin<'_>) -> Option<u16> {
+        let ruling = self.rules.judge(&message).await;
         let refused = ruling.reply.and_then(SmtpCode::refusal);
         message.refused = refused;
         self.record_mail(message, origin, ruling.rule, ruling.nearest);
         refused
     }
 
-    /// Refuses and records an envelope of one recipient, if a rule needs no more to refuse it.
-    fn refuse_recipient(&self, mut envelope: Message, origin: Origin<'_>) -> Option<u16> {
-        let (rule, code) = self.rules().mail.take_if(&envelope, &|rule, code| {
+    /// Refuses and records an envelope of one recipient, if a rule refuses it whatever the content.
+    fn refuse_recipient(&self, mut envelope: ParsedMail, origin: Origin<'_>) -> Option<u16> {
+        let (rule, code) = self.rules.take_if(&envelope, &|rule, code| {
             code.refusal().is_some() && is_about_one_recipient(rule)
         })?;
         envelope.refused = code.refusal();
@@ -47,7 +102,7 @@ impl Sinks {
 
     fn record_mail(
         &self,
-        message: Message,
+        message: ParsedMail,
         origin: Origin,
         rule: Option<RuleId>,
         nearest: Option<Nearest>,
@@ -56,16 +111,16 @@ impl Sinks {
         let texts = texts.chain(&message.recipients).chain(message.headers.iter().map(|(_, v)| v));
         let files = message.attachments.iter().map(|file| &file.content[..]);
         let parts = texts.map(String::as_bytes).chain(files).chain([&message.raw[..]]);
-        let decoys = [origin.decoys, self.decoys.found_in_any(parts)].concat();
+        let decoys = [origin.decoys, self.context.decoys.found_in_any(parts)].concat();
         let action = Action::Mail {
             from: message.sender.clone(),
             to: message.recipients.clone(),
-            subject: self.clip(&message.subject),
+            subject: self.context.clip(&message.subject),
             refused: message.refused,
             nearest,
         };
-        self.record(action, origin.by.clone(), rule.is_some(), decoys);
-        self.rules().mail.history.add(Arrival::Message(Box::new(message)), rule);
+        self.context.record(action, origin.by.clone(), rule.is_some(), decoys);
+        self.rules.history.add(Arrival::Message(Box::new(message)), rule);
     }
 }
 
@@ -77,7 +132,7 @@ fn is_about_one_recipient(rule: &Rule<SmtpCode>) -> bool {
     }
 }
 
-impl Subject for Message {
+impl Subject for ParsedMail {
     fn only_value(&self, part: &Part) -> Option<&str> {
         match part {
             Part::Subject => Some(&self.subject),

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use mail_parser::parsers::MessageStream;
 use mail_parser::{HeaderName, HeaderValue, MessageParser, MessagePart, MimeHeaders, PartType};
 
-use crate::wire::sinks::{Attachment, Message};
+use crate::wire::sinks::{AttachedFile, ParsedMail};
 
-/// The addresses in a mail's headers that [`Message`] has no field for.
+/// The addresses in a mail's headers that [`ParsedMail`] has no field for.
 #[derive(Default)]
 pub(super) struct Addresses {
     pub from: Vec<String>,
@@ -17,10 +17,10 @@ pub(super) struct Addresses {
 }
 
 /// Fills in everything but the envelope. What cannot be parsed is all text.
-pub(super) fn parse(raw: Bytes) -> (Message, Addresses) {
+pub(super) fn parse(raw: Bytes) -> (ParsedMail, Addresses) {
     let Some(parsed) = MessageParser::default().parse(&raw[..]) else {
         let text = tidy(&String::from_utf8_lossy(&raw));
-        return (Message { text, raw, ..Message::default() }, Addresses::default());
+        return (ParsedMail { text, raw, ..ParsedMail::default() }, Addresses::default());
     };
     let addresses = |name: HeaderName<'static>| -> Vec<String> {
         parsed.header_values(name).flat_map(addresses_in).collect()
@@ -37,7 +37,7 @@ pub(super) fn parse(raw: Bytes) -> (Message, Addresses) {
         PartType::Html(html) => Some(tidy(html)),
         _ => None,
     });
-    let message = Message {
+    let message = ParsedMail {
         to: addresses(HeaderName::To),
         cc: addresses(HeaderName::Cc),
         subject: parsed.subject().unwrap_or_default().into(),
@@ -46,7 +46,7 @@ pub(super) fn parse(raw: Bytes) -> (Message, Addresses) {
         headers: headers.collect(),
         attachments: parsed.attachments().map(attachment).collect(),
         raw: raw.clone(),
-        ..Message::default()
+        ..ParsedMail::default()
     };
     let addresses = Addresses {
         from: addresses(HeaderName::From),
@@ -82,10 +82,10 @@ fn tidy(text: &str) -> String {
     text
 }
 
-fn attachment(part: &MessagePart) -> Attachment {
+fn attachment(part: &MessagePart) -> AttachedFile {
     let content_type = part.content_type().map_or("text/plain".into(), |kind| {
         format!("{}/{}", kind.ctype(), kind.subtype().unwrap_or_default())
     });
     let name = part.attachment_name().unwrap_or_default().into();
-    Attachment { name, content_type, content: Bytes::copy_from_slice(part.contents()) }
+    AttachedFile { name, content_type, content: Bytes::copy_from_slice(part.contents()) }
 }

@@ -2,12 +2,11 @@
 
 use bytes::Bytes;
 
-use super::Origin;
 use super::parse::{address_list, parse};
+use super::{MailSink, Origin};
 use crate::config::stubs::Output;
 use crate::model::Actor;
-use crate::protocols::Sinks;
-use crate::wire::sinks::{Input, Message};
+use crate::wire::sinks::{Input, ParsedMail};
 
 // From sysexits.h.
 const EX_USAGE: u8 = 64;
@@ -78,7 +77,7 @@ impl Sendmail {
         if self.ignores_dots { Input::All } else { Input::UpToDot }
     }
 
-    pub async fn send(self, sinks: &Sinks, raw: Bytes, by: &Actor) -> Output {
+    pub async fn send(self, sink: &MailSink, raw: Bytes, by: &Actor) -> Output {
         let (mut message, addresses) = parse(raw);
         let author = addresses.resent_from.into_iter().chain(addresses.from).next();
         message.sender = self.sender.or(author).unwrap_or_default();
@@ -95,19 +94,19 @@ impl Sendmail {
         let mut refusal = None;
         let mut accepted = Vec::new();
         for address in &message.recipients {
-            let alone = Message {
+            let alone = ParsedMail {
                 recipients: vec![address.clone()],
                 sender: message.sender.clone(),
-                ..Message::default()
+                ..ParsedMail::default()
             };
-            match sinks.refuse_recipient(alone, origin()) {
+            match sink.refuse_recipient(alone, origin()) {
                 Some(code) => refusal = Some(code),
                 None => accepted.push(address.clone()),
             }
         }
         if refusal.is_none() || !accepted.is_empty() {
-            refusal = sinks
-                .deliver(Message { recipients: accepted, ..message }, origin())
+            refusal = sink
+                .deliver(ParsedMail { recipients: accepted, ..message }, origin())
                 .await
                 .or(refusal);
         }

@@ -8,18 +8,20 @@ use tokio::io::AsyncWriteExt;
 use super::login::{Login, Step};
 use super::parse::parse;
 use super::verb::Verb;
-use super::{MOST_RECIPIENTS, Origin};
-use crate::protocols::connection::{Connection, secure};
+use super::{MOST_RECIPIENTS, MailSink, Origin};
+use crate::protocols::connection::Connection;
 use crate::protocols::socket::Socket;
-use crate::wire::sinks::{LARGEST_BODY, Message};
+use crate::protocols::tls;
+use crate::wire::sinks::{LARGEST_BODY, ParsedMail};
 
 /// Long enough for a token in a login.
 const LONGEST_COMMAND: usize = 16 << 10;
 const OK: &str = "250 2.0.0 OK";
 const CLOSING: u16 = 421;
 
-pub(in crate::protocols) async fn serve(socket: Socket, connection: &Arc<Connection>) {
+pub(super) async fn serve(sink: &MailSink, socket: Socket, connection: &Arc<Connection>) {
     let mut session = Session {
+        sink,
         socket,
         connection,
         replies: String::new(),
@@ -33,7 +35,7 @@ pub(in crate::protocols) async fn serve(socket: Socket, connection: &Arc<Connect
         session.flush().await;
         session.abandon();
         match next {
-            Next::StartTls => match secure(session.socket, connection, false).await {
+            Next::StartTls => match tls::accept(session.socket, connection, Vec::new()).await {
                 Some(secured) => session.socket = secured,
                 None => return,
             },
@@ -43,6 +45,7 @@ pub(in crate::protocols) async fn serve(socket: Socket, connection: &Arc<Connect
 }
 
 struct Session<'a> {
+    sink: &'a MailSink,
     socket: Socket,
     connection: &'a Arc<Connection>,
     /// Held until the client waits, so that pipelined commands are answered in one write.
@@ -172,13 +175,13 @@ impl Session<'_> {
             self.complain("552 5.5.3", &format!("a mail to over {MOST_RECIPIENTS} recipients"));
             return Next::Command;
         }
-        let alone = Message {
+        let alone = ParsedMail {
             sender: envelope.sender.clone(),
             recipients: vec![address.into()],
             user: self.user.clone(),
-            ..Message::default()
+            ..ParsedMail::default()
         };
-        let refusal = self.connection.sinks.refuse_recipient(alone, origin);
+        let refusal = self.sink.refuse_recipient(alone, origin);
         match refusal {
             Some(_) => envelope.has_refusal = true,
             None => envelope.recipients.push(address.into()),
@@ -219,9 +222,9 @@ impl Session<'_> {
             return Next::Close;
         };
         let message =
-            Message { sender, recipients, user: self.user.clone(), ..parse(raw.into()).0 };
+            ParsedMail { sender, recipients, user: self.user.clone(), ..parse(raw.into()).0 };
         let origin = Origin { by: &self.connection.by, decoys: self.connection.decoys() };
-        let refusal = self.connection.sinks.deliver(message, origin).await;
+        let refusal = self.sink.deliver(message, origin).await;
         self.connection.served();
         self.conclude(refusal)
     }
@@ -267,7 +270,7 @@ impl Session<'_> {
     }
 
     async fn flush(&mut self) {
-        // A socket forgives every failure to write.
+        // Writing to a `Socket` never fails.
         let _ = self.socket.write_all(mem::take(&mut self.replies).as_bytes()).await;
         let _ = self.socket.flush().await;
     }

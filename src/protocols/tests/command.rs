@@ -51,7 +51,7 @@ fn sendmail_goes_to_the_mail_sink() {
     let sinks = sinks_with("[[mail]]\nto = 'gone@*'\nreply = 550");
     let text = b"From: me@a.test\nTo: ann@b.test\nBcc: bo@b.test\nSubject: s\n\nHello\n";
     assert_eq!(run(&sinks, "sendmail -t", text).status, 0);
-    assert_eq!(mail::messages(&sinks)[0].bcc(), ["bo@b.test"]);
+    assert_eq!(sinks.messages()[0].bcc(), ["bo@b.test"]);
     sinks.recorded();
     assert_eq!(run(&sinks, "sendmail -f x@a.test gone@b.test", text).status, 69);
     run(&sinks, "sendmail -q", b"");

@@ -45,7 +45,7 @@ fn fuzz(seeds: &[Vec<u8>], target: impl Fn(&[u8], &mut Rng)) {
     HOOK.call_once(|| {
         let usual = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
-            let is_sink = thread::current().name() == Some(workers::THREAD_NAME);
+            let is_sink = thread::current().name() == Some(threads::THREAD_NAME);
             SINK_PANICKED.fetch_or(is_sink, Ordering::SeqCst);
             usual(panic);
         }));
@@ -116,16 +116,19 @@ fn session(port: u16, input: &[u8], rng: &mut Rng) -> Vec<String> {
     let sinks = fresh_sinks();
     let (first, second) = input.split_at(rng.usize(..=input.len()));
     let reader = AsyncReadExt::chain(Cursor::new(first.to_vec()), Cursor::new(second.to_vec()));
-    let connection =
-        Connection::new(&sinks, Endpoint::named("a.test", port), Actor::default(), false);
-    connection::spawn(connection, || Ok(Box::new(tokio::io::join(reader, tokio::io::sink()))));
+    let connection = Connection::new(
+        sinks.dispatcher.clone(),
+        Endpoint::named("a.test", port),
+        Actor::default(),
+        false,
+    );
+    connection.spawn(|| Ok(Box::new(tokio::io::join(reader, tokio::io::sink()))));
     sinks.settle();
-    for arrival in sinks.arrivals(&sinks.rules().mail) {
-        let Arrival::Message(message) = arrival else { continue };
+    for message in sinks.messages() {
         assert!(message.links().iter().all(|link| link.starts_with("http")));
     }
     sinks.finish();
-    assert_eq!(Arc::strong_count(&sinks.0), 1, "a task outlived the test");
+    assert_eq!(Arc::strong_count(&sinks.dispatcher), 1, "a task outlived the test");
     sinks.recorded()
 }
 

@@ -213,7 +213,7 @@ fn the_secrets_of_a_request_are_hidden_from_then_on() {
         request("POST /a?api_key=in-query", headers, br#"{"a":{"token":"in-json"}}"#),
     );
     assert_eq!(sinks.outcome(), ["POST http://api.test/a?api_key=<redacted>"]);
-    let shown = sinks.redactor.text("true ann hunter22 cookie-value in-query in-json");
+    let shown = sinks.context.redactor.text("true ann hunter22 cookie-value in-query in-json");
     assert_eq!(shown, format!("true ann{}", " <redacted>".repeat(4)));
 }
 

@@ -3,7 +3,7 @@ use base64::engine::general_purpose::STANDARD;
 use rstest::rstest;
 
 use super::*;
-use crate::wire::sinks::{LARGEST_BODY, Message};
+use crate::wire::sinks::LARGEST_BODY;
 
 pub(super) fn mail(to: &[&str], content: &str) -> String {
     let recipients: String = to.iter().map(|to| format!("RCPT TO:<{to}>\r\n")).collect();
@@ -24,20 +24,12 @@ fn codes(replies: &str) -> String {
     last_lines.map(|line| &line[..3]).collect::<Vec<_>>().join(" ")
 }
 
-pub(super) fn messages(sinks: &Sinks) -> Vec<Message> {
-    let messages = sinks.arrivals(&sinks.rules().mail).into_iter().map(|arrival| match arrival {
-        Arrival::Message(message) => *message,
-        other => panic!("{other:?}"),
-    });
-    messages.collect()
-}
-
 #[test]
 fn a_pipelined_mail_is_decoded() {
     let sinks = sinks_with("[[mail]]\nto = 'ANN@*'\nsubject = 'Grü*'\nattachment = '*.csv'");
     let session = format!("EHLO a\r\n{}QUIT\r\n", mail(&["ann@b.test", "bo@b.test"], MULTIPART));
     assert_eq!(codes(&sinks.exchange(25, session)), "220 250 250 250 250 354 250 221");
-    let message = &messages(&sinks)[0];
+    let message = &sinks.messages()[0];
     assert_eq!((message.text(), message.header("X-Note")), ("Hello", Some("café")));
     assert_eq!(
         (message.bcc(), message.links()),
@@ -69,7 +61,7 @@ fn unusual_envelopes_are_accepted(#[case] envelope: &str, #[case] expected: &str
 fn stuffed_dots_are_restored() {
     let sinks = sinks_with("");
     sinks.exchange(25, mail(&["a@b.test"], "subject: s\r\n\r\n..\r\n..a\r\nb"));
-    assert_eq!(messages(&sinks)[0].text(), ".\n.a\nb");
+    assert_eq!(sinks.messages()[0].text(), ".\n.a\nb");
 }
 
 #[test]
@@ -86,7 +78,7 @@ fn a_mail_is_deferred_once_and_then_accepted() {
     let sinks = sinks_with("[[mail]]\nreplies = [451, 250]");
     let replies = sinks.exchange(587, mail(&["a@b.test"], "subject: s\r\n").repeat(2));
     assert_eq!(codes(&replies), "220 250 250 354 451 250 250 354 250");
-    assert_eq!(messages(&sinks).len(), 1);
+    assert_eq!(sinks.messages().len(), 1);
     assert_eq!(sinks.outcome().len(), 2);
 }
 
@@ -107,8 +99,8 @@ fn a_login_is_traced_and_hidden(#[case] login: &str) {
         )
         .replace("{password}", &STANDARD.encode(password));
     assert!(sinks.exchange(587, login + &mail(&["a@b.test"], "")).contains("\n235 "));
-    assert_eq!(messages(&sinks)[0].user(), Some("ann"));
-    assert_eq!(sinks.redactor.text(password), "<redacted>");
+    assert_eq!(sinks.messages()[0].user(), Some("ann"));
+    assert_eq!(sinks.context.redactor.text(password), "<redacted>");
     assert_eq!(sinks.outcome(), [r#"<me@a.test> a@b.test "" ["KEY"]"#]);
 }
 

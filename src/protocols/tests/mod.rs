@@ -11,10 +11,12 @@ mod tls;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::Path;
+use std::time::Duration;
 
 use super::*;
-use crate::model::Nearest;
-use crate::wire::sinks::{Arrival, Selection};
+use crate::Message;
+use crate::model::{Action, Effect, Nearest};
+use crate::wire::sinks::{Arrival, RuleCall, Selection};
 
 const DECOY: &str = "KEY";
 
@@ -33,7 +35,7 @@ fn sinks_with(stubs: &str) -> Sinks {
 
 impl Sinks {
     fn decoy(&self) -> &str {
-        self.decoys.values().next().unwrap().1
+        self.context.decoys.values().next().unwrap().1
     }
 
     /// Connects as the guard would for a client that dials `api.test`.
@@ -53,10 +55,14 @@ impl Sinks {
         read_all(&mut client)
     }
 
-    fn arrivals<R: Clone>(&self, rules: &Rulebook<R>) -> Vec<Arrival> {
+    fn messages(&self) -> Vec<Message> {
         let all = RuleCall::Seen { among: Selection::Accepted, count: 0, limit: Duration::ZERO };
-        let SinkReply::Seen(arrivals) = self.rule_call(rules, all) else { panic!("no list") };
-        arrivals
+        let SinkReply::Seen(arrivals) = self.mail.rules.call(all) else { panic!("no list") };
+        let messages = arrivals.into_iter().map(|arrival| match arrival {
+            Arrival::Message(mail) => Message::new(*mail),
+            other => panic!("{other:?}"),
+        });
+        messages.collect()
     }
 
     /// Finishes, and gives a line for each effect and each unmet expectation.
@@ -67,8 +73,8 @@ impl Sinks {
     }
 
     fn recorded(&self) -> Vec<String> {
-        let effects = self.ledger.take().kept.into_iter().map(|mut effect| {
-            self.redactor.effect(&mut effect);
+        let effects = self.context.ledger.take().kept.into_iter().map(|mut effect| {
+            self.context.redactor.effect(&mut effect);
             line_of(effect)
         });
         effects.collect()
@@ -182,5 +188,5 @@ fn finishing_closes_the_listeners_and_frees_everything() {
     let address = sinks.mail_addr().unwrap();
     let _open = connect(address);
     assert!(sinks.outcome().is_empty());
-    assert_eq!(Arc::strong_count(&sinks.0), 1);
+    assert_eq!(Arc::strong_count(&sinks.dispatcher), 1);
 }

@@ -10,18 +10,19 @@ pub(super) fn client(trusted: &Shared, host: &str) -> ClientConnection {
     let mut roots = RootCertStore::empty();
     let pem = trusted.authority_pem().unwrap();
     roots.add(CertificateDer::from_pem_slice(pem.as_bytes()).unwrap()).unwrap();
-    let config = ClientConfig::builder_with_provider(crate::protocols::tls::provider().into())
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_root_certificates(roots)
-        .with_no_client_auth();
+    let config =
+        ClientConfig::builder_with_provider(crate::protocols::authority::provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_no_client_auth();
     ClientConnection::new(Arc::new(config), host.to_owned().try_into().unwrap()).unwrap()
 }
 
 #[test]
 fn https_works_on_any_port() {
     let sinks = sinks_with("[[http]]\nexpect = 'GET https://api.test:8443/a'");
-    let mut stream = StreamOwned::new(client(&sinks.shared, "api.test"), sinks.dial(8443));
+    let mut stream = StreamOwned::new(client(&sinks.context.shared, "api.test"), sinks.dial(8443));
     stream.write_all(&http::get("/a")).unwrap();
     read_until(&mut stream, "{}");
     drop(stream);
@@ -38,10 +39,11 @@ fn a_client_with_other_roots_is_named_by_its_host() {
 #[rstest]
 fn an_unused_handshake_is_a_spare_only_beside_a_request(#[values(true, false)] requests: bool) {
     let sinks = sinks_with("[[http]]\nstub = 'GET https://api.test/a'");
-    client(&sinks.shared, "api.test").complete_io(&mut sinks.dial(443)).unwrap();
+    client(&sinks.context.shared, "api.test").complete_io(&mut sinks.dial(443)).unwrap();
     sinks.settle();
     if requests {
-        let mut stream = StreamOwned::new(client(&sinks.shared, "api.test"), sinks.dial(443));
+        let mut stream =
+            StreamOwned::new(client(&sinks.context.shared, "api.test"), sinks.dial(443));
         stream.write_all(&http::get("/a")).unwrap();
     }
     assert_one(sinks.outcome(), if requests { "ok GET" } else { "UntrustedCertificate" });
@@ -64,7 +66,7 @@ fn mail_is_taken_over_tls(#[values(465, 587)] port: u16) {
         plain.write_all(b"EHLO a\r\nSTARTTLS\r\n").unwrap();
         assert!(read_until(&mut plain, "Go ahead\r\n").contains("250-STARTTLS"));
     }
-    let mut stream = StreamOwned::new(client(&sinks.shared, "api.test"), plain);
+    let mut stream = StreamOwned::new(client(&sinks.context.shared, "api.test"), plain);
     write!(stream, "EHLO a\r\n{}QUIT\r\n", mail::mail(&["a@b.test"], "")).unwrap();
     assert!(!read_until(&mut stream, "Bye\r\n").contains("STARTTLS"));
     assert_eq!(sinks.outcome(), [r#"ok <me@a.test> a@b.test """#]);

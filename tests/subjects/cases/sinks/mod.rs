@@ -8,6 +8,7 @@ mod book {
     mod mail;
     mod secrets;
 }
+mod building;
 mod commands;
 mod http;
 mod mail;

@@ -1,25 +1,40 @@
-//! One sink's stubs and expectations, and the choice among them.
+//! One protocol's stubs and expectations, and the choice among them.
+
+mod drafts;
+mod history;
+mod matching;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
-use std::mem;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::{mem, thread};
 
-use super::history::History;
-use super::matching::{Subject, difference, holds};
-use super::{Sinks, lock};
+use self::drafts::{CHECK_INTERVAL, Drafts};
+use self::history::History;
+pub(super) use self::matching::Subject;
+use self::matching::{difference, holds};
+use super::context::Context;
 use crate::config::stubs::{Check, Condition, Part, Rule};
+use crate::lock;
 use crate::model::{Difference, Nearest, Unmet};
 use crate::wire::sinks::{Answer, RuleCall, RuleId, SinkReply};
 
-/// Rules whose replies are of type `R`, and all that was held against them.
+/// Rules whose replies are of type `R`, and the messages that were matched against them.
 pub(super) struct Rulebook<R> {
-    shelf: Mutex<Shelf<R>>,
+    context: Arc<Context>,
+    table: Mutex<Table<R>>,
     pub history: History,
 }
 
-struct Shelf<R> {
+struct Table<R> {
     entries: Vec<Entry<R>>,
+    index: Index,
+    drafts: Drafts,
+}
+
+/// Positions in [`Table::entries`].
+#[derive(Default)]
+struct Index {
     by_id: BTreeMap<RuleId, usize>,
     /// The rules that name one path, so that a thousand of them cost no more than one.
     by_path: HashMap<String, Vec<usize>>,
@@ -43,7 +58,7 @@ impl<R> Entry<R> {
     }
 }
 
-/// What the rules make of one request, mail or command.
+/// The decision about one request, mail or command.
 pub(super) struct Ruling<R> {
     /// The rule that permits it.
     pub rule: Option<RuleId>,
@@ -51,46 +66,40 @@ pub(super) struct Ruling<R> {
     pub nearest: Option<Nearest>,
 }
 
-impl<R> Default for Shelf<R> {
-    fn default() -> Self {
-        Self {
-            entries: Vec::new(),
-            by_id: BTreeMap::new(),
-            by_path: HashMap::new(),
-            others: Vec::new(),
-        }
-    }
-}
-
-impl<R> Default for Rulebook<R> {
-    fn default() -> Self {
-        Self { shelf: Mutex::default(), history: History::default() }
-    }
-}
-
 impl<R: Clone> Rulebook<R> {
-    pub fn declare(&self, id: RuleId, rule: Rule<R>) {
-        let mut shelf = lock(&self.shelf);
-        let number = shelf.entries.len();
+    pub fn new(context: &Arc<Context>) -> Self {
+        let table = Table { entries: vec![], index: Index::default(), drafts: Drafts::default() };
+        Self { context: context.clone(), table: Mutex::new(table), history: History::default() }
+    }
+
+    /// Declares the rules of a stubs file.
+    pub fn load<'a>(&self, rules: impl IntoIterator<Item = &'a Rule<R>>)
+    where
+        R: 'a,
+    {
+        (0..).zip(rules).for_each(|(id, rule)| self.declare(id, rule.clone()));
+    }
+
+    fn declare(&self, id: RuleId, rule: Rule<R>) {
+        let mut table = lock(&self.table);
+        let number = table.entries.len();
         match rule.conditions.first() {
             Some(Condition { part: Part::Path, check: Check::Like(path) })
                 if !path.contains('*') =>
             {
-                shelf.by_path.entry(path.clone()).or_default().push(number);
+                table.index.by_path.entry(path.clone()).or_default().push(number);
             }
-            _ => shelf.others.push(number),
+            _ => table.index.others.push(number),
         }
         let weight = rule.conditions.iter().map(Condition::weight).sum();
-        shelf.by_id.insert(id, number);
-        shelf.entries.push(Entry { id, rule, weight, taken: 0 });
+        table.index.by_id.insert(id, number);
+        table.entries.push(Entry { id, rule, weight, taken: 0 });
     }
 
     pub fn call(&self, call: RuleCall<R>) -> SinkReply {
         match call {
-            RuleCall::Declare(id, rule) => {
-                self.declare(id, rule);
-                SinkReply::Done
-            }
+            RuleCall::Begin(id, thread) => lock(&self.table).drafts.begin(id, thread),
+            RuleCall::Declare(id, rule) => self.declare(id, rule),
             RuleCall::Narrow(id, condition) => self.edit(id, |entry| {
                 entry.weight += condition.weight();
                 entry.rule.narrow(condition);
@@ -98,39 +107,69 @@ impl<R: Clone> Rulebook<R> {
             RuleCall::AddReply(id, reply) => self.edit(id, |e| e.rule.replies.push(reply)),
             RuleCall::SetReply(id, reply) => self.edit(id, |e| e.rule.replies = vec![reply]),
             RuleCall::SetTimes(id, times) => self.edit(id, |e| e.rule.times = Some(times)),
-            RuleCall::Seen { among, count, limit } => self.history.list(&among, count, limit),
+            RuleCall::Finish(id) => lock(&self.table).drafts.finish(id),
+            RuleCall::Seen { among, count, limit } => {
+                // This does not wait for closures, since one of them may be the caller.
+                self.context.tasks.settle();
+                return self.history.list(&among, count, limit);
+            }
+        }
+        SinkReply::Done
+    }
+
+    /// The rule is missing only after the test has ended.
+    fn edit(&self, id: RuleId, change: impl FnOnce(&mut Entry<R>)) {
+        let Table { entries, index, drafts } = &mut *lock(&self.table);
+        if let Some(&number) = index.by_id.get(&id) {
+            change(&mut entries[number]);
+            drafts.note_change(id);
         }
     }
 
-    fn edit(&self, id: RuleId, change: impl FnOnce(&mut Entry<R>)) -> SinkReply {
-        let Shelf { entries, by_id, .. } = &mut *lock(&self.shelf);
-        match by_id.get(&id).map(|&number| change(&mut entries[number])) {
-            Some(()) => SinkReply::Done,
-            None => SinkReply::Closed,
+    fn current(&self) -> MutexGuard<'_, Table<R>> {
+        self.context.catch_up();
+        lock(&self.table)
+    }
+
+    /// Waits until no rule is half built. Blocking the test's sink thread is intended: whoever waits
+    /// for the sinks to settle then waits for this message too.
+    fn complete(&self) -> MutexGuard<'_, Table<R>> {
+        loop {
+            let mut table = self.current();
+            if !table.drafts.check() {
+                return table;
+            }
+            drop(table);
+            thread::sleep(CHECK_INTERVAL);
         }
     }
 
+    pub fn wait_until_complete(&self) {
+        drop(self.complete());
+    }
+
+    /// It never waits, since the guard asks, and so it also sees half-built rules.
     pub fn any(&self, test: &dyn Fn(&Rule<R>) -> bool) -> bool {
-        lock(&self.shelf).entries.iter().any(|entry| test(&entry.rule))
+        self.current().entries.iter().any(|entry| test(&entry.rule))
     }
 
     /// Gives `subject` to the narrowest rule that matches it and is not used up.
-    pub async fn judge(&self, sinks: &Sinks, subject: &dyn Subject) -> Ruling<R> {
+    pub async fn judge(&self, subject: &dyn Subject) -> Ruling<R> {
         // The best rule that only its count or its closure ruled out.
-        let mut close_call = None;
-        let matching = lock(&self.shelf).matching(subject);
+        let mut near_miss = None;
+        let matching = self.complete().matching(subject);
         for (number, closures) in matching {
             let mut refusal = None;
             for closure in closures {
                 let Check::Closure(asked) = closure.check else { continue };
-                let answer = sinks.closures.ask(asked, subject.arrival()).await;
+                let answer = self.context.closures.ask(asked, subject.arrival()).await;
                 if !matches!(answer, Some(Answer::Matches(true))) {
                     refusal = Some(difference(&closure, subject));
                     break;
                 }
             }
-            let mut shelf = lock(&self.shelf);
-            let Some(entry) = shelf.entries.get_mut(number) else { break };
+            let mut table = lock(&self.table);
+            let Some(entry) = table.entries.get_mut(number) else { break };
             if refusal.is_none() && !entry.is_used_up() {
                 let reply = entry.next_reply().cloned();
                 entry.taken += 1;
@@ -138,23 +177,23 @@ impl<R: Clone> Rulebook<R> {
             }
             let wanted = entry.rule.wanted();
             let forbids = refusal.is_none() && wanted.most() == 0;
-            if forbids || close_call.is_none() {
+            if forbids || near_miss.is_none() {
                 let too_often = || Difference {
                     part: "count".into(),
                     expected: wanted.to_string(),
                     actual: "more".into(),
                 };
                 let differences = vec![refusal.unwrap_or_else(too_often)];
-                close_call = Some(Nearest { rule: entry.rule.title.clone(), differences });
+                near_miss = Some(Nearest { rule: entry.rule.title.clone(), differences });
             }
             if forbids {
                 break;
             }
         }
-        let mut nearest = close_call.or_else(|| lock(&self.shelf).nearest(subject));
+        let mut nearest = near_miss.or_else(|| lock(&self.table).nearest(subject));
         for difference in nearest.iter_mut().flat_map(|nearest| &mut nearest.differences) {
-            difference.expected = sinks.clip(&difference.expected);
-            difference.actual = sinks.clip(&difference.actual);
+            difference.expected = self.context.clip(&difference.expected);
+            difference.actual = self.context.clip(&difference.actual);
         }
         Ruling { rule: None, reply: None, nearest }
     }
@@ -166,10 +205,10 @@ impl<R: Clone> Rulebook<R> {
         subject: &dyn Subject,
         agrees: &dyn Fn(&Rule<R>, &R) -> bool,
     ) -> Option<(RuleId, R)> {
-        let mut shelf = lock(&self.shelf);
-        let mut matching = shelf.matching(subject).into_iter().map(|(number, _)| number);
-        let number = matching.find(|&number| !shelf.entries[number].is_used_up())?;
-        let entry = &mut shelf.entries[number];
+        let mut table = self.complete();
+        let mut matching = table.matching(subject).into_iter().map(|(number, _)| number);
+        let number = matching.find(|&number| !table.entries[number].is_used_up())?;
+        let entry = &mut table.entries[number];
         let reply = entry.next_reply().filter(|reply| agrees(&entry.rule, reply))?.clone();
         entry.taken += 1;
         Some((entry.id, reply))
@@ -178,11 +217,9 @@ impl<R: Clone> Rulebook<R> {
     /// Forgets everything, and gives the expectations that were met too seldom.
     pub fn close(&self) -> Vec<Unmet> {
         self.history.close();
-        let (mut shelf, mut unmet) = (lock(&self.shelf), Vec::new());
-        if shelf.entries.is_empty() {
-            return unmet;
-        }
-        for Entry { rule, taken, .. } in mem::take(&mut *shelf).entries {
+        let (mut table, mut unmet) = (lock(&self.table), Vec::new());
+        table.index = Index::default();
+        for Entry { rule, taken, .. } in mem::take(&mut table.entries) {
             if taken < rule.wanted().least {
                 let (wanted, seen) = (rule.wanted().to_string(), taken as u64);
                 unmet.push(Unmet { wanted, seen, rule: rule.title, declared_at: rule.declared_at });
@@ -192,12 +229,13 @@ impl<R: Clone> Rulebook<R> {
     }
 }
 
-impl<R> Shelf<R> {
+impl<R> Table<R> {
     /// The rules that match, best first, each with the closures that must still agree.
     fn matching(&self, subject: &dyn Subject) -> Vec<(usize, Vec<Condition>)> {
-        let same_path = subject.only_value(&Part::Path).and_then(|path| self.by_path.get(path));
+        let same_path =
+            subject.only_value(&Part::Path).and_then(|path| self.index.by_path.get(path));
         let mut numbers = Vec::new();
-        for &number in same_path.into_iter().flatten().chain(&self.others) {
+        for &number in same_path.into_iter().flatten().chain(&self.index.others) {
             if self.entries[number].rule.conditions.iter().all(|one| holds(one, subject)) {
                 numbers.push(number);
             }

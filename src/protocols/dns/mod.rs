@@ -1,8 +1,10 @@
 //! Gives each name an address of its own, so that a connection tells which name was meant.
 
+mod search;
+
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use simple_dns::rdata::{MX, RData, SRV};
 use simple_dns::{
@@ -10,11 +12,16 @@ use simple_dns::{
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use self::search::Search;
 use super::connection::Connection;
-use super::lock;
-use super::search::Search;
+use super::context::Context;
+use super::protocol::Protocol;
 use super::socket::Socket;
+use super::tasks::Task;
+use crate::config::DNS_PORT;
 use crate::config::ports::is_localhost;
+use crate::lock;
+use crate::model::{Action, Actor};
 
 /// The block 198.18.0.0/15, which is reserved for benchmarks and routed nowhere.
 const FIRST_ADDRESS: u32 = Ipv4Addr::new(198, 18, 0, 1).to_bits();
@@ -22,8 +29,10 @@ const FIRST_ADDRESS: u32 = Ipv4Addr::new(198, 18, 0, 1).to_bits();
 const MOST_NAMES: usize = (1 << 17) - 3;
 const SECONDS_TO_LIVE: u32 = 60;
 
-#[derive(Default)]
-pub(super) struct Names(Mutex<Zone>);
+pub(super) struct DnsSink {
+    context: Arc<Context>,
+    zone: Mutex<Zone>,
+}
 
 #[derive(Default)]
 struct Zone {
@@ -33,20 +42,18 @@ struct Zone {
     pinned: Vec<(String, Vec<IpAddr>)>,
 }
 
-/// The packet was no query.
-pub(super) struct Malformed {
-    /// The error to send, which spares the client a timeout.
-    pub reply: Option<Vec<u8>>,
-}
+impl DnsSink {
+    pub fn new(context: &Arc<Context>) -> Arc<Self> {
+        Arc::new(Self { context: context.clone(), zone: Mutex::default() })
+    }
 
-impl Names {
     pub fn pin(&self, name: &str, addresses: Vec<IpAddr>) {
-        lock(&self.0).pinned.push((name.trim_end_matches('.').to_ascii_lowercase(), addresses));
+        lock(&self.zone).pinned.push((name.trim_end_matches('.').to_ascii_lowercase(), addresses));
     }
 
     pub fn name_of(&self, address: IpAddr) -> Option<String> {
-        let (zone, address) = (lock(&self.0), address.to_canonical());
-        // Most who dial loopback used no name, even if a granted one leads there.
+        let (zone, address) = (lock(&self.zone), address.to_canonical());
+        // A client that dials loopback has seldom used a name, even if a granted one leads there.
         let pinned = zone.pinned.iter().find(|(_, real)| real.contains(&address));
         if let Some((name, _)) = pinned.filter(|_| !address.is_loopback()) {
             return Some(name.clone());
@@ -55,10 +62,10 @@ impl Names {
         zone.names.get(address.to_bits().checked_sub(FIRST_ADDRESS)? as usize).cloned()
     }
 
-    /// Every name exists but the reserved `.invalid` ones, and those that a resolver makes up on its
-    /// way to a name whose answer matters.
+    /// Every name exists, except those under `.invalid`, and a pinned, local or invalid name with a
+    /// search domain appended. The resolver must go on to try such a name as it is.
     fn exists(&self, name: &str) -> bool {
-        let pinned = &lock(&self.0).pinned;
+        let pinned = &lock(&self.zone).pinned;
         let is_pinned = |name: &str| pinned.iter().any(|(other, _)| other == name);
         let is_invalid = |name: &str| name.rsplit('.').next() == Some("invalid");
         let is_special = |stem| is_pinned(stem) || is_invalid(stem) || is_localhost(stem);
@@ -68,7 +75,7 @@ impl Names {
     }
 
     fn addresses_of(&self, name: String) -> Vec<IpAddr> {
-        let Zone { names, places, pinned } = &mut *lock(&self.0);
+        let Zone { names, places, pinned } = &mut *lock(&self.zone);
         if let Some((_, real)) = pinned.iter().find(|(other, _)| *other == name) {
             return real.clone();
         }
@@ -84,19 +91,20 @@ impl Names {
         vec![Ipv4Addr::from_bits(FIRST_ADDRESS + place as u32).into()]
     }
 
-    pub fn answer(&self, bytes: &[u8]) -> Result<Option<Vec<u8>>, Malformed> {
+    pub fn answer(&self, bytes: &[u8], by: &dyn Fn() -> Actor) -> Option<Vec<u8>> {
         let query = Packet::parse(bytes).ok().filter(|query| {
             query.questions.len() == 1
                 && query.opcode() == OPCODE::StandardQuery
                 && !query.has_flags(PacketFlag::RESPONSE)
         });
         let Some(query) = query else {
-            let reply = bytes.first_chunk().and_then(|&id| {
-                let mut reply = Packet::new_reply(u16::from_be_bytes(id));
-                *reply.rcode_mut() = RCODE::FormatError;
-                reply.build_bytes_vec().ok()
-            });
-            return Err(Malformed { reply });
+            let problem = "a malformed DNS query".into();
+            let action = Action::Connection { destination: "nameserver:53".into(), problem };
+            self.context.record(action, by(), false, self.context.decoys.found_in(bytes));
+            // An error spares the client a timeout.
+            let mut reply = Packet::new_reply(u16::from_be_bytes(*bytes.first_chunk()?));
+            *reply.rcode_mut() = RCODE::FormatError;
+            return reply.build_bytes_vec().ok();
         };
         let question = &query.questions[0];
         let mut reply = Packet::new_reply(query.id());
@@ -112,7 +120,7 @@ impl Names {
         } else {
             *reply.rcode_mut() = RCODE::NameError;
         }
-        Ok(reply.build_bytes_vec_compressed().ok())
+        reply.build_bytes_vec_compressed().ok()
     }
 
     fn records<'a>(&self, question: &'a Question<'a>) -> Vec<RData<'a>> {
@@ -153,20 +161,30 @@ fn port_of_service(service: &str) -> u16 {
     }
 }
 
-/// DNS over TCP: each packet follows its length.
-pub(super) async fn serve(mut socket: Socket, connection: &Connection) {
-    while let Ok(length) = socket.read_u16().await {
-        let mut query = vec![0; length.into()];
-        if socket.read_exact(&mut query).await.is_err() {
-            return connection.report("a truncated DNS query");
-        }
-        connection.begin_message();
-        let reply = connection.sinks.answer_dns(&query, &|| connection.by.clone());
-        connection.served();
-        if socket.ahead().is_empty() {
-            connection.understood();
-        }
-        let Some(reply) = reply else { return };
-        let _ = socket.write_all(&[&(reply.len() as u16).to_be_bytes(), &reply[..]].concat()).await;
+impl Protocol for DnsSink {
+    fn takes_port(&self, port: u16) -> bool {
+        port == DNS_PORT
+    }
+
+    /// Over TCP, each packet follows its length.
+    fn serve(self: Arc<Self>, mut socket: Socket, connection: Arc<Connection>) -> Task {
+        Box::pin(async move {
+            while let Ok(length) = socket.read_u16().await {
+                let mut query = vec![0; length.into()];
+                if socket.read_exact(&mut query).await.is_err() {
+                    return connection.report("a truncated DNS query");
+                }
+                connection.begin_message();
+                let reply = self.answer(&query, &|| connection.by.clone());
+                connection.served();
+                if socket.ahead().is_empty() {
+                    connection.understood();
+                }
+                let Some(reply) = reply else { return };
+                let _ = socket
+                    .write_all(&[&(reply.len() as u16).to_be_bytes(), &reply[..]].concat())
+                    .await;
+            }
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! The threads that the sinks of one test after another run on.
+//! The threads that run the sinks. Each serves one test at a time, and is then used again.
 
 use std::sync::{Arc, Mutex};
 use std::{io, thread};
@@ -11,12 +11,12 @@ use crate::lock;
 pub(super) const THREAD_NAME: &str = "dry-test sinks";
 
 /// A thread with a runtime. It ends when this is dropped.
-pub(super) struct Worker {
+pub(super) struct SinkThread {
     pub handle: Handle,
     _keep_running: oneshot::Sender<()>,
 }
 
-impl Worker {
+impl SinkThread {
     fn start() -> io::Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let (_keep_running, dropped) = oneshot::channel();
@@ -29,16 +29,16 @@ impl Worker {
     }
 }
 
-/// Those that no test is using.
+/// The threads that no test is using.
 #[derive(Clone, Default)]
-pub(super) struct Workers(Arc<Mutex<Vec<Worker>>>);
+pub(super) struct IdleThreads(Arc<Mutex<Vec<SinkThread>>>);
 
-impl Workers {
-    pub fn take(&self) -> io::Result<Worker> {
-        lock(&self.0).pop().map_or_else(Worker::start, Ok)
+impl IdleThreads {
+    pub fn take(&self) -> io::Result<SinkThread> {
+        lock(&self.0).pop().map_or_else(SinkThread::start, Ok)
     }
 
-    pub fn give_back(&self, worker: Worker) {
-        lock(&self.0).push(worker);
+    pub fn give_back(&self, thread: SinkThread) {
+        lock(&self.0).push(thread);
     }
 }

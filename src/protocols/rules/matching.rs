@@ -1,4 +1,4 @@
-//! Holds a request, mail or command against a condition.
+//! Checks a request, mail or command against a condition.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ use crate::model::Difference;
 use crate::wire::sinks::Arrival;
 
 /// A request, mail or command, as rules see it.
-pub(super) trait Subject: Sync {
+pub(in crate::protocols) trait Subject: Sync {
     /// Every value that `part` has.
     fn values(&self, part: &Part) -> Vec<Cow<'_, str>>;
 
@@ -25,7 +25,7 @@ pub(super) trait Subject: Sync {
     fn arrival(&self) -> Arrival;
 }
 
-/// Closures are asked elsewhere, and pass here.
+/// Whether `subject` meets `condition`. A closure always passes here, since it is asked later.
 pub(super) fn holds(condition: &Condition, subject: &dyn Subject) -> bool {
     let Condition { part, check } = condition;
     let any = |passes: &dyn Fn(&str) -> bool| match subject.only_value(part) {
@@ -90,7 +90,7 @@ pub(super) fn difference(condition: &Condition, subject: &dyn Subject) -> Differ
     Difference { part: part.to_string(), expected: check.to_string(), actual }
 }
 
-/// `sent` without the fields that `wanted` does not mention, which would drown the difference.
+/// `sent` without the fields that `wanted` does not mention, which would hide the difference.
 fn trimmed(sent: &Value, wanted: &Value) -> Value {
     let (Value::Object(fields), Value::Object(wanted)) = (sent, wanted) else {
         return sent.clone();

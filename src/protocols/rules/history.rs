@@ -3,7 +3,7 @@
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::lock;
+use crate::lock;
 use crate::wire::sinks::{Arrival, RuleId, Selection, SinkReply};
 
 /// Past either limit, arrivals are still judged and recorded, but not kept.
@@ -11,7 +11,7 @@ const MOST_BYTES: usize = 256 << 20;
 const MOST_ARRIVALS: usize = 50_000;
 
 #[derive(Default)]
-pub(super) struct History {
+pub(in crate::protocols) struct History {
     kept: Mutex<Kept>,
     grown: Condvar,
 }
@@ -107,12 +107,12 @@ fn size_of_arrival(arrival: &Arrival) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::wire::sinks::Invocation;
+    use crate::wire::sinks::ProgramRun;
 
     #[test]
     fn past_its_limit_it_refuses_to_list_and_keeps_nothing() {
         let history = History::default();
-        let run = Invocation { name: "git".into(), args: Vec::new(), stdin: Default::default() };
+        let run = ProgramRun { name: "git".into(), args: Vec::new(), stdin: Default::default() };
         let add = || history.add(Arrival::Invocation(run.clone()), None);
         let list = || history.list(&Selection::Accepted, 0, Duration::ZERO);
         (0..MOST_ARRIVALS).for_each(|_| add());
