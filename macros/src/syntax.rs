@@ -142,16 +142,15 @@ pub fn decoy(text: &str, unusual: Unusual) -> Result<(), Problem> {
         ),
         None => (
             variable_name(text, Unusual::Accept).is_ok() && !text.contains('/'),
-            is_identifier(text) || is_dotenv_name(text),
+            is_identifier(text) || (is_dotenv_name(text.as_bytes()) && !text.contains('\\')),
         ),
     };
     require(works, Problem::NoDecoy)?;
     unusual.require(is_usual, Problem::NoDecoy)
 }
 
-fn is_dotenv_name(name: &str) -> bool {
-    !name.contains('\\')
-        && (name.ends_with(".env") || name.starts_with(".env.") || name == ".dev.vars")
+pub fn is_dotenv_name(name: &[u8]) -> bool {
+    name.ends_with(b".env") || name.starts_with(b".env.") || name == b".dev.vars"
 }
 
 pub fn fixture(text: &str) -> Result<(), Problem> {

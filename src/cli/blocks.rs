@@ -1,5 +1,6 @@
 //! `dry-test blocks`: what is denied here and what is granted, by name and never by value.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -8,7 +9,7 @@ use super::workspace::Workspace;
 use crate::config::cargo_config::variable_names;
 use crate::config::credentials::{CREDENTIAL_NAMES, HARMLESS_ENV_SUFFIXES, SETTINGS_ENDINGS};
 use crate::config::places::HARMLESS_PROBES;
-use crate::config::ports::{DATABASE_PORTS, HTTP_DATABASE_PORTS};
+use crate::config::ports::{DATABASE_PORTS, HTTP_DATABASE_PORTS, Servers};
 use crate::config::{
     CONFIG_FILE, Config, ConfigError, Endpoint, Environment, Grant, Places, Project, Tooling,
     scratch_variables,
@@ -217,23 +218,23 @@ fn replaced_variables() -> Vec<String> {
 }
 
 fn destinations() -> Vec<String> {
-    let mut lines = vec!["every other machine".to_owned()];
-    lines.extend(labelled("sendmail, and the mail ports", MAIL_PORTS));
-    lines.push("in a guarded test, every local server that is not its own".to_owned());
-    let named =
-        |ports: &'static [(u16, &str)]| ports.iter().map(|(port, name)| format!("{port} ({name})"));
-    lines.extend(labelled(
-        "databases, caches and queues, whether or not one listens:",
-        named(DATABASE_PORTS),
-    ));
-    lines.extend(labelled(
-        "in a sealed test, also those that speak HTTP:",
-        named(HTTP_DATABASE_PORTS),
-    ));
-    lines
+    let named = |servers: Servers| {
+        let ports =
+            servers.iter().flat_map(|(name, ports)| ports.iter().map(move |port| (port, name)));
+        ports.collect::<BTreeSet<_>>().into_iter().map(|(port, name)| format!("{port} ({name})"))
+    };
+    let databases = "databases, caches and queues, whether or not one listens:";
+    [
+        vec!["every other machine".to_owned()],
+        labelled("sendmail, and the mail ports", MAIL_PORTS),
+        vec!["in a guarded test, every local server that is not its own".to_owned()],
+        labelled(databases, named(DATABASE_PORTS)),
+        labelled("in a sealed test, also those that speak HTTP:", named(HTTP_DATABASE_PORTS)),
+    ]
+    .concat()
 }
 
-/// Nothing, if there are no items.
+/// The label and then the items, wrapped. There is no line if there are no items.
 fn labelled(label: &str, items: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
     let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     if let Some(first) = items.first_mut() {

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
+use super::check::syntax;
 use super::paths::{last_name, real, within, within_any};
 use super::{Environment, Project};
 use crate::lock;
@@ -60,7 +61,7 @@ const SETTINGS_VARIABLES: &[&str] = &[
 const TEST_FOLDERS: &[&str] = &[
     "test", "tests", "testdata", "test-data", "test_data", "__tests__", "spec", "fixture", "fixtures", "__fixtures__",
 ];
-/// What lies in these has been published or built.
+/// Files in these folders come from published packages, so their keys are no secrets of the user.
 const PACKAGE_FOLDERS: &[&str] = &["node_modules", "site-packages", "dist-packages", "vendor"];
 
 /// More of a file is not searched for secrets.
@@ -94,7 +95,7 @@ pub(crate) struct Credentials {
     pub places: Vec<PathBuf>,
     named_by_variables: Vec<PathBuf>,
     settings: Vec<PathBuf>,
-    project: Option<PathBuf>,
+    project: PathBuf,
     target: Option<PathBuf>,
     /// A file that is made after this holds a test's own secret, since no test has a real one.
     started: SystemTime,
@@ -102,7 +103,7 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    pub fn new(environment: &Environment, cargo_home: Option<&Path>) -> Self {
+    pub fn new(environment: &Environment, cargo_home: Option<&Path>, project: &Project) -> Self {
         let named_by = |names: &[&str]| -> Vec<_> {
             names.iter().flat_map(|name| environment.paths(name)).map(|path| real(&path)).collect()
         };
@@ -120,18 +121,14 @@ impl Credentials {
             places,
             named_by_variables: key_files.map(|(_, path)| real(path.as_ref())).collect(),
             settings: named_by(SETTINGS_VARIABLES),
-            project: None,
-            target: None,
+            project: project.root.clone(),
+            target: project.target.clone(),
             started: SystemTime::now(),
             versioning: Mutex::default(),
         }
     }
 
-    pub fn of_project(self, project: &Project) -> Self {
-        Self { project: Some(project.root.clone()), target: project.target.clone(), ..self }
-    }
-
-    /// For a path that is free of links. It may read the file.
+    /// Whether the file holds credentials. The path must be free of links, and the file may be read.
     pub fn contain(&self, path: &Path) -> bool {
         within_any(path, &self.places)
             || self.suspicion(path).is_some_and(|suspicion| {
@@ -165,12 +162,10 @@ impl Credentials {
         if suspicion == Suspicion::Name {
             return true;
         }
-        let is_packaged = || {
-            let text = path.to_string_lossy();
-            PACKAGE_FOLDERS.iter().any(|folder| text.contains(&format!("/{folder}/")))
-                || self.target.as_ref().is_some_and(|target| within(path, target))
-        };
-        let Some(file) = (!is_packaged()).then(|| path.metadata().ok()).flatten() else {
+        // The project itself may lie in a folder of such a name.
+        let is_packaged = lies_in(self.in_project(path).unwrap_or(path), PACKAGE_FOLDERS)
+            || within_any(path, self.target.as_slice());
+        let Some(file) = (!is_packaged).then(|| path.metadata().ok()).flatten() else {
             return false;
         };
         let is_own = file.created().is_ok_and(|made| made > self.started);
@@ -187,9 +182,7 @@ impl Credentials {
     /// Whether it is a key that was made up for the project's tests.
     fn is_made_up(&self, suspicion: Suspicion, path: &Path) -> bool {
         let Some(inner) = self.in_project(path) else { return false };
-        let is_test_data = inner.parent().is_some_and(|folder| {
-            folder.iter().any(|name| TEST_FOLDERS.iter().any(|it| name == *it))
-        });
+        let is_test_data = lies_in(inner, TEST_FOLDERS);
         let is_key = matches!(suspicion, Suspicion::Key | Suspicion::Variable);
         (is_test_data || is_key)
             && match *lock(&self.versioning).entry(path.to_owned()).or_insert_with(|| ask_git(path))
@@ -202,8 +195,12 @@ impl Credentials {
     }
 
     fn in_project<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        path.strip_prefix(self.project.as_ref()?).ok()
+        path.strip_prefix(&self.project).ok()
     }
+}
+
+fn lies_in(file: &Path, folders: &[&str]) -> bool {
+    file.iter().rev().skip(1).any(|name| folders.iter().any(|folder| name == *folder))
 }
 
 fn is_service_account(json: &str) -> bool {
@@ -247,8 +244,7 @@ fn ask_git(file: &Path) -> Versioning {
 
 /// Whether a file of this name holds `KEY=value` lines, and so has a twin.
 pub(crate) fn has_dotenv_name(path: &Path) -> bool {
-    let name = last_name(path);
-    name.ends_with(b".env") || name.starts_with(b".env.") || name == b".dev.vars"
+    syntax::is_dotenv_name(last_name(path))
 }
 
 fn is_harmless_dotenv(name: &[u8]) -> bool {

@@ -8,22 +8,28 @@ use super::{Part, switched_off};
 
 pub(crate) type Variables = Vec<(OsString, OsString)>;
 
+/// Every test process asks for every variable, and a `match` on bytes is quick even unoptimised.
 #[rustfmt::skip]
-const ALLOWED: &[&str] = &[
-    "PATH", "LANG", "LANGUAGE", "TZ", "TZDIR", "USER", "LOGNAME", "SHELL", "CI",
-    // The terminal.
-    "TERM", "TERMINFO", "COLORTERM", "COLUMNS", "LINES", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "FORCE_COLOR",
-    // Rust and its tools.
-    "RUST_LOG", "RUST_LOG_STYLE", "RUST_LOG_SPAN_EVENTS", "RUST_BACKTRACE", "RUST_LIB_BACKTRACE", "RUST_MIN_STACK",
-    "RUST_RECURSION_COUNT", "RUSTC", "RUSTDOC", "RUSTFLAGS", "RUSTDOCFLAGS", "RUSTC_BOOTSTRAP", "OUT_DIR",
-    "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "RUSTUP_TOOLCHAIN_SOURCE", "RUSTUP_AUTO_INSTALL",
-    "CARGO", "CARGO_HOME", "CARGO_CRATE_NAME", "CARGO_PRIMARY_PACKAGE", "CARGO_INCREMENTAL", "CARGO_NET_OFFLINE",
-    "CARGO_TARGET_DIR", "CARGO_TARGET_TMPDIR", "CARGO_ENCODED_RUSTFLAGS", "CARGO_RUSTC_CURRENT_DIR",
-    "NEXTEST", "LLVM_PROFILE_FILE", "ASAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS",
-    // Where programs find their own parts.
-    "LD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH", "LOCALE_ARCHIVE", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT",
-    "SystemRoot", "SYSTEMROOT", "SystemDrive", "windir", "ComSpec", "PATHEXT", "Path",
-];
+fn is_listed(name: &[u8]) -> bool {
+    matches!(name,
+        | b"PATH" | b"LANG" | b"LANGUAGE" | b"TZ" | b"TZDIR" | b"USER" | b"LOGNAME" | b"SHELL" | b"CI"
+        // The terminal.
+        | b"TERM" | b"TERMINFO" | b"COLORTERM" | b"COLUMNS" | b"LINES" | b"NO_COLOR" | b"CLICOLOR" | b"CLICOLOR_FORCE"
+        | b"FORCE_COLOR"
+        // Rust and its tools.
+        | b"RUST_LOG" | b"RUST_LOG_STYLE" | b"RUST_LOG_SPAN_EVENTS" | b"RUST_BACKTRACE" | b"RUST_LIB_BACKTRACE"
+        | b"RUST_MIN_STACK" | b"RUST_RECURSION_COUNT" | b"RUSTC" | b"RUSTDOC" | b"RUSTFLAGS" | b"RUSTDOCFLAGS"
+        | b"RUSTC_BOOTSTRAP" | b"OUT_DIR" | b"RUSTUP_HOME" | b"RUSTUP_TOOLCHAIN" | b"RUSTUP_TOOLCHAIN_SOURCE"
+        | b"RUSTUP_AUTO_INSTALL" | b"CARGO" | b"CARGO_HOME" | b"CARGO_CRATE_NAME" | b"CARGO_PRIMARY_PACKAGE"
+        | b"CARGO_INCREMENTAL" | b"CARGO_NET_OFFLINE" | b"CARGO_TARGET_DIR" | b"CARGO_TARGET_TMPDIR"
+        | b"CARGO_ENCODED_RUSTFLAGS" | b"CARGO_RUSTC_CURRENT_DIR" | b"NEXTEST" | b"LLVM_PROFILE_FILE" | b"ASAN_OPTIONS"
+        | b"LSAN_OPTIONS" | b"TSAN_OPTIONS"
+        // Where programs find their own parts.
+        | b"LD_LIBRARY_PATH" | b"DYLD_FALLBACK_LIBRARY_PATH" | b"LOCALE_ARCHIVE" | b"VIRTUAL_ENV" | b"CONDA_PREFIX"
+        | b"JAVA_HOME" | b"GOROOT" | b"SystemRoot" | b"SYSTEMROOT" | b"SystemDrive" | b"windir" | b"ComSpec"
+        | b"PATHEXT" | b"Path"
+    )
+}
 
 #[rustfmt::skip]
 const ALLOWED_PREFIXES: &[&str] = &[
@@ -36,7 +42,7 @@ const PROGRAM_PREFIXES: &[&str] = &["CARGO_BIN_EXE_", "NEXTEST_BIN_EXE_"];
 const SECRET_WORDS: &[&str] = &["TOKEN", "SECRET", "PASSW", "CREDENTIAL", "_KEY", "_AUTH_"];
 
 /// Each toolchain's variable, and its folder in the home when that is not set.
-pub(crate) const TOOLCHAINS: &[(&str, &str)] = &[
+const TOOLCHAINS: &[(&str, &str)] = &[
     ("CARGO_HOME", ".cargo"),
     ("RUSTUP_HOME", ".rustup"),
     ("PYENV_ROOT", ".pyenv"),
@@ -52,8 +58,11 @@ pub(crate) const TOOLCHAINS: &[(&str, &str)] = &[
 
 /// Whether a `#[dry_test]` sees this variable without being asked to.
 pub(crate) fn is_allowed(name: &str) -> bool {
-    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    ALLOWED.contains(&name)
+    let Some(&first) = name.as_bytes().first() else { return false };
+    let starts = |prefixes: &[&str]| {
+        prefixes.iter().any(|it| it.as_bytes()[0] == first && name.starts_with(it))
+    };
+    is_listed(name.as_bytes())
         || (starts(ALLOWED_PREFIXES)
             && (starts(PROGRAM_PREFIXES) || !SECRET_WORDS.iter().any(|word| name.contains(word))))
         || switched_off(Part::Environment)

@@ -1,11 +1,10 @@
 //! Grants: the only way from a test to the real world.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 use serde::Deserialize;
-use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde::de::{self, Deserializer};
 
 use super::check::syntax::{self, Unusual};
 use super::paths::{real, within};
@@ -110,12 +109,12 @@ impl<'a> FromIterator<&'a Grant> for Granted {
 }
 
 impl Granted {
-    /// Whether it opens something behind which the guard sees nothing.
+    /// Whether it permits a real write or connection, whose results the guard cannot see.
     pub fn can_change_the_world(&self) -> bool {
         !self.write.is_empty() || !self.connect.is_empty()
     }
 
-    /// What was writable stays readable.
+    /// The same grants without writes and connections. What was writable stays readable.
     pub fn only_to_read(self) -> Self {
         Self { env: self.env, read: [self.read, self.write].concat(), ..Self::default() }
     }
@@ -136,34 +135,24 @@ pub(crate) fn belongs_to(path: &Path, owner: &Path) -> bool {
     within(path, owner) || matches!(suffix, Some(b"-journal" | b"-wal" | b"-shm"))
 }
 
-/// A string or a list of strings, each checked where the parser can still place an error.
+/// Reads a string or a list of strings. Checking them here lets an error name its line.
 fn each<'de, D: Deserializer<'de>, T>(
     input: D,
     parse: fn(&str) -> Result<T, BadValue>,
 ) -> Result<Vec<T>, D::Error> {
-    struct Each<T>(fn(&str) -> Result<T, BadValue>);
-
-    impl<'de, T> Visitor<'de> for Each<T> {
-        type Value = Vec<T>;
-
-        fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-            formatter.write_str("a string or a list of strings")
-        }
-
-        fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
-            self.0(text).map(|item| vec![item]).map_err(|why| E::custom(format!("{text:?} {why}")))
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
-            let mut items = Vec::new();
-            while let Some(text) = list.next_element::<String>()? {
-                items.extend(Each(self.0).visit_str::<A::Error>(&text)?);
-            }
-            Ok(items)
-        }
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a string or a list of strings")]
+    enum Strings {
+        One(String),
+        Many(Vec<String>),
     }
 
-    input.deserialize_any(Each(parse))
+    let texts = match Strings::deserialize(input)? {
+        Strings::One(text) => vec![text],
+        Strings::Many(texts) => texts,
+    };
+    let refuse = |text, why| de::Error::custom(format!("{text:?} {why}"));
+    texts.iter().map(|text| parse(text).map_err(|why| refuse(text, why))).collect()
 }
 
 fn reason<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {

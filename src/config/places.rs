@@ -17,6 +17,9 @@ pub(crate) const HARMLESS_PROBES: &[&str] = &[
     "package.json", "Cargo.toml", "rust-toolchain", "rust-toolchain.toml", "go.mod", "go.work",
 ];
 
+const AGENT_VARIABLES: &[&str] = &["SSH_AUTH_SOCK", "GPG_AGENT_INFO", "XDG_RUNTIME_DIR"];
+const TOOLCHAIN_VARIABLES: &[&str] =
+    &["PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT"];
 /// Installations that need no variable to be found.
 const OTHER_TOOLCHAINS: &[&str] =
     &["miniconda3", "miniforge3", "anaconda3", "micromamba", ".linuxbrew", ".rvm", ".bun"];
@@ -45,36 +48,24 @@ impl Places {
         environment: &Environment,
         toolchains: &[(&str, PathBuf)],
     ) -> Self {
-        // Stub programs are links to it.
+        // Stub programs are links to this executable, so it must stay readable.
         project.named.extend(std::env::current_exe());
         let mut homes: Vec<_> =
             environment.home().into_iter().chain(account_home()).map(|home| real(&home)).collect();
         homes.dedup();
-        let cargo_home = toolchains
-            .iter()
-            .find(|(name, _)| *name == "CARGO_HOME")
-            .map(|(_, folder)| real(folder));
-        let paths_in = |name| environment.paths(name);
-
-        let credentials = Credentials::new(environment, cargo_home.as_deref()).of_project(&project);
+        let cargo_home = toolchains.iter().find(|(name, _)| *name == "CARGO_HOME");
+        let cargo_home = cargo_home.map(|(_, folder)| real(folder));
+        let credentials = Credentials::new(environment, cargo_home.as_deref(), &project);
         let bus = environment.text("DBUS_SESSION_BUS_ADDRESS").and_then(|address| {
             Some(PathBuf::from(address.split_once("path=")?.1.split([',', ';']).next()?))
         });
-        let named = ["SSH_AUTH_SOCK", "GPG_AGENT_INFO", "XDG_RUNTIME_DIR"]
-            .into_iter()
-            .flat_map(paths_in)
-            .chain(bus);
-        let agents = named.map(|path| real(&path)).chain(["/run/user".into()]).collect();
-
-        let mut toolchain_candidates: Vec<_> =
-            ["PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT"]
-                .into_iter()
-                .flat_map(paths_in)
-                .collect();
-        toolchain_candidates.extend(toolchains.iter().map(|(_, folder)| folder.clone()));
-        toolchain_candidates.extend(
-            homes.iter().flat_map(|home| OTHER_TOOLCHAINS.iter().map(|name| home.join(name))),
-        );
+        let agents = AGENT_VARIABLES.iter().flat_map(|name| environment.paths(name)).chain(bus);
+        let agents = agents.map(|path| real(&path)).chain(["/run/user".into()]).collect();
+        let named = TOOLCHAIN_VARIABLES.iter().flat_map(|name| environment.paths(name));
+        let usual =
+            homes.iter().flat_map(|home| OTHER_TOOLCHAINS.iter().map(|name| home.join(name)));
+        let toolchain_candidates =
+            named.chain(toolchains.iter().map(|(_, folder)| folder.clone())).chain(usual).collect();
         Self {
             project,
             homes,
@@ -87,7 +78,7 @@ impl Places {
             toolchain_candidates,
             toolchains: OnceLock::new(),
             dependencies: OnceLock::new(),
-            search_path: paths_in("PATH").collect(),
+            search_path: environment.paths("PATH").collect(),
             linked_programs: OnceLock::new(),
         }
     }
@@ -108,11 +99,10 @@ impl Places {
 
     fn is_private_in(&self, home: &Path, path: &Path) -> bool {
         let Project { root, package, target, named } = &self.project;
+        // Where the home is `/` or lies in the project, only its dotted entries are private.
         if home.parent().is_none() || within(home, root) {
-            let is_dotted = path
-                .strip_prefix(home)
-                .is_ok_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."));
-            if !is_dotted {
+            let rest = path.strip_prefix(home).unwrap_or(path);
+            if !rest.as_os_str().as_encoded_bytes().starts_with(b".") {
                 return false;
             }
         } else if within(path, root) || within(path, package) {
@@ -139,17 +129,14 @@ impl Places {
 
     pub fn toolchains(&self) -> &[PathBuf] {
         self.toolchains.get_or_init(|| {
-            let mut folders: Vec<_> = self
-                .toolchain_candidates
-                .iter()
-                .filter_map(|folder| folder.canonicalize().ok())
-                .collect();
-            let libraries = folders
-                .iter()
-                .filter(|folder| folder.ends_with("bin"))
-                .flat_map(|bin| BESIDE_BIN.map(|name| bin.with_file_name(name)));
-            let libraries: Vec<_> = libraries.filter(|folder| folder.exists()).collect();
-            folders.extend(libraries);
+            let mut folders = Vec::new();
+            for folder in self.toolchain_candidates.iter().flat_map(|it| it.canonicalize()) {
+                if folder.ends_with("bin") {
+                    let libraries = BESIDE_BIN.iter().map(|name| folder.with_file_name(name));
+                    folders.extend(libraries.filter(|library| library.exists()));
+                }
+                folders.push(folder);
+            }
             folders.sort();
             folders.dedup();
             folders
@@ -186,18 +173,15 @@ impl Places {
         inside.any(|rest| HARMLESS_PROBES.iter().any(|probe| rest.starts_with(probe)))
     }
 
-    /// Tools list the folders above the project on their way up.
+    /// Whether the project lies in `folder`. Tools list such folders as they search upwards.
     pub fn leads_to_project(&self, folder: &Path) -> bool {
         within(&self.project.root, folder)
     }
 
     /// The path as a report shows it.
     pub fn show(&self, path: &Path) -> String {
-        let in_home = self
-            .homes
-            .iter()
-            .filter(|home| home.parent().is_some())
-            .find_map(|home| path.strip_prefix(home).ok());
+        let mut homes = self.homes.iter().filter(|home| home.parent().is_some());
+        let in_home = homes.find_map(|home| path.strip_prefix(home).ok());
         in_home.map_or_else(|| path.display().to_string(), |rest| format!("~/{}", rest.display()))
     }
 }

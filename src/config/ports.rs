@@ -4,95 +4,78 @@ use std::ops::RangeInclusive;
 
 pub(crate) const DNS_PORT: u16 = 53;
 
+/// Each kind of server, with its usual ports.
+pub(crate) type Servers = &'static [(&'static str, &'static [u16])];
+
 /// Where databases, caches and queues speak a protocol of their own, which no sink can answer.
-pub(crate) const DATABASE_PORTS: &[(u16, &str)] = &[
-    (1433, "SQL Server"),
-    (1521, "Oracle"),
-    (1883, "MQTT"),
-    (2181, "ZooKeeper"),
-    (3050, "Firebird"),
-    (3306, "MySQL"),
-    (3307, "MySQL"),
-    (3308, "MySQL"),
-    (3309, "MySQL"),
-    (4150, "NSQ"),
-    (4222, "NATS"),
-    (4730, "Gearman"),
-    (5432, "PostgreSQL"),
-    (5433, "PostgreSQL"),
-    (5434, "PostgreSQL"),
-    (5435, "PostgreSQL"),
-    (5436, "PostgreSQL"),
-    (5437, "PostgreSQL"),
-    (5438, "PostgreSQL"),
-    (5439, "PostgreSQL"),
-    (5552, "RabbitMQ streams"),
-    (5671, "AMQPS"),
-    (5672, "AMQP"),
-    (6033, "ProxySQL"),
-    (6379, "Redis"),
-    (6380, "Redis"),
-    (6381, "Redis"),
-    (6382, "Redis"),
-    (6432, "PgBouncer"),
-    (6650, "Pulsar"),
-    (7419, "Faktory"),
-    (7687, "Neo4j"),
-    (8883, "MQTT"),
-    (9042, "Cassandra"),
-    (9092, "Kafka"),
-    (9440, "ClickHouse"),
-    (11210, "Couchbase"),
-    (11211, "memcached"),
-    (11300, "beanstalkd"),
-    (19092, "Kafka"),
-    (26257, "CockroachDB"),
-    (26379, "Redis Sentinel"),
-    (27017, "MongoDB"),
-    (27018, "MongoDB"),
-    (27019, "MongoDB"),
-    (28015, "RethinkDB"),
-    (29092, "Kafka"),
-    (33060, "MySQL X"),
-    (54322, "Supabase"),
-    (61613, "STOMP"),
-    (61616, "ActiveMQ"),
+pub(crate) const DATABASE_PORTS: Servers = &[
+    ("SQL Server", &[1433]),
+    ("Oracle", &[1521]),
+    ("MQTT", &[1883, 8883]),
+    ("ZooKeeper", &[2181]),
+    ("Firebird", &[3050]),
+    ("MySQL", &[3306, 3307, 3308, 3309]),
+    ("NSQ", &[4150]),
+    ("NATS", &[4222]),
+    ("Gearman", &[4730]),
+    ("PostgreSQL", &[5432, 5433, 5434, 5435, 5436, 5437, 5438, 5439]),
+    ("RabbitMQ streams", &[5552]),
+    ("AMQPS", &[5671]),
+    ("AMQP", &[5672]),
+    ("ProxySQL", &[6033]),
+    ("Redis", &[6379, 6380, 6381, 6382]),
+    ("PgBouncer", &[6432]),
+    ("Pulsar", &[6650]),
+    ("Faktory", &[7419]),
+    ("Neo4j", &[7687]),
+    ("Cassandra", &[9042]),
+    ("Kafka", &[9092, 19092, 29092]),
+    ("ClickHouse", &[9440]),
+    ("Couchbase", &[11210]),
+    ("memcached", &[11211]),
+    ("beanstalkd", &[11300]),
+    ("CockroachDB", &[26257]),
+    ("Redis Sentinel", &[26379]),
+    ("MongoDB", &[27017, 27018, 27019]),
+    ("RethinkDB", &[28015]),
+    ("MySQL X", &[33060]),
+    ("Supabase", &[54322]),
+    ("STOMP", &[61613]),
+    ("ActiveMQ", &[61616]),
 ];
 
 /// Where they speak HTTP, or may. The seal closes these too, but a guarded test can stub them.
-pub(crate) const HTTP_DATABASE_PORTS: &[(u16, &str)] = &[
-    (2379, "etcd"),
-    (4151, "NSQ"),
-    (5984, "CouchDB"),
-    (6333, "Qdrant"),
-    (6334, "Qdrant"),
-    (7474, "Neo4j"),
-    (7700, "Meilisearch"),
-    (8086, "InfluxDB"),
-    (8108, "Typesense"),
-    (8123, "ClickHouse"),
-    (8500, "Consul"),
-    (8529, "ArangoDB"),
-    (8983, "Solr"),
-    (9000, "ClickHouse, MinIO"),
-    (9093, "Kafka"),
-    (9094, "Kafka"),
-    (9200, "Elasticsearch"),
-    (9300, "Elasticsearch"),
-    (15672, "RabbitMQ"),
-    (19530, "Milvus"),
+pub(crate) const HTTP_DATABASE_PORTS: Servers = &[
+    ("etcd", &[2379]),
+    ("NSQ", &[4151]),
+    ("CouchDB", &[5984]),
+    ("Qdrant", &[6333, 6334]),
+    ("Neo4j", &[7474]),
+    ("Meilisearch", &[7700]),
+    ("InfluxDB", &[8086]),
+    ("Typesense", &[8108]),
+    ("ClickHouse", &[8123]),
+    ("Consul", &[8500]),
+    ("ArangoDB", &[8529]),
+    ("Solr", &[8983]),
+    ("ClickHouse, MinIO", &[9000]),
+    ("Kafka", &[9093, 9094]),
+    ("Elasticsearch", &[9200, 9300]),
+    ("RabbitMQ", &[15672]),
+    ("Milvus", &[19530]),
 ];
 
 /// Linux and container engines choose their random ports from here.
 const EPHEMERAL_PORTS: RangeInclusive<u16> = 32768..=60999;
 
 fn known_ports() -> impl Iterator<Item = u16> {
-    DATABASE_PORTS.iter().chain(HTTP_DATABASE_PORTS).map(|&(port, _)| port)
+    DATABASE_PORTS.iter().chain(HTTP_DATABASE_PORTS).flat_map(|(_, ports)| ports.iter().copied())
 }
 
 /// Whether a server there speaks no HTTP. An ephemeral port may be anybody's, and says nothing.
 pub(crate) fn is_database_port(port: u16) -> bool {
-    !EPHEMERAL_PORTS.contains(&port) && DATABASE_PORTS.iter().any(|&(known, _)| known == port)
+    !EPHEMERAL_PORTS.contains(&port)
+        && DATABASE_PORTS.iter().any(|(_, ports)| ports.contains(&port))
 }
 
 /// Whether it is a database's, a cache's or a queue's, in any protocol, and never a random one.

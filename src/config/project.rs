@@ -100,9 +100,8 @@ impl Project {
         let mut next = 0;
         while let Some(folder) = folders.get(next).cloned() {
             next += 1;
-            let mut paths = Vec::new();
-            collect_dependency_paths(&manifest(&folder), false, &mut paths);
-            for dependency in paths.iter().map(|path| real(&folder.join(path))) {
+            for path in dependency_paths(&manifest(&folder), false) {
+                let dependency = real(&folder.join(path));
                 if !folders.contains(&dependency) {
                     folders.push(dependency);
                 }
@@ -128,31 +127,23 @@ fn user_state_folder() -> PathBuf {
     in_temp.into_iter().find(is_own).unwrap_or_else(in_home)
 }
 
-/// Each user has a temp folder of their own here.
+/// On Windows, each user has a temp folder of their own.
 #[cfg(not(unix))]
 fn user_state_folder() -> PathBuf {
     std::env::temp_dir().join("dry-test-state")
 }
 
 fn manifest(folder: &Path) -> Table {
-    fs::read_to_string(folder.join("Cargo.toml"))
-        .ok()
-        .and_then(|text| text.parse().ok())
-        .unwrap_or_default()
+    let text = fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default();
+    text.parse().unwrap_or_default()
 }
 
-fn collect_dependency_paths(table: &Table, in_dependencies: bool, paths: &mut Vec<String>) {
-    for (key, value) in table {
-        match value {
-            Value::String(path) if in_dependencies && key == "path" => paths.push(path.clone()),
-            Value::Table(inner) => collect_dependency_paths(
-                inner,
-                in_dependencies || key.ends_with("dependencies") || key == "patch",
-                paths,
-            ),
-            _ => {}
-        }
-    }
+fn dependency_paths(table: &Table, in_dependencies: bool) -> Vec<&str> {
+    let tables = table.iter().filter_map(|(key, value)| Some((key, value.as_table()?)));
+    let inner = tables.flat_map(|(key, inner)| {
+        dependency_paths(inner, in_dependencies || key.ends_with("dependencies") || key == "patch")
+    });
+    inner.chain(table.get("path").and_then(Value::as_str).filter(|_| in_dependencies)).collect()
 }
 
 /// The nearest workspace at or above `package` that does not exclude it.
@@ -162,14 +153,9 @@ pub(crate) fn workspace_root(package: &Path) -> PathBuf {
         let Ok(text) = fs::read_to_string(folder.join("Cargo.toml")) else { return false };
         let excludes_package = || {
             let manifest = manifest(folder);
-            let excluded = manifest
-                .get("workspace")
-                .and_then(|workspace| workspace.get("exclude")?.as_array());
-            excluded
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_str)
-                .any(|path| package.starts_with(folder.join(path)))
+            let excluded = manifest.get("workspace").and_then(|it| it.get("exclude")?.as_array());
+            let mut paths = excluded.into_iter().flatten().filter_map(Value::as_str);
+            paths.any(|path| package.starts_with(folder.join(path)))
         };
         text.lines()
             .any(|line| line.trim_start_matches([' ', '\t', '\u{feff}']).starts_with("[workspace"))

@@ -32,7 +32,6 @@ impl Tooling {
         profile_pattern: &Path,
         is_test_binary: bool,
     ) -> Self {
-        let target = places.project.target.clone();
         let insta = ["INSTA_SNAPSHOT_REFERENCES_FILE", "INSTA_WARNINGS_FILE", "INSTA_PENDING_DIR"];
         Self {
             cargo_home: places.cargo_home.clone(),
@@ -40,11 +39,10 @@ impl Tooling {
             profiles: profile_pattern.parent().map(real),
             insta_files: insta
                 .iter()
-                .filter_map(|name| environment.path(name))
-                .map(|path| real(&path))
+                .filter_map(|name| Some(real(&environment.path(name)?)))
                 .collect(),
             target_temp: places.project.target_temps(),
-            target,
+            target: places.project.target.clone(),
         }
     }
 
@@ -86,12 +84,7 @@ fn is_proptest_file(rest: &Path) -> bool {
 /// Programs keep `snapshots/*.snap` of their own, so insta's are known by the sources beside them.
 fn is_insta_file(path: &Path, name: &str, is_folder: bool) -> bool {
     let is_snapshot_folder = |folder: &Path| {
-        let mut siblings = folder
-            .parent()
-            .and_then(|parent| fs::read_dir(parent).ok())
-            .into_iter()
-            .flatten()
-            .flatten();
+        let mut siblings = fs::read_dir(folder.with_file_name("")).into_iter().flatten().flatten();
         folder.ends_with("snapshots")
             && siblings.any(|sibling| sibling.path().extension().is_some_and(|end| end == "rs"))
     };

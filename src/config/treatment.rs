@@ -5,25 +5,28 @@ use std::ops::Range;
 use super::{Config, is_allowed};
 use crate::secret::{Holds, decoy_for};
 
-/// Variables that would lead a program around the scratch area or the sinks, in upper case.
+/// Whether the variable would lead a program around the scratch area or the sinks.
 #[rustfmt::skip]
-const DETOURS: &[&str] = &[
-    // Another repository, or the real settings.
-    "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_CONFIG",
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_CONFIG_GLOBAL", "GIT_QUARANTINE_PATH",
-    // Proxies.
-    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "FTP_PROXY", "SOCKS_PROXY", "GRPC_PROXY", "RSYNC_PROXY", "WS_PROXY",
-    "WSS_PROXY", "NO_PROXY", "CARGO_HTTP_PROXY", "PIP_PROXY", "NPM_CONFIG_PROXY", "NPM_CONFIG_HTTPS_PROXY",
-    "GIT_PROXY_COMMAND",
-    // Agents, and programs that ask them.
-    "SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "GNOME_KEYRING_CONTROL", "DBUS_SESSION_BUS_ADDRESS",
-    "DBUS_SYSTEM_BUS_ADDRESS", "KRB5CCNAME", "GIT_ASKPASS", "SSH_ASKPASS", "SUDO_ASKPASS",
-    // Folders that otherwise follow `HOME` or `TMPDIR`.
-    "TMP", "TEMP", "TEMPDIR", "ZDOTDIR", "HISTFILE", "GNUPGHOME", "DOCKER_CONFIG", "GOCACHE", "PIP_CACHE_DIR",
-    "UV_CACHE_DIR", "NPM_CONFIG_CACHE", "PYTHONPYCACHEPREFIX",
-    // How our own processes find their supervisor.
-    "DRY_TEST_DOOR", "DRY_TEST_SERVE_INPUT",
-];
+fn is_detour(name: &str) -> bool {
+    name.starts_with("XDG_") || matches!(name.to_ascii_uppercase().as_bytes(),
+        // Another repository, or the real settings.
+        | b"GIT_DIR" | b"GIT_WORK_TREE" | b"GIT_INDEX_FILE" | b"GIT_COMMON_DIR" | b"GIT_OBJECT_DIRECTORY"
+        | b"GIT_CONFIG" | b"GIT_ALTERNATE_OBJECT_DIRECTORIES" | b"GIT_CONFIG_GLOBAL" | b"GIT_QUARANTINE_PATH"
+        // Proxies.
+        | b"HTTP_PROXY" | b"HTTPS_PROXY" | b"ALL_PROXY" | b"FTP_PROXY" | b"SOCKS_PROXY" | b"GRPC_PROXY" | b"RSYNC_PROXY"
+        | b"WS_PROXY" | b"WSS_PROXY" | b"NO_PROXY" | b"CARGO_HTTP_PROXY" | b"PIP_PROXY" | b"NPM_CONFIG_PROXY"
+        | b"NPM_CONFIG_HTTPS_PROXY" | b"GIT_PROXY_COMMAND"
+        // Agents, and programs that ask them.
+        | b"SSH_AUTH_SOCK" | b"SSH_AGENT_PID" | b"GPG_AGENT_INFO" | b"GNOME_KEYRING_CONTROL"
+        | b"DBUS_SESSION_BUS_ADDRESS" | b"DBUS_SYSTEM_BUS_ADDRESS" | b"KRB5CCNAME" | b"GIT_ASKPASS" | b"SSH_ASKPASS"
+        | b"SUDO_ASKPASS"
+        // Folders that otherwise follow `HOME` or `TMPDIR`.
+        | b"TMP" | b"TEMP" | b"TEMPDIR" | b"ZDOTDIR" | b"HISTFILE" | b"GNUPGHOME" | b"DOCKER_CONFIG" | b"GOCACHE"
+        | b"PIP_CACHE_DIR" | b"UV_CACHE_DIR" | b"NPM_CONFIG_CACHE" | b"PYTHONPYCACHEPREFIX"
+        // How our own processes find their supervisor.
+        | b"DRY_TEST_DOOR" | b"DRY_TEST_SERVE_INPUT"
+    )
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Treatment {
@@ -32,18 +35,18 @@ pub(crate) enum Treatment {
     Decoy(Vec<Range<usize>>),
     /// Unset, so that a test that skips without its key still skips. In a twin, a decoy.
     Credential,
-    /// Unset.
+    /// Unset, because it leads around the scratch area or the sinks.
     Detour,
 }
 
 impl Treatment {
-    /// Grants aside, which pass a variable whole.
+    /// This ignores grants, which pass a variable on unchanged.
     pub fn of(name: &str, value: &str, config: &Config) -> Self {
         if config.withholds(name) {
             return Self::Credential;
         }
         let holds = if !is_allowed(name) {
-            if name.starts_with("XDG_") || DETOURS.contains(&&*name.to_ascii_uppercase()) {
+            if is_detour(name) {
                 return Self::Detour;
             }
             Holds::of(name, value)

@@ -62,7 +62,9 @@ impl<'a> Assignment<'a> {
     fn at_start_of(text: &'a str) -> Option<Self> {
         let is_blank = |letter| letter == ' ' || letter == '\t';
         let words = text.trim_start_matches(is_blank);
-        let words = words.strip_prefix("export ").unwrap_or(words).trim_start_matches(is_blank);
+        let words =
+            words.strip_prefix("export").filter(|rest| rest.starts_with(is_blank)).unwrap_or(words);
+        let words = words.trim_start_matches(is_blank);
         let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || "_.-".contains(letter);
         let (name, after) = words.split_at(words.find(|letter| !is_in_name(letter))?);
         let after = after.trim_start_matches(is_blank);
@@ -121,6 +123,7 @@ mod tests {
     #[case("URL=postgres://app:hunter2@db.test/app", "URL=postgres://app:<URL>@db.test/app\n")]
     #[case("# API_KEY=hunter2\nhunter2\nA= # hunter2\n", "\n\nA= \n")]
     #[case("API_KEY=${OTHER_KEY}\nHTTP_PROXY=http://proxy.test\n", "API_KEY=${OTHER_KEY}\n\n")]
+    #[case("export\tDRY_RUN=1", "export\tDRY_RUN=1\n")]
     #[case("GRANTED_KEY=hunter2", "GRANTED_KEY=hunter2\n")]
     #[case(
         "API_KEY=-----BEGIN PRIVATE KEY-----\nabc\nhunter2=\n-----END PRIVATE KEY-----\nA=1",

@@ -1,4 +1,4 @@
-//! Real rows hold real secrets, even as their keys.
+//! Redacts an audit's findings. Real rows hold real secrets, even in their keys.
 
 use super::{REDACTED, Redactor, looks_secret};
 use crate::model::audit::{Diff, Value};

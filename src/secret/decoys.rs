@@ -13,7 +13,7 @@ use super::needles::{Needles, base64_forms};
 pub(crate) struct Decoys {
     /// Each name that the test asked for, with its value.
     values: Vec<(String, String)>,
-    /// Of these and of those that stand in for real secrets, labelled with their names.
+    /// Every encoding of these and of the decoys that replace real secrets, each with its name.
     forms: RwLock<Needles<String>>,
 }
 

@@ -42,7 +42,7 @@ impl<L> Needles<L> {
         if self.sieve.is_empty() {
             self.sieve = vec![0; SIEVE_SIZE];
         }
-        let longest = &mut self.sieve[slot(u32::from_be_bytes(start))];
+        let longest = &mut self.sieve[bucket(u32::from_be_bytes(start))];
         *longest = (*longest).max(needle.len() as u16);
         self.longest = self.longest.max(needle.len());
         self.labels.insert(needle, label);
@@ -58,7 +58,7 @@ impl<L> Needles<L> {
         while end < length {
             window = window << 8 | text[end] as u32;
             end += 1;
-            let longest = sieve[slot(window)] as usize;
+            let longest = sieve[bucket(window)] as usize;
             if longest > 0 && end >= SHORTEST {
                 let start = end - SHORTEST;
                 let rest = &text[start..length.min(start + longest)];
@@ -87,7 +87,7 @@ impl<L> Needles<L> {
         (text.len().saturating_sub(self.longest)..text.len()).find(|&start| {
             let ending = &text[start..];
             if let Some(&first) = ending.first_chunk()
-                && usize::from(self.sieve[slot(u32::from_be_bytes(first))]) <= ending.len()
+                && usize::from(self.sieve[bucket(u32::from_be_bytes(first))]) <= ending.len()
             {
                 return false;
             }
@@ -99,7 +99,7 @@ impl<L> Needles<L> {
 }
 
 #[inline(always)]
-fn slot(window: u32) -> usize {
+fn bucket(window: u32) -> usize {
     ((window as u64 * 0x9E37_79B1) >> 24) as usize & (SIEVE_SIZE - 1)
 }
 

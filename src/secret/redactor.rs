@@ -102,10 +102,10 @@ impl Redactor {
         }
         let mut forms: Vec<Vec<u8>> = vec![value.into()];
         if !value.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-            forms.push(utf8_percent_encode(value, URL_RESERVED).to_string().into());
-            forms.push(utf8_percent_encode(value, NON_ALPHANUMERIC).to_string().into());
+            let encoded = |set| utf8_percent_encode(value, set).to_string();
+            let in_form = form_urlencoded::byte_serialize(value.as_bytes()).collect();
             forms
-                .push(form_urlencoded::byte_serialize(value.as_bytes()).collect::<String>().into());
+                .extend([encoded(URL_RESERVED), encoded(NON_ALPHANUMERIC), in_form].map(Vec::from));
             // As `{:?}` and JSON show it.
             let quoted = format!("{value:?}");
             forms.push(quoted[1..quoted.len() - 1].into());
@@ -121,7 +121,7 @@ impl Redactor {
 
     pub fn text(&self, text: &str) -> String {
         let mut found = self.find(text.as_bytes(), Scope::KnownAndShaped);
-        found.secrets.extend(tokens::known(text.as_bytes()));
+        found.secrets.extend(tokens::known(text));
         found.merge();
         String::from_utf8_lossy(&hide(text.as_bytes(), &found.secrets, 0..text.len())).into_owned()
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{REDACTED, is_credential_header, looks_secret, tokens};
+use super::{REDACTED, looks_secret, tokens};
 
 /// How far before a value its name or scheme may start.
 pub(super) const LONGEST_LEAD: usize = 256;
@@ -63,12 +63,12 @@ pub(super) fn find(text: &[u8], found: &mut Found) {
     }
 }
 
-/// `?api_key=value`, `PASSWORD="value"`, `password = "value"` or `--token=value`.
+/// The value in `?api_key=value`, `PASSWORD="value"`, `password = "value"` or `--token=value`.
 fn assignment(text: &[u8], equals: usize) -> Option<Range<usize>> {
     let is_spaced = text[..equals].ends_with(b" ");
     let name = name_before(text, equals - usize::from(is_spaced));
     let lead = &text[..equals - usize::from(is_spaced) - name.len()];
-    // A bare `key=value` is how logs show anything at all.
+    // Logs write `key=value` for any key, so that name counts only in a query.
     let is_field = name != "key" || matches!(lead, [.., b'?' | b'&']);
     if !is_field || text.get(equals + 1) == Some(&b'=') || !looks_secret(name) {
         return None;
@@ -78,7 +78,7 @@ fn assignment(text: &[u8], equals: usize) -> Option<Range<usize>> {
     quoted(text, start).or_else(|| (!is_spaced || starts_line(lead)).then(|| word(text, start)))
 }
 
-/// `"password": "value"`, also with single or escaped quotes.
+/// The value in `"password": "value"`, also with single or escaped quotes.
 fn quoted_field(text: &[u8], colon: usize) -> Option<Range<usize>> {
     let escaped = colon > 1 && text[colon - 2] == b'\\';
     let name = name_before(text, colon - 1 - usize::from(escaped));
@@ -86,7 +86,7 @@ fn quoted_field(text: &[u8], colon: usize) -> Option<Range<usize>> {
     (name != "key" && looks_secret(name)).then_some(value)
 }
 
-/// `api_key: "value"` as `{:?}` shows it, or `api_key: value` as a line of YAML.
+/// The value in `api_key: "value"` as `{:?}` shows it, or `api_key: value` as a line of YAML.
 fn plain_field(text: &[u8], colon: usize) -> Option<Range<usize>> {
     if text.get(colon + 1) != Some(&b' ') {
         return None;
@@ -102,7 +102,7 @@ fn plain_field(text: &[u8], colon: usize) -> Option<Range<usize>> {
         .filter(|_| name != "key" && !is_prose && looks_secret(name))
 }
 
-/// `--password value`.
+/// The value in `--password value`.
 fn flag(text: &[u8], dashes: usize) -> Option<Range<usize>> {
     if !matches!(text[..dashes], [] | [.., b' ']) {
         return None;
@@ -144,7 +144,7 @@ fn starts_line(lead: &[u8]) -> bool {
     matches!(lead[..lead.len() - indent], [] | [.., b'\n'])
 }
 
-/// `Authorization: value`. A one-word name such as `token:` is more often prose than a header.
+/// The value in `Authorization: value`. A one-word name such as `token:` is more often prose than a header.
 fn header_line(text: &[u8], colon: usize) -> Option<Range<usize>> {
     if text.get(colon + 1) == Some(&b':') {
         return None;
@@ -154,10 +154,10 @@ fn header_line(text: &[u8], colon: usize) -> Option<Range<usize>> {
         || name.eq_ignore_ascii_case("cookie")
         || (name.contains('-') && !name.contains('.') && starts_header(text, colon - name.len()));
     let start = colon + 1 + usize::from(text.get(colon + 1) == Some(&b' '));
-    (is_header && is_credential_header(name)).then(|| start..end_of(text, start, b"\r\n"))
+    (is_header && looks_secret(name)).then(|| start..end_of(text, start, b"\r\n"))
 }
 
-/// Tells `X-Api-Key:` from `resolve-key:`, which is how a program signs its messages.
+/// Tells the header `X-Api-Key:` from a program's name before its message, as in `resolve-key: failed`.
 fn starts_header(text: &[u8], name: usize) -> bool {
     let is_usual = |prefix: &[u8]| {
         text[name..].get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
@@ -191,11 +191,19 @@ fn url(text: &[u8], authority: usize, found: &mut Found) -> Option<Range<usize>>
 pub(super) fn password_in(url: &str) -> Option<Range<usize>> {
     // Passwords with a raw `/` or `#` make no valid URL, but people write them all the same.
     let start = url.find("://")? + "://".len();
-    let (login, _host) = url[start..].rsplit_once('@')?;
+    let rest = &url[start..];
+    // An `@` in the query, after the login's own, must not make the host part of the password.
+    let before_query = rest.split_once('?').filter(|(_, query)| query.contains('='));
+    let login = before_query.and_then(|(before, _)| before.rsplit_once('@'));
+    let (login, _host) = login.or_else(|| rest.rsplit_once('@'))?;
     let (user, password) = login.split_once(':')?;
-    let is_port = password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
-    (!user.contains(['/', '@']) && !password.is_empty() && !is_port && !password.contains("://"))
-        .then(|| start + user.len() + 1..start + login.len())
+    let is_port =
+        password.split_once(['/', '?']).is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+    (!user.contains(['/', '@', '['])
+        && !password.is_empty()
+        && !is_port
+        && !password.contains("://"))
+    .then(|| start + user.len() + 1..start + login.len())
 }
 
 /// The password in `user:password@tcp(host)/database`, as Go's MySQL driver takes it.

@@ -16,10 +16,10 @@ const AWS_PREFIXES: &[&str] = &["AKIA", "ASIA"];
 const AWS_KEY_LENGTH: usize = 20;
 
 const SHORTEST_BODY: usize = 6;
-const SHORTEST_RANDOM: usize = 20;
+pub(super) const SHORTEST_RANDOM: usize = 20;
 /// Shorter ones are nearly always identifiers, as MongoDB's are.
 const SHORTEST_HEX: usize = 32;
-/// A name seldom has this many numbers without a separator.
+/// A name seldom has this many runs of digits in one word.
 const MANY_NUMBERS: usize = 3;
 const COMMIT_LENGTH: usize = 40;
 const SHORTEST_IN_HOOK: usize = 12;
@@ -45,14 +45,15 @@ fn is_token_byte(byte: u8) -> bool {
 }
 
 /// The tokens whose kind is known, and private keys in PEM.
-pub(super) fn known(text: &[u8]) -> Vec<Range<usize>> {
+pub(super) fn known(whole: &str) -> Vec<Range<usize>> {
+    let text = whole.as_bytes();
     let without_full_stop =
         |run: Range<usize>| run.start..run.end - usize::from(text[run.end - 1] == b'.');
     let mut found: Vec<_> = runs(text, is_token_byte)
         .map(without_full_stop)
         .filter(|run| run.len() > SHORTEST_BODY + 3 && is_known(&text[run.clone()]))
         .collect();
-    found.extend(private_keys(text));
+    found.extend(private_keys(whole));
     found
 }
 
@@ -68,23 +69,16 @@ fn is_known(word: &[u8]) -> bool {
 }
 
 pub(crate) fn holds_private_key(text: &str) -> bool {
-    !private_keys(text.as_bytes()).is_empty()
+    private_keys(text).next().is_some()
 }
 
 /// What lies between the `BEGIN` and `END` lines of each private key.
-pub(super) fn private_keys(text: &[u8]) -> Vec<Range<usize>> {
-    const HEADING: &str = "PRIVATE KEY-----";
-    let Ok(text) = str::from_utf8(text) else { return Vec::new() };
-    let is_opening = |&(at, _): &(usize, &str)| {
-        text[..at].trim_end_matches(|c: char| c.is_ascii_uppercase() || c == ' ').ends_with("-----")
-            && text[..at].rsplit("-----").next().is_some_and(|words| words.starts_with("BEGIN"))
-    };
-    let body = |(at, _): (usize, &str)| {
-        let start = at + HEADING.len();
-        start..text[start..].find("-----").map_or(text.len(), |length| start + length)
-    };
-    let bodies = text.match_indices(HEADING).filter(is_opening).map(body);
-    bodies.filter(|body| body.len() >= SHORTEST_BODY).collect()
+pub(super) fn private_keys(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices("-----BEGIN").filter_map(|(at, opening)| {
+        let (label, rest) = text[at + opening.len()..].split_once("-----")?;
+        let (start, length) = (text.len() - rest.len(), rest.find("-----").unwrap_or(rest.len()));
+        (label.contains("PRIVATE KEY") && length >= SHORTEST_BODY).then_some(start..start + length)
+    })
 }
 
 /// The long random runs that are no part of a file's path.
@@ -107,7 +101,7 @@ fn is_base64_byte(byte: u8) -> bool {
     matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'-' | b'+' | b'/')
 }
 
-/// Base64 has slashes too, but no dot, and hardly ever a whole word between them.
+/// Tells a path from base64, which has slashes too, but no dot and seldom a whole word between them.
 pub(super) fn is_path(word: &[u8]) -> bool {
     let is_name = |part: &[u8]| {
         part.len() >= 3 && part[1..].iter().all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'-'))
@@ -173,7 +167,7 @@ fn is_random(run: &[u8]) -> bool {
     if parts().any(is_long_hex) {
         return true;
     }
-    // UUIDs, times and versions are short stretches or hexadecimal ones.
+    // Short or hexadecimal parts do not count, since UUIDs, times and versions are made of those.
     let stretches: Vec<_> = parts().filter(|part| !is_hex(part)).collect();
     let length: usize = stretches.iter().map(|part| part.len()).sum();
     let pieces: Vec<_> = stretches.iter().flat_map(|part| pieces(part)).collect();

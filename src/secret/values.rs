@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use super::names::{ends_secret, is_identifier_name, looks_secret};
+use super::names::{Name, Word};
 use super::shapes::{self, Found};
 use super::tokens;
 
-const SWITCH_WORDS: &[&str] = &["true", "false", "yes", "no", "on", "off", "none", "null"];
+const SWITCH_WORDS: &[&str] =
+    &["true", "false", "yes", "no", "y", "n", "on", "off", "enabled", "disabled", "none", "null"];
 const MODE_WORDS: &[&str] = &["dry", "dry-run", "fake", "local", "memory", "mock", "skip", "stub"];
 const DATA_ENDINGS: &[&str] = &[".db", ".json", ".sqlite", ".sqlite3", ".toml", ".yaml", ".yml"];
 const SHORTEST_BARE_SECRET: usize = 8;
@@ -26,13 +27,17 @@ impl Holds {
         if is_switch(value) {
             return Self::NoSecret;
         }
-        let secrets = || secrets_in(name, value.as_bytes());
-        // Code that misses an address falls back on another, which may be a real one.
-        let is_address = || match name.to_ascii_lowercase().ends_with("dsn") {
-            true => secrets().is_empty() || shapes::password_in(value).is_some(),
-            false => !ends_secret(name) && is_place_or_mode(value),
+        let name = Name::of(name);
+        let is_identifier = matches!(name.last_word, Word::Description | Word::Identifier);
+        let secrets = || secrets_in(value, is_identifier);
+        // An address or a mode must get through, or the code falls back on another, which may be a real one.
+        let is_setting = || match name.last_word {
+            Word::Dsn => secrets().is_empty() || shapes::password_in(value).is_some(),
+            Word::Secret | Word::Key => false,
+            Word::Auth => MODE_WORDS.contains(&value),
+            _ => MODE_WORDS.contains(&value) || is_place(value),
         };
-        if looks_secret(name) && !is_address() {
+        if name.looks_secret && !is_setting() {
             return Self::Credential;
         }
         Some(secrets()).filter(|parts| !parts.is_empty()).map_or(Self::NoSecret, Self::Secrets)
@@ -40,16 +45,15 @@ impl Holds {
 }
 
 /// `SKIP_AUTH=1` is no credential, and losing it would change what the code does.
-pub(super) fn is_switch(value: &str) -> bool {
+fn is_switch(value: &str) -> bool {
     (value.len() <= 3 && value.bytes().all(|byte| byte.is_ascii_digit()))
-        || (value.len() <= 5 && SWITCH_WORDS.iter().any(|word| word.eq_ignore_ascii_case(value)))
+        || (value.len() <= 8 && SWITCH_WORDS.iter().any(|word| word.eq_ignore_ascii_case(value)))
 }
 
-fn is_place_or_mode(value: &str) -> bool {
+fn is_place(value: &str) -> bool {
     value.contains("://")
         || tokens::is_path(value.as_bytes())
         || DATA_ENDINGS.iter().any(|ending| value.ends_with(ending))
-        || MODE_WORDS.contains(&value)
 }
 
 /// Whether the value only names another, as `${TOKEN}` and `{{ vault.token }}` do.
@@ -63,44 +67,57 @@ pub(crate) fn is_reference(value: &str) -> bool {
         || between("{{", "}}").is_some()
 }
 
-fn secrets_in(name: &str, value: &[u8]) -> Vec<Range<usize>> {
-    let mut found = Found::default();
-    shapes::find(value, &mut found);
-    let text = String::from_utf8_lossy(value);
-    // People write passwords with a raw `/` or `#`, which end a URL in running text.
-    found.secrets.extend(shapes::password_in(&text).filter(|at| !text[at.clone()].contains(' ')));
-    found.secrets.retain(|at| !is_switch(&text[at.clone()]) && !is_reference(&text[at.clone()]));
+/// The secret parts of a value. In an identifier, a random run is not one.
+fn secrets_in(value: &str, is_identifier: bool) -> Vec<Range<usize>> {
+    let (bytes, mut found) = (value.as_bytes(), Found::default());
+    shapes::find(bytes, &mut found);
+    // The search stops after a number of bytes, which may be inside a character.
+    found.secrets.iter_mut().for_each(|at| at.end = value.ceil_char_boundary(at.end));
+    if bytes.contains(&b'@') {
+        // People write passwords with a raw `/` or `#`, which end a URL in running text.
+        found
+            .secrets
+            .extend(shapes::password_in(value).filter(|at| !value[at.clone()].contains(' ')));
+        found.secrets.extend(shapes::password_in_go_dsn(value));
+    }
+    found.secrets.retain(|at| !is_switch(&value[at.clone()]) && !is_reference(&value[at.clone()]));
     found.secrets.extend(tokens::known(value));
-    match text.split_once("://") {
-        // Hosts and databases have random names too, but a random user is a token.
-        Some((scheme, rest)) => {
-            let start = scheme.len() + "://".len();
-            let user = rest.split_once('@').map_or("", |(login, _)| login);
-            let user = user.split([':', '/']).next().unwrap_or_default();
-            let runs = tokens::random(user.as_bytes()).into_iter();
+    if value.len() >= tokens::SHORTEST_RANDOM {
+        for word in value.split([' ', '\t', '\n', '"', '\'']) {
+            let searched = match word.split_once("://") {
+                // Hosts and databases have random names too, but a random user is a token.
+                Some((_, rest)) => {
+                    rest.find('@').and_then(|at| rest[..at].split([':', '/']).next())
+                }
+                None => Some(word).filter(|_| !is_identifier),
+            };
+            let Some(searched) = searched else { continue };
+            let start = searched.as_ptr().addr() - value.as_ptr().addr();
+            let runs = tokens::random(searched.as_bytes()).into_iter();
             found.secrets.extend(runs.map(|run| start + run.start..start + run.end));
         }
-        None if value.len() < 20 || is_identifier_name(name) => {}
-        None => found.secrets.extend(tokens::random(value)),
     }
-    found.secrets.extend(shapes::password_in_go_dsn(&text));
     found.merge();
     found.secrets
 }
 
 /// The secrets in a file of settings, be it INI, TOML, YAML, JSON, `.netrc` or one bare key.
 pub(crate) fn secrets_in_file(text: &str) -> Vec<&str> {
-    let mut found: Vec<_> =
-        tokens::private_keys(text.as_bytes()).into_iter().map(|at| &text[at]).collect();
+    let mut found: Vec<_> = tokens::private_keys(text).map(|at| &text[at]).collect();
     for line in text.lines().map(str::trim) {
-        let (name, value) = setting(line).unwrap_or(("id", line));
+        let (name, value, mut rest) = setting(line).unwrap_or(("", "", line));
         match Holds::of(name, value) {
-            Holds::Credential if is_reference(value) || value.starts_with(['{', '[', '|']) => {}
-            // In a document, `key` is nearly always an identifier.
-            Holds::Credential if name != "key" => found.push(value),
+            Holds::NoSecret => {}
             Holds::Secrets(parts) => found.extend(parts.into_iter().map(|at| &value[at])),
-            Holds::Credential | Holds::NoSecret => {}
+            Holds::Credential if is_reference(value) => {}
+            // In a document, `key` is nearly always an identifier. A table holds settings of its own.
+            Holds::Credential if name == "key" || value.starts_with(['{', '[', '|']) => {
+                rest = &line[line.len() - rest.len() - value.len()..];
+            }
+            Holds::Credential => found.push(value),
         }
+        // JSON may have all of its settings on one line.
+        found.extend(secrets_in(rest, true).into_iter().map(|at| &rest[at]));
         let words: Vec<_> = line.split_whitespace().collect();
         if matches!(words.first(), Some(&("machine" | "default" | "login" | "password"))) {
             let passwords = words.windows(2).filter(|pair| pair[0] == "password");
@@ -122,20 +139,20 @@ pub(crate) fn bare_secret(text: &str) -> Option<&str> {
         .then_some(whole)
 }
 
-/// A line's name and value, without their quotes.
-fn setting(line: &str) -> Option<(&str, &str)> {
+/// A line's first name and value, without their quotes, and what follows the value.
+fn setting(line: &str) -> Option<(&str, &str, &str)> {
     // npm's names hold colons: `//registry.test/:_authToken=value`.
     let separators: &[char] = if line.starts_with("//") { &['='] } else { &['=', ':'] };
     let (name, value) = line.split_once(separators)?;
     let name = name.rsplit([':', '/']).next()?.trim_start_matches("export ");
-    let (name, value) = (name.trim_matches([' ', '\t', '"', '\'', '{']), value.trim());
-    let value = match value.chars().next()? {
-        quote @ ('"' | '\'') => value[1..].split(quote).next()?,
+    let (name, written) = (name.trim_matches([' ', '\t', '"', '\'', '{']), value.trim());
+    let (written, value) = match written.chars().next()? {
+        quote @ ('"' | '\'') => (&written[1..], written[1..].split(quote).next()?),
         '=' => return None,
-        _ if value.starts_with("//") => return None,
-        _ => value.split(" #").next()?.trim_end_matches([',', ' ']),
+        _ if written.starts_with("//") => return None,
+        _ => (written, written.split(" #").next()?.trim_end_matches([',', ' '])),
     };
-    (!name.contains(' ')).then_some((name, value))
+    (!name.contains(' ')).then_some((name, value, &written[value.len()..]))
 }
 
 #[cfg(test)]
@@ -147,6 +164,10 @@ mod tests {
     #[rstest]
     #[case("DRY_RUN", "1")]
     #[case("SKIP_AUTH", "true")]
+    #[case("AUTH", "mock")]
+    #[case("SKIP_AUTH", "enabled")]
+    #[case("MAIL_URL", "smtp://mail.test:25?from=ann@customer.test")]
+    #[case("API_URL", "http://[::1]:8080/users/ann@customer.test")]
     #[case("AUTH_DB", "scratch.db")]
     #[case("TOKEN_STORE", "/tmp/tokens")]
     #[case("SECRETS_BACKEND", "plain-file")]
@@ -174,6 +195,10 @@ mod tests {
     #[rstest]
     #[case("postgres://app:hunter2@db.test/app", "hunter2")]
     #[case("postgres://app:a/b#c@db.test/app", "a/b#c")]
+    #[case("smtp://app:hunter2@mail.test/?from=ann@customer.test", "hunter2")]
+    #[case("--url https://a.test --licence q8Zk2LmN4pR7sT1vW9yB3dF6", "q8Zk2LmN4pR7sT1vW9yB3dF6")]
+    #[case("-----BEGIN PGP PRIVATE KEY BLOCK-----\nmadeup\n-----END", "\nmadeup\n")]
+    #[case("postgres://app:a?b=c@db.test/app", "a?b=c")]
     #[case("host=db.test password=hunter2 dbname=app", "hunter2")]
     #[case("Server=db.test;Password=hunter2;Database=app", "hunter2")]
     #[case("app:hunter2@tcp(db.test:3306)/app", "hunter2")]
@@ -198,10 +223,21 @@ mod tests {
     #[case("region = \"eu-west-1\"\ndb_password = \"hunter 2\" # rotate\n", &["hunter 2"])]
     #[case("zone_id = \"9e107d9d372bb6826bd81d3542a419d6\"\nuse_auth = true\n", &[])]
     #[case("{\n  \"auths\": {\n    \"auth\": \"YW5uOng=\",\n  }\n}", &["YW5uOng="])]
+    #[case(r#"{"user": "ann", "password": "hunter2x"}"#, &["hunter2x"])]
+    #[case(r#"{"auth":{"token":"hunter2x"}}"#, &["hunter2x"])]
+    #[case("key = \"sk_live_madeup1412\"", &["sk_live_madeup1412"])]
     #[case("machine api.test login ann password hunter2x", &["hunter2x"])]
     #[case("9e107d9d372bb6826bd81d3542a419d6\n", &["9e107d9d372bb6826bd81d3542a419d6"])]
     fn a_file_gives_its_secrets(#[case] text: &str, #[case] secrets: &[&str]) {
         assert_eq!(secrets_in_file(text), secrets);
+    }
+
+    #[test]
+    fn a_very_long_path_is_cut_between_its_characters() {
+        for lead in ["1", "12"] {
+            let url = format!("https://hooks.chat.test/{lead}{}", "é".repeat(600));
+            assert_ne!(Holds::of("A", &url), Holds::NoSecret);
+        }
     }
 
     proptest::proptest! {
