@@ -261,3 +261,22 @@ pub(crate) fn has_credential_name(path: &Path) -> bool {
         && (CREDENTIAL_NAMES.iter().any(|known| known.as_bytes() == name)
             || (name.starts_with(b".env.") && !is_harmless_dotenv(name)))
 }
+
+#[cfg(all(test, feature = "cli"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_vendor_folder_inside_the_project_holds_packages() {
+        let temp = tempfile::tempdir().unwrap();
+        let root = real(temp.path()).join("vendor/app");
+        let [own, packaged] = ["secrets.json", "vendor/secrets.json"].map(|it| root.join(it));
+        std::fs::create_dir_all(root.join("vendor")).unwrap();
+        for file in [&own, &packaged] {
+            std::fs::write(file, r#"{"user": "ann", "password": "made-up"}"#).unwrap();
+        }
+        let project = Project::of_command(root, &[""; 0]);
+        let credentials = Credentials::new(&Environment::current(), None, &project);
+        assert!(credentials.contain(&own) && !credentials.contain(&packaged));
+    }
+}

@@ -230,6 +230,8 @@ mod tests {
 
     #[rstest]
     #[case("\ngaurd = 'kernel'", ":2:", "gaurd")]
+    #[case("guard = 'a\u{202e}b'", ":1:", r"| guard = 'a\u{202e}b'")]
+    #[case("[[grant]]\nreason = 'r'\nenv = 1", ":3:", "a string or a list of strings")]
     #[case("guard = 'none'", ":1:", "none")]
     #[case("[defaults]\nwithold = ['A']", ":2:", "withold")]
     #[case("[defaults]\nwithhold = ['A=1']", ":2:", "A=1")]

@@ -25,7 +25,7 @@ const COMMIT_LENGTH: usize = 40;
 const SHORTEST_IN_HOOK: usize = 12;
 
 /// Each longest stretch of `text` whose bytes all pass `belongs`.
-fn runs(text: &[u8], belongs: fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {
+pub(super) fn runs(text: &[u8], belongs: fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {
     let mut end = 0;
     std::iter::from_fn(move || {
         let mut start = end;

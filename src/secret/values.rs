@@ -82,20 +82,19 @@ fn secrets_in(value: &str, is_identifier: bool) -> Vec<Range<usize>> {
     }
     found.secrets.retain(|at| !is_switch(&value[at.clone()]) && !is_reference(&value[at.clone()]));
     found.secrets.extend(tokens::known(value));
-    if value.len() >= tokens::SHORTEST_RANDOM {
-        for word in value.split([' ', '\t', '\n', '"', '\'']) {
-            let searched = match word.split_once("://") {
-                // Hosts and databases have random names too, but a random user is a token.
-                Some((_, rest)) => {
-                    rest.find('@').and_then(|at| rest[..at].split([':', '/']).next())
-                }
-                None => Some(word).filter(|_| !is_identifier),
-            };
-            let Some(searched) = searched else { continue };
-            let start = searched.as_ptr().addr() - value.as_ptr().addr();
-            let runs = tokens::random(searched.as_bytes()).into_iter();
-            found.secrets.extend(runs.map(|run| start + run.start..start + run.end));
-        }
+    let words = tokens::runs(bytes, |byte| !matches!(byte, b' ' | b'\t' | b'\n' | b'"' | b'\''));
+    for word in words.filter(|word| word.len() >= tokens::SHORTEST_RANDOM) {
+        let (start, searched) = match value[word.clone()].split_once("://") {
+            // Hosts and databases have random names too, but a random user is a token.
+            Some((_, rest)) => {
+                let login = &rest[..rest.find('@').unwrap_or(0)];
+                (word.end - rest.len(), &login[..login.find([':', '/']).unwrap_or(login.len())])
+            }
+            None if is_identifier => continue,
+            None => (word.start, &value[word]),
+        };
+        let runs = tokens::random(searched.as_bytes()).into_iter();
+        found.secrets.extend(runs.map(|run| start + run.start..start + run.end));
     }
     found.merge();
     found.secrets
