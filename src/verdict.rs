@@ -1,10 +1,11 @@
 //! Judges what was observed. Pure: it looks at nothing else.
 
-use crate::config::Spec;
-use crate::model::{Effect, Observed, Outcome};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Effect, Kind, Observed, Outcome};
 
 /// Why the body or command itself counts as failed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Failure {
     /// It panicked or returned an error, and has said so itself.
     Own,
@@ -18,54 +19,48 @@ pub(crate) enum Failure {
     TimedOut(std::time::Duration),
 }
 
-pub(crate) struct Verdict<'a> {
-    pub observed: &'a Observed,
+/// The supervisor reaches it once, and it travels to whoever prints it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Verdict {
+    pub observed: Observed,
     pub failure: Option<Failure>,
-    /// The effects that nothing permits, in order.
-    pub leaks: Vec<&'a Effect>,
 }
 
-impl<'a> Verdict<'a> {
-    pub fn of(spec: &Spec, observed: &'a Observed, is_program: bool) -> Self {
-        let failure = match (&observed.outcome, &spec.should_panic) {
+impl Verdict {
+    /// `should_panic` is the text that the body must panic with.
+    pub fn of(kind: &Kind, should_panic: Option<&str>, observed: Observed) -> Self {
+        let failure = match (&observed.outcome, should_panic) {
             (Outcome::Panicked(message), Some(expected)) => (!message.contains(expected))
-                .then(|| Failure::WrongPanic { expected: expected.clone() }),
+                .then(|| Failure::WrongPanic { expected: expected.to_owned() }),
             (Outcome::Returned | Outcome::ReturnedFailure, Some(_)) => Some(Failure::DidNotPanic),
             (Outcome::Returned, None) => None,
             (Outcome::ReturnedFailure | Outcome::Panicked(_), None) => Some(Failure::Own),
-            (&Outcome::Exited(status), _) if is_program => {
-                (status != 0).then_some(Failure::Status(status))
+            (&Outcome::Exited(status), _) if matches!(kind, Kind::Test { .. }) => {
+                Some(Failure::ExitedEarly(status))
             }
-            (&Outcome::Exited(status), _) => Some(Failure::ExitedEarly(status)),
+            // In a trial, a function may refuse a value by exiting, as a program does.
+            (&Outcome::Exited(status), _) => (status != 0).then_some(Failure::Status(status)),
             (&Outcome::Signalled(signal), _) => Some(Failure::Crashed(signal)),
             (&Outcome::TimedOut(limit), _) => Some(Failure::TimedOut(limit)),
         };
-        Self {
-            observed,
-            failure,
-            leaks: observed.effects.kept.iter().filter(|effect| !effect.permitted).collect(),
-        }
+        Self { observed, failure }
     }
 
-    /// Every occurrence counts, also those that were not kept.
-    pub fn leak_count(&self) -> u64 {
-        self.leaks.iter().map(|effect| effect.times).sum::<u64>() + self.observed.effects.dropped
+    /// The effects that nothing permits, in order.
+    pub fn leaks(&self) -> impl Iterator<Item = &Effect> {
+        self.observed.effects.kept.iter().filter(|effect| !effect.permitted)
     }
 
     /// Whether the world was left alone, and every expectation met.
     pub fn is_clean(&self) -> bool {
-        self.leak_count() == 0
+        self.leaks().next().is_none()
+            && self.observed.effects.dropped == 0
             && self.observed.unmet.is_empty()
             && self.observed.audits.iter().all(|audit| audit.is_unchanged)
     }
 
     pub fn passed(&self) -> bool {
         self.failure.is_none() && self.is_clean()
-    }
-
-    /// Whether a test with this verdict has nothing to tell.
-    pub fn is_silent(&self) -> bool {
-        self.passed() && !self.has_remarks() && self.observed.portable.is_none()
     }
 
     /// Whether the report says something even of a test that passed.

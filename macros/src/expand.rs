@@ -11,6 +11,8 @@ use crate::tokens::{code, group, is_word};
 
 /// Items are not hygienic, so this must be a name that no body uses.
 const STATIC: &str = "__DRY_TEST";
+/// `__register!` declares it, as the test's entry in the linker section.
+const ENTRY: &str = "__DRY_TEST_ENTRY";
 
 pub fn guarded_test(test: Test, options: &Options) -> TokenStream {
     let Test { mut function, locks, expected_panic, libtest_expects_panic } = test;
@@ -23,7 +25,7 @@ pub fn guarded_test(test: Test, options: &Options) -> TokenStream {
     outer.extend([name.clone().into(), group(Delimiter::Parenthesis, [])]);
 
     let run = match expected_panic.as_deref().filter(|_| libtest_expects_panic) {
-        None => code(&format!("::dry_test::__private::run(&{STATIC})")),
+        None => code(&format!("::dry_test::__private::run(&{STATIC}, &{ENTRY})")),
         Some(expected) => run_and_panic_on_success(expected),
     };
     let run = locks.into_iter().rev().fold(run, |run, lock| lock.around(run));
@@ -87,7 +89,7 @@ fn options_expression(options: &Options, expected_panic: Option<&str>) -> String
 /// For a test that libtest passes only if it panics: the verdict reaches libtest upside down.
 fn run_and_panic_on_success(expected: &str) -> TokenStream {
     code(&format!(
-        "if ::std::panic::catch_unwind(|| ::dry_test::__private::run(&{STATIC})).is_ok() {{
+        "if ::std::panic::catch_unwind(|| ::dry_test::__private::run(&{STATIC}, &{ENTRY})).is_ok() {{
             ::std::panic::resume_unwind(::std::boxed::Box::new({expected:?}))
         }}"
     ))

@@ -1,65 +1,82 @@
 //! Runs a test's body in its own process, as libtest would have.
 
 use std::any::Any;
-use std::io::PipeWriter;
+use std::io::{self, PipeWriter};
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
 
-use super::ending::report_and_wait;
-use crate::model::Outcome;
-use crate::sys::{self, CodeOffset, LaterConstructors};
-use crate::wire::{Body, Stream};
+use super::interface::GRACE;
+use crate::model::{Body, Code, Outcome};
+use crate::sys::{self, LaterConstructors};
+use crate::wire::{Finished, Trouble};
 
 /// Set in a test's own process only.
-pub(crate) static GIVEN: OnceLock<Given> = OnceLock::new();
+pub(crate) static TEST_CONTEXT: OnceLock<TestContext> = OnceLock::new();
 
 /// What a test knows without asking its supervisor.
-#[derive(Default)]
-pub(crate) struct Given {
+pub(crate) struct TestContext {
     pub workspace: PathBuf,
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub notes: Option<&'static PipeWriter>,
 }
 
-/// All that can be done before the test's process exists.
-pub(crate) struct PreparedBody {
-    code: CodeOffset,
-    thread: thread::Builder,
-    given: Given,
-    constructors: LaterConstructors,
+pub(super) static CALLS_IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
+
+/// Runs a call to the supervisor, whose reply will wake the calling thread.
+pub(crate) fn awaiting_supervisor<T>(call: impl FnOnce() -> T) -> T {
+    CALLS_IN_FLIGHT.fetch_add(1, Ordering::SeqCst);
+    let reply = call();
+    CALLS_IN_FLIGHT.fetch_sub(1, Ordering::SeqCst);
+    reply
 }
 
-impl PreparedBody {
-    pub fn new(body: Body, given: Given) -> Self {
-        let thread = thread::Builder::new().name(body.thread_name);
-        Self { code: body.code, thread, given, constructors: LaterConstructors::find() }
-    }
-
-    pub fn run(self, supervisor: &mut dyn Stream) -> ! {
-        let Self { code, thread, given, constructors } = self;
-        let _ = GIVEN.set(given);
-        constructors.run();
-        let own = process::id();
-        let running = thread.spawn(move || {
-            let ended = panic::catch_unwind(|| code.call());
-            // A fork that returns through the body does not speak for the test.
-            if process::id() != own {
-                process::exit(0);
-            }
-            (ended, sys::thread_id())
-        });
-        let (outcome, joined) = match running.map(thread::JoinHandle::join) {
-            Ok(Ok((Ok(ExitCode::SUCCESS), thread))) => (Ok(Outcome::Returned), thread),
-            Ok(Ok((Ok(_), thread))) => (Ok(Outcome::ReturnedFailure), thread),
-            Ok(Ok((Err(payload), thread))) => (Ok(panicked(&*payload)), thread),
-            Ok(Err(payload)) => (Ok(panicked(&*payload)), 0),
-            Err(error) => (Err(format!("cannot start the test's thread: {error}")), 0),
+/// Runs the body, then `report`, and exits. `report` tells the supervisor, and returns when the
+/// process may exit. Its second argument says whether other threads or an alarm may still act.
+pub(super) fn run_body(
+    Body { code, thread_name }: Body,
+    context: TestContext,
+    constructors: LaterConstructors,
+    report: impl FnOnce(Finished, &dyn Fn() -> bool) -> io::Result<()>,
+) -> ! {
+    let _ = TEST_CONTEXT.set(context);
+    constructors.run();
+    let own = process::id();
+    let running = thread::Builder::new().name(thread_name).spawn(move || {
+        let outcome = match panic::catch_unwind(|| call(code)) {
+            Ok(Some(ExitCode::SUCCESS)) => Ok(Outcome::Returned),
+            Ok(Some(_)) => Ok(Outcome::ReturnedFailure),
+            Ok(None) => Err(Trouble::new("its code is not part of the supervisor's executable")),
+            Err(payload) => Ok(panicked(&*payload)),
         };
-        // It fails only if the supervisor has gone.
-        let _ = report_and_wait(supervisor, outcome, joined);
-        process::exit(0)
+        // A fork that returns through the body does not speak for the test.
+        if process::id() != own {
+            process::exit(0);
+        }
+        (outcome, sys::thread_id())
+    });
+    let (outcome, joined) = match running {
+        Ok(thread) => thread.join().unwrap_or_else(|payload| (Ok(panicked(&*payload)), 0)),
+        Err(error) => (Err(Trouble::new(format!("cannot start the test's thread: {error}"))), 0),
+    };
+    let may_act = || sys::has_other_threads(joined) || sys::wakers::is_alarm_due(GRACE);
+    // It fails only if the supervisor has gone.
+    let _ = report(Finished { outcome, waits: may_act() }, &may_act);
+    process::exit(0)
+}
+
+/// Gives `None` if this executable has no such code.
+#[allow(unsafe_code)]
+fn call(code: Code) -> Option<ExitCode> {
+    match code {
+        Code::Test(index) => sys::test_at(index).map(|test| (test.body)()),
+        Code::Function(offset) => {
+            // SAFETY: only a switch trial has an offset, and only the kernel backend runs those. It
+            // serves a process only if its executable is the very file that this one was forked from.
+            unsafe { sys::function_at(offset) }?();
+            Some(ExitCode::SUCCESS)
+        }
     }
 }
 

@@ -5,9 +5,9 @@ use std::process::{Command, ExitStatus};
 
 use clap::Args;
 
-use super::{Program, STATUS_COMMAND_FAILED};
-use crate::config::CONFIG_FILE;
-use crate::supervisor::{AUDITED_VARIABLE, Run, STATUS_EFFECTS};
+use super::Program;
+use super::error::{Error, cannot};
+use crate::supervisor::{AUDITED_VARIABLE, Run, STATUS_COMMAND_FAILED, STATUS_EFFECTS};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -18,7 +18,7 @@ pub(super) struct Arguments {
     program: Program,
 }
 
-pub(super) fn audit(arguments: &Arguments) -> Result<i32, String> {
+pub(super) fn audit(arguments: &Arguments) -> Result<i32, Error> {
     let run = Run::of_command(arguments.program.found()?)?;
     let status = around_program(&run, arguments);
     run.close();
@@ -28,19 +28,15 @@ pub(super) fn audit(arguments: &Arguments) -> Result<i32, String> {
 fn around_program(
     run: &Run,
     Arguments { show_values, program: Program { words } }: &Arguments,
-) -> Result<i32, String> {
+) -> Result<i32, Error> {
     let sources = &run.config.sources;
-    let config_file = run
-        .config
-        .file
-        .as_ref()
-        .filter(|_| !sources.is_empty())
-        .ok_or(format!("no {CONFIG_FILE} here or above has an [[audit]]"))?;
+    let config_file =
+        run.config.file.as_ref().filter(|_| !sources.is_empty()).ok_or(Error::NothingToAudit)?;
     let audit = run.begin_audit(*show_values)?;
     let status =
         wait_for(Command::new(&words[0]).args(&words[1..]).env(AUDITED_VARIABLE, config_file));
     let is_unchanged = run.finish_audit(audit)?;
-    let status = status.map_err(|error| format!("cannot run {:?}: {error}", words[0]))?;
+    let status = status.map_err(cannot("run", &words[0]))?;
     Ok(match (is_unchanged, status.success()) {
         (false, _) => STATUS_EFFECTS,
         (true, false) => STATUS_COMMAND_FAILED,
@@ -51,10 +47,10 @@ fn around_program(
 /// A signal ends the program and not the audit: an interrupted run may have leaked the most.
 fn wait_for(command: &mut Command) -> io::Result<ExitStatus> {
     let mut program = command.spawn()?;
-    #[cfg(target_os = "linux")]
+    #[cfg(unix)]
     crate::sys::forward_signals_to(Some(rustix::process::Pid::from_child(&program)));
     let status = program.wait();
-    #[cfg(target_os = "linux")]
+    #[cfg(unix)]
     crate::sys::forward_signals_to(None);
     status
 }

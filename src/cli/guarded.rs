@@ -9,10 +9,11 @@ use std::time::Duration;
 use clap::Args;
 
 use super::Program;
+use super::error::{Error, cannot};
 use crate::config::syntax::{self, Unusual};
 use crate::config::{Spec, Stubs};
 use crate::report::json;
-use crate::supervisor::{Run, Runner};
+use crate::supervisor::{Run, Runner, new_runner};
 
 /// What the attribute's options are to a test.
 #[derive(Args)]
@@ -70,37 +71,38 @@ impl Guarded {
     pub fn check(
         &self,
         program: &Program,
-        check: impl FnOnce(Prepared) -> Result<Checked, String>,
-    ) -> Result<i32, String> {
+        check: impl FnOnce(Prepared) -> Result<Checked, Error>,
+    ) -> Result<i32, Error> {
         let Some(path) = &self.json else {
             return self.supervise(program, check).map(|checked| checked.status);
         };
-        let unwritable = |error| format!("cannot write --json {path:?}: {error}");
-        let mut file = File::create(path).map_err(unwritable)?;
-        let (status, text) = match self.supervise(program, check) {
-            Ok(Checked { status, json }) => (Ok(status), json),
-            Err(error) => (Err(error.clone()), json::error(&error)),
+        let mut file = File::create(path).map_err(cannot("write --json", path))?;
+        let checked = self.supervise(program, check);
+        let text = match &checked {
+            Ok(checked) => &checked.json,
+            Err(error) => &json::error(&error.to_string()),
         };
-        file.write_all(text.as_bytes()).map_err(unwritable).and(status)
+        file.write_all(text.as_bytes()).map_err(cannot("write --json", path))?;
+        Ok(checked?.status)
     }
 
     fn supervise(
         &self,
         program: &Program,
-        check: impl FnOnce(Prepared) -> Result<Checked, String>,
-    ) -> Result<Checked, String> {
+        check: impl FnOnce(Prepared) -> Result<Checked, Error>,
+    ) -> Result<Checked, Error> {
         let (spec, command) = (self.spec()?, self.command(program)?);
         let run = Run::of_command(&command)?;
-        let checked = run.open().and_then(|()| {
+        let checked = run.open().map_err(Error::from).and_then(|()| {
             self.env.iter().for_each(|(name, value)| run.redactor().learn_variable(name, value));
             let name = &run.redactor().text(&program.words[0].to_string_lossy());
-            check(Prepared { runner: Runner::new(run.clone()), spec, command, name })
+            check(Prepared { runner: new_runner(run.clone()), spec, command, name })
         });
         run.close();
         checked
     }
 
-    fn spec(&self) -> Result<Spec, String> {
+    fn spec(&self) -> Result<Spec, Error> {
         // Its output is a pipe, which Python would otherwise fill in silence.
         let unbuffered = ("PYTHONUNBUFFERED".to_owned(), "1".to_owned());
         let stubs = self.stubs.as_deref().map(Stubs::read).transpose();
@@ -109,18 +111,16 @@ impl Guarded {
             decoys: self.decoy.clone(),
             fixture: self.fixture.clone(),
             timeout: self.timeout,
-            stubs: stubs.map_err(|error| error.to_string())?,
+            stubs: stubs?,
             ..Spec::default()
         })
     }
 
     /// The program's words, such that they work from the folder that it will run in.
-    fn command(&self, program: &Program) -> Result<Vec<OsString>, String> {
+    fn command(&self, program: &Program) -> Result<Vec<OsString>, Error> {
         let mut words = program.words.clone();
         if let Some(fixture) = &self.fixture {
-            let fixture = fixture
-                .canonicalize()
-                .map_err(|error| format!("cannot find --fixture {fixture:?}: {error}"))?;
+            let fixture = fixture.canonicalize().map_err(cannot("find --fixture", fixture))?;
             if let Some(path) = seen_from_copy(Path::new(&words[0]), &fixture) {
                 words[0] = path.into();
                 return Ok(words);

@@ -3,6 +3,7 @@
 mod audit;
 mod blocks;
 mod doctor;
+mod error;
 mod guarded;
 mod init;
 mod run;
@@ -18,12 +19,10 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser};
 
-use crate::secret::Redactor;
+use self::error::Error;
+use crate::report::{complain, complain_of_lost_output};
 use crate::supervisor::{self, STATUS_EFFECTS, STATUS_TROUBLE};
-use crate::wire::{Pipe, report_lost_output};
-
-/// No effects, but the command itself failed.
-const STATUS_COMMAND_FAILED: i32 = 3;
+use crate::wire::Pipe;
 
 /// Prove that a program had no side effects.
 #[derive(Parser)]
@@ -65,11 +64,11 @@ struct Program {
 
 impl Program {
     /// Checked first, so that a typo is bad usage and not a command that failed.
-    fn found(&self) -> Result<&[OsString], String> {
+    fn found(&self) -> Result<&[OsString], Error> {
         self.found_on(&env::var_os("PATH").unwrap_or_default())
     }
 
-    fn found_on(&self, search_path: &OsStr) -> Result<&[OsString], String> {
+    fn found_on(&self, search_path: &OsStr) -> Result<&[OsString], Error> {
         let program = Path::new(&self.words[0]);
         let exists =
             |path: &Path| path.is_file() || (cfg!(windows) && path.with_extension("exe").is_file());
@@ -77,7 +76,7 @@ impl Program {
             1 => env::split_paths(search_path).any(|folder| exists(&folder.join(program))),
             _ => exists(program),
         };
-        if is_found { Ok(&self.words) } else { Err(format!("there is no program {program:?}")) }
+        if is_found { Ok(&self.words) } else { Err(Error::NoProgram(program.into())) }
     }
 }
 
@@ -89,34 +88,33 @@ fn print(text: &str) {
 /// The command's `main`.
 pub fn command_line() -> ExitCode {
     supervisor::act_as_stub_if_asked();
-    let status = Cli::try_parse().map_or_else(print_usage, dispatch).unwrap_or_else(|error| {
-        Pipe::Stderr.write_line(&format!("dry-test: {}", Redactor::new().text(&error)));
+    let status = dispatch().unwrap_or_else(|error| {
+        complain(error);
         STATUS_TROUBLE
     });
-    let is_trouble = report_lost_output() && status != STATUS_EFFECTS;
+    let is_trouble = complain_of_lost_output() && status != STATUS_EFFECTS;
     ExitCode::from(if is_trouble { STATUS_TROUBLE } else { status } as u8)
 }
 
 /// Prints the help, the version or a usage error. clap's own printing ignores a failure to write.
-fn print_usage(usage: clap::Error) -> Result<i32, String> {
+fn print_usage(usage: clap::Error) -> Result<i32, Error> {
     match usage.print().and_then(|()| io::stdout().flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot print: {error}"))
-        }
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::Print(error)),
         _ => Ok(usage.exit_code()),
     }
 }
 
-fn dispatch(command: Cli) -> Result<i32, String> {
-    match command {
-        Cli::Run(arguments) => run::run(&arguments),
-        Cli::Seal(program) => seal::seal(&program),
-        Cli::Audit(arguments) => audit::audit(&arguments),
-        Cli::Switch(arguments) => switch::switch(arguments),
-        Cli::Init => init::init().map_err(|error| error.to_string()),
-        Cli::Blocks => blocks::blocks().map_err(|error| error.to_string()),
-        Cli::Doctor => doctor::doctor().map_err(|error| error.to_string()),
-        Cli::Probe(arguments) => doctor::probe(&arguments).map_err(|error| error.to_string()),
-        Cli::SealTestBinary(program) => seal::seal_test_binary(&program),
-    }
+fn dispatch() -> Result<i32, Box<dyn std::error::Error>> {
+    Ok(match Cli::try_parse() {
+        Err(usage) => print_usage(usage)?,
+        Ok(Cli::Run(arguments)) => run::run(&arguments)?,
+        Ok(Cli::Seal(program)) => seal::seal(&program)?,
+        Ok(Cli::Audit(arguments)) => audit::audit(&arguments)?,
+        Ok(Cli::Switch(arguments)) => switch::switch(arguments)?,
+        Ok(Cli::Init) => init::init()?,
+        Ok(Cli::Blocks) => blocks::blocks()?,
+        Ok(Cli::Doctor) => doctor::doctor()?,
+        Ok(Cli::Probe(arguments)) => doctor::probe(&arguments)?,
+        Ok(Cli::SealTestBinary(program)) => seal::seal_test_binary(&program)?,
+    })
 }

@@ -5,14 +5,15 @@ use std::path::Path;
 
 use clap::Args;
 
+use super::Program;
+use super::error::Error;
 use super::guarded::{Checked, Guarded, Prepared};
-use super::{Program, STATUS_COMMAND_FAILED};
 use crate::config::{AllowWrite, Folder, Spec};
-use crate::model::{Action, Attempt};
+use crate::model::{Action, Attempt, Entry, Job, Kind, Relay};
 use crate::report::{self, Audience, Palette, json};
-use crate::supervisor::STATUS_EFFECTS;
+use crate::supervisor::{STATUS_COMMAND_FAILED, STATUS_EFFECTS};
 use crate::verdict::Verdict;
-use crate::wire::{Entry, Job, Pipe, Relay};
+use crate::wire::{Pipe, streams_are_joined};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -29,35 +30,29 @@ pub(super) struct Arguments {
 }
 
 impl Arguments {
-    fn checked_allow_write(&self) -> Result<Vec<String>, String> {
-        AllowWrite::new(&self.allow_write).map_err(|error| error.to_string())?;
+    fn checked_allow_write(&self) -> Result<Vec<String>, Error> {
+        AllowWrite::new(&self.allow_write)?;
         let is_in_workspace =
             |glob: &&String| matches!(Folder::split(glob), Ok((Folder::Workspace, _)));
         match (self.allow_write.iter().find(is_in_workspace), &self.guarded.fixture) {
-            (Some(glob), None) => Err(format!(
-                "--allow-write {glob:?} needs --fixture, since the current folder is never changed"
-            )),
+            (Some(glob), None) => Err(Error::WriteInPlace(glob.clone())),
             _ => Ok(self.allow_write.clone()),
         }
     }
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<i32, String> {
+pub(super) fn run(arguments: &Arguments) -> Result<i32, Error> {
     arguments.guarded.check(&arguments.program, |Prepared { mut runner, spec, command, name }| {
         let allow_write = arguments.checked_allow_write()?;
-        let job = Job {
-            spec: Spec { allow_write, audit: arguments.audit.clone(), ..spec },
-            entry: Entry::Program { command, in_foreground: true },
-            relay: Relay::for_program(),
-            source: None,
-        };
-        let observed = runner.run(&job, &mut |pipe, bytes| pipe.write(&bytes))?;
-        let verdict = Verdict::of(&job.spec, &observed, true);
+let spec = Spec { allow_write, audit: arguments.audit.clone(), ..spec };
+let relay = Relay::Data { joined: streams_are_joined() };
+let job = Job { kind: Kind::Program, entry: Entry::Program(command), relay };
+let verdict = runner.run(&job, &spec, Pipe::printer())?;
         let mut text = report::verdict(name, &verdict, Audience::Command, Palette::for_stderr());
         if arguments.guarded.fixture.is_none() && tried_to_change_current_folder(&verdict) {
             text += "  note: with --fixture . it runs in a copy of this folder, where --allow-write applies\n";
         }
-        text.extend(observed.portable.iter().map(|reason| report::portable_guard(reason) + "\n"));
+        text.extend(verdict.observed.portable.iter().map(|reason| report::portable_guard(reason) + "\n"));
         Pipe::Stderr.write(text.as_bytes());
         let status = match (verdict.is_clean(), &verdict.failure) {
             (false, _) => STATUS_EFFECTS,
@@ -73,7 +68,7 @@ fn tried_to_change_current_folder(verdict: &Verdict) -> bool {
     let (Ok(current), home) = (env::current_dir(), env::home_dir().unwrap_or_default()) else {
         return false;
     };
-    verdict.leaks.iter().any(|effect| match &effect.action {
+    verdict.leaks().any(|effect| match &effect.action {
         Action::Blocked { attempt: Attempt::Read | Attempt::Run | Attempt::Connect, .. } => false,
         Action::Blocked { target, .. } => {
             let in_home = target.strip_prefix("~/").map(|rest| home.join(rest));

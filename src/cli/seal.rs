@@ -10,38 +10,29 @@ use object::elf::{FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{Endianness, ReadCache};
 
-use super::{Program, STATUS_COMMAND_FAILED};
-use crate::supervisor::{self, Run, Sealing, TestBinary};
+use super::Program;
+use super::error::{Error, cannot};
+use crate::supervisor::{self, Run, STATUS_COMMAND_FAILED, TestBinary};
 use crate::wire::is_under_kernel_guard;
 
-pub(super) fn seal(program: &Program) -> Result<i32, String> {
+pub(super) fn seal(program: &Program) -> Result<i32, Error> {
     let command = program.found()?;
     if !is_under_kernel_guard() {
-        supervisor::seal(
-            Run::of_test_runner(command)?,
-            &Sealing { command, tests: None, failure_status: |_| STATUS_COMMAND_FAILED },
-        );
+        supervisor::seal(Run::of_test_runner(command)?, command, None);
     }
     become_program(command)
 }
 
-pub(super) fn seal_test_binary(program: &Program) -> Result<i32, String> {
+pub(super) fn seal_test_binary(program: &Program) -> Result<i32, Error> {
     let command = program.found()?;
-    let file = Path::new(&command[0])
-        .canonicalize()
-        .map_err(|error| format!("cannot find {:?}: {error}", command[0]))?;
+    let file = Path::new(&command[0]).canonicalize().map_err(cannot("find", &command[0]))?;
     if !is_under_kernel_guard() && !supervises_itself(&file) {
-        let (own, current) = env::current_exe()
-            .and_then(|own| Ok((own, env::current_dir()?)))
-            .map_err(|error| error.to_string())?;
+        let (own, current) = (env::current_exe()?, env::current_dir()?);
         let sealed_command =
             [own.into(), "seal-test-binary".into(), "--".into(), command[0].clone()];
         let tests =
             TestBinary { sealed_command: &sealed_command, file: &file, args: &command[1..] };
-        supervisor::seal(
-            Run::of_test_binary(&file, &current)?,
-            &Sealing { command, tests: Some(tests), failure_status: |status| status },
-        );
+        supervisor::seal(Run::of_test_binary(&file, &current)?, command, Some(&tests));
     }
     become_program(command)
 }
@@ -64,7 +55,7 @@ fn count_entries<Elf: FileHeader>(file: &ReadCache<File>) -> Option<u64> {
     Some(entries.sh_size(endian).into() / size_of::<Elf::Word>() as u64)
 }
 
-fn become_program(words: &[OsString]) -> Result<i32, String> {
+fn become_program(words: &[OsString]) -> Result<i32, Error> {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
     #[cfg(unix)]
@@ -74,5 +65,5 @@ fn become_program(words: &[OsString]) -> Result<i32, String> {
     let status = command.status();
     status
         .map(|status| status.code().unwrap_or(STATUS_COMMAND_FAILED))
-        .map_err(|error| format!("cannot run {:?}: {error}", words[0]))
+        .map_err(cannot("run", &words[0]))
 }

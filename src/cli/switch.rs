@@ -2,12 +2,13 @@
 
 use clap::Args;
 
+use super::error::Error;
 use super::guarded::{Checked, Guarded, Prepared};
 use super::{Program, print};
+use crate::model::Entry;
 use crate::report::{self, Palette, json};
 use crate::supervisor::STATUS_EFFECTS;
 use crate::switch::Plan;
-use crate::wire::Entry;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -25,12 +26,12 @@ pub(super) struct Arguments {
     program: Program,
 }
 
-pub(super) fn switch(arguments: Arguments) -> Result<i32, String> {
+pub(super) fn switch(arguments: Arguments) -> Result<i32, Error> {
     let Arguments { name, dry, live, guarded, program } = arguments;
     let plan = Plan { name, dry, live };
     guarded.check(&program, |Prepared { mut runner, spec, command, name }| {
-        let entry = Entry::Program { command, in_foreground: false };
-        let table = plan.run(&spec, &entry, &mut |job, output| runner.run(&job, output))?;
+        let entry = Entry::Program(command);
+        let table = plan.run(None, &entry, &mut |job, printer| runner.run(&job, &spec, printer))?;
         print(&report::switch(&table, Palette::for_stdout()));
         let status = if table.passed() { 0 } else { STATUS_EFFECTS };
         Ok(Checked { status, json: json::switch(name, &table) })

@@ -1,14 +1,14 @@
-//! What `#[dry_test]` does on libtest's thread: it has the body run elsewhere, and gives the verdict.
+//! What `#[dry_test]` does on libtest's thread: it has the body run elsewhere, and prints the verdict.
 
 use std::sync::LazyLock;
 use std::{env, panic};
 
 use super::link;
-use crate::config::{Spec, TestName};
+use crate::config::Spec;
+use crate::model::{Body, Code, Entry, Job, Kind, Relay, TestName};
 use crate::report::{self, Audience, Palette};
-use crate::sys::{Test, TestOffset};
-use crate::verdict::Verdict;
-use crate::wire::{Pipe, Relay, Request, streams_are_joined};
+use crate::sys::{self, Test};
+use crate::wire::{Pipe, streams_are_joined};
 
 static RELAY: LazyLock<Relay> = LazyLock::new(|| {
     let is_asked = env::args_os().any(|word| word == "--nocapture" || word == "--no-capture");
@@ -19,17 +19,22 @@ static RELAY: LazyLock<Relay> = LazyLock::new(|| {
     }
 });
 
-/// Returns if the test passed.
-pub fn run(test: &'static Test) {
-    let ran = link::run(&Request::RunTest(TestOffset::of(test), *RELAY), &mut print);
-    let Some(observed) = ran.transpose() else { return };
+/// Returns if the test passed. `entry` is its entry in the linker section.
+pub fn run(test: &'static Test, entry: &'static Option<&'static Test>) {
     let name = TestName::new(test.module, test.name);
-    let spec = Spec::of_test(name.clone(), test.options);
-    let observed = observed
-        .unwrap_or_else(|error| fail(&format!("{} could not be checked: {error}\n", name.path)));
-    observed.portable.as_deref().inspect(|reason| say_guard_is_portable(reason));
-    let verdict = Verdict::of(&spec, &observed, false);
-    let text = || report::verdict(&name.path, &verdict, Audience::Test, Palette::for_stderr());
+    let path = name.path.clone();
+    let job = Job {
+        kind: Kind::Test { name, source: test.file.to_owned() },
+        entry: Entry::Body(Body {
+            code: Code::Test(sys::index_of(entry)),
+            thread_name: path.clone(),
+        }),
+        relay: *RELAY,
+    };
+    let verdict = link::run(job, Spec::of_test(test.options), &print)
+        .unwrap_or_else(|error| fail(&format!("{path} could not be checked: {error}\n")));
+    verdict.observed.portable.as_deref().inspect(|reason| say_guard_is_portable(reason));
+    let text = || report::verdict(&path, &verdict, Audience::Test, Palette::for_stderr());
     if !verdict.passed() {
         fail(&text());
     } else if verdict.has_remarks() {

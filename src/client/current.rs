@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{Command, Effects, Http, Mail, link};
-use crate::backend::GIVEN;
-use crate::wire::Request;
+use crate::backend::TEST_CONTEXT;
+use crate::wire::{Request, Trouble};
 
 /// A guarded test's way to its workspace, its stubs and its effects.
 ///
@@ -31,9 +31,10 @@ impl Dry {
     /// Outside a `#[dry_test]`, where nothing would be guarded.
     #[track_caller]
     pub fn current() -> Self {
-        let given =
-            GIVEN.get().expect("`Dry` works only inside a #[dry_test]; this code is not guarded");
-        Self { workspace: &given.workspace }
+        let context = TEST_CONTEXT
+            .get()
+            .expect("`Dry` works only inside a #[dry_test]; this code is not guarded");
+        Self { workspace: &context.workspace }
     }
 
     /// The scratch working directory.
@@ -76,7 +77,7 @@ impl Dry {
 }
 
 #[track_caller]
-fn answered<T>(answer: Result<T, String>) -> T {
+fn answered<T>(answer: Result<T, Trouble>) -> T {
     match answer {
         Ok(value) => value,
         Err(error) => panic!("{error}"),

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::link::ask;
-use crate::backend::GIVEN;
+use crate::backend::TEST_CONTEXT;
 use crate::config::stubs::{Condition, Rule, Times};
 use crate::sys::thread_id;
 use crate::wire::sinks::{Arrival, RuleCall, RuleId, Selection, SinkCall, SinkReply};
@@ -104,7 +104,7 @@ impl<R> Drop for RuleHandle<R> {
 }
 
 fn leave_note(call: &SinkCall) -> bool {
-    GIVEN
+    TEST_CONTEXT
         .get()
         .and_then(|given| given.notes)
         .is_some_and(|pipe| crate::wire::leave_note(pipe, call))

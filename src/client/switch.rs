@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fmt, thread};
 
-use super::link::run_job;
-use crate::config::{Spec, Stubs, TestName, check_options};
+use super::link;
+use crate::config::stubs::StubsError;
+use crate::config::{OptionError, Spec, Stubs, check_options};
+use crate::model::{Body, Code, Entry, TestName};
 use crate::report::{self, Palette};
-use crate::switch::{Breach, Plan, Table};
-use crate::sys::{CodeOffset, Test, registered};
-use crate::wire::{Body, Entry};
+use crate::switch::{self, Breach, Plan, Table};
+use crate::sys::{self, Test, registered};
 
 /// Finds a broken dry-run switch by its effects.
 ///
@@ -83,9 +84,7 @@ impl Switch {
     ///
     /// A function can also declare its own, through [`Dry::current`](crate::Dry::current).
     pub fn stubs(mut self, file: impl AsRef<Path>) -> Self {
-        self.stubs = Some((file.as_ref().to_owned(), |file| {
-            Stubs::read(file).map_err(|error| error.to_string())
-        }));
+        self.stubs = Some((file.as_ref().to_owned(), Stubs::read));
         self
     }
 
@@ -119,8 +118,8 @@ impl Switch {
     /// If it cannot be checked.
     #[track_caller]
     pub fn report(&self, code: fn()) -> SwitchReport {
-        self.run(Entry::Function(Body {
-            code: CodeOffset::of_plain(code),
+        self.run(Entry::Body(Body {
+            code: Code::Function(sys::offset_of(code)),
             thread_name: test_path(),
         }))
     }
@@ -136,41 +135,49 @@ impl Switch {
     ) -> SwitchReport {
         let command: Vec<OsString> = words.into_iter().map(|word| word.as_ref().into()).collect();
         assert!(!command.is_empty(), "the switch check was given no program");
-        self.run(Entry::Program { command, in_foreground: false })
+        self.run(Entry::Program(command))
     }
 
     #[track_caller]
     fn run(&self, entry: Entry) -> SwitchReport {
-        match self
-            .spec()
-            .and_then(|spec| self.plan.run(&spec, &entry, &mut |job, output| run_job(job, output)))
-        {
+        match self.table(&entry) {
             Ok(table) => SwitchReport(table),
             Err(error) => panic!("the switch {} could not be checked: {error}", self.plan.name),
         }
     }
 
-    fn spec(&self) -> Result<Spec, String> {
-        let &Test { module, manifest_dir, .. } = registered().next().ok_or(
-            "this test binary has no supervisor of its own; \
-             add `dry_test::seal!();` to it, or make this test a #[dry_test]",
-        )?;
-        check_options(&self.spec.env, &self.spec.decoys).map_err(|error| error.to_string())?;
+    fn table(&self, entry: &Entry) -> Result<Table, Error> {
+        let &Test { module, manifest_dir, .. } = registered().next().ok_or(Error::NoSupervisor)?;
+        check_options(&self.spec.env, &self.spec.decoys)?;
         // The supervisor names the folder, which has moved if the tests were built elsewhere.
         let package =
             PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or(manifest_dir.into()));
         let stubs = self.stubs.as_ref().map(|(file, read)| read(package.join(file)));
-        Ok(Spec {
-            // The calling test's grants reach its runs.
-            test: Some(TestName { path: test_path(), ..TestName::new(module, "") }),
-            stubs: stubs.transpose()?,
-            ..self.spec.clone()
-        })
+        let spec = Spec { stubs: stubs.transpose()?, ..self.spec.clone() };
+        let caller = TestName { path: test_path(), ..TestName::new(module, "") };
+        Ok(self
+            .plan
+            .run(Some(caller), entry, &mut |job, print| link::run(job, spec.clone(), &print))?)
     }
 }
 
 /// Chosen by [`Switch::stubs`], so that only its callers compile the reader.
-type StubsReader = fn(PathBuf) -> Result<Stubs, String>;
+type StubsReader = fn(PathBuf) -> Result<Stubs, StubsError>;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(
+        "this test binary has no supervisor of its own; \
+         add `dry_test::seal!();` to it, or make this test a #[dry_test]"
+    )]
+    NoSupervisor,
+    #[error(transparent)]
+    Option(#[from] OptionError),
+    #[error(transparent)]
+    Stubs(#[from] StubsError),
+    #[error(transparent)]
+    Switch(#[from] switch::Error),
+}
 
 /// libtest names each thread after its test.
 fn test_path() -> String {

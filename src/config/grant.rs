@@ -6,9 +6,10 @@ use glob::Pattern;
 use serde::Deserialize;
 use serde::de::{self, Deserializer};
 
+use super::Endpoint;
 use super::check::syntax::{self, Unusual};
 use super::paths::{real, within};
-use super::{Endpoint, TestName};
+use crate::model::TestName;
 
 /// Why a grant as a whole cannot be used.
 #[derive(Debug, thiserror::Error)]

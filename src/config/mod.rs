@@ -28,7 +28,7 @@ pub(crate) use environment::{Environment, Variables, is_allowed, scratch_variabl
 pub(crate) use file::{Config, ConfigError, FILE_NAME as CONFIG_FILE, GuardChoice};
 pub(crate) use grant::{Grant, Granted, belongs_to};
 pub use options::Options;
-pub(crate) use options::{Spec, TestName};
+pub(crate) use options::Spec;
 pub(crate) use places::Places;
 pub(crate) use ports::{DNS_PORT, is_database_port};
 pub(crate) use project::Project;

@@ -35,12 +35,8 @@ impl Options {
 /// The options of one run, from the attribute or the command line.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Spec {
-    /// `None` for a command, which only grants without `tests` reach.
-    pub test: Option<TestName>,
     /// Values may hold placeholders.
     pub env: Vec<(String, String)>,
-    /// Set last, word for word. `None` unsets the variable.
-    pub switch: Option<(String, Option<String>)>,
     pub decoys: Vec<String>,
     pub fixture: Option<PathBuf>,
     pub allow_write: Vec<String>,
@@ -52,15 +48,9 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
-    /// Whether it runs in the current folder, and not in the scratch workspace.
-    pub fn runs_in_place(&self) -> bool {
-        self.test.is_none() && self.fixture.is_none()
-    }
-
-    pub fn of_test(test: TestName, options: &Options) -> Self {
+    pub fn of_test(options: &Options) -> Self {
         let owned = |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect();
         Self {
-            test: Some(test),
             env: options
                 .env
                 .iter()
@@ -73,25 +63,6 @@ impl Spec {
             timeout: options.timeout_ms.map(Duration::from_millis),
             should_panic: options.should_panic.map(str::to_owned),
             ..Self::default()
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct TestName {
-    /// The test binary's crate: the library's name, or that of the file under `tests/`.
-    pub binary: String,
-    /// As libtest prints it.
-    pub path: String,
-}
-
-impl TestName {
-    pub fn new(module: &str, function: &str) -> Self {
-        match module.split_once("::") {
-            Some((binary, inner)) => {
-                Self { binary: binary.to_owned(), path: format!("{inner}::{function}") }
-            }
-            None => Self { binary: module.to_owned(), path: function.to_owned() },
         }
     }
 }

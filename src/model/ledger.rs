@@ -24,7 +24,6 @@ pub(crate) struct Entries {
 
 /// A grant that was used. The guard does not see what happened behind it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) enum GrantUse {
     /// The granted path, as reports show it.
     Write(String),
@@ -116,13 +115,11 @@ impl Ledger {
         lock(&self.0).current().add(order, effect);
     }
 
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub fn note_grant_use(&self, used: GrantUse) {
         lock(&self.0).grants_used.insert(used);
     }
 
     /// Takes back every record of `action` that no finished capture has handed out.
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub fn withdraw(&self, action: &Action) {
         let Pages { test, captures, .. } = &mut *lock(&self.0);
         for page in captures.iter_mut().chain([test]) {
@@ -135,12 +132,10 @@ impl Ledger {
         }
     }
 
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub fn is_empty(&self) -> bool {
         lock(&self.0).test.kept.is_empty()
     }
 
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub fn is_capturing(&self) -> bool {
         !lock(&self.0).captures.is_empty()
     }

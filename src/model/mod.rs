@@ -2,6 +2,7 @@
 
 pub(crate) mod audit;
 mod effect;
+mod job;
 mod ledger;
 mod observed;
 mod touches;
@@ -9,6 +10,7 @@ mod touches;
 pub(crate) use audit::Audited;
 pub(crate) use effect::Unmet;
 pub use effect::{Action, Actor, Attempt, Change, Difference, Effect, Nearest};
+pub(crate) use job::{Body, Code, Entry, Job, Kind, Relay, TestName};
 pub(crate) use ledger::{Entries, GrantUse, Ledger};
 pub(crate) use observed::{Observed, Outcome, Withheld};
 pub(crate) use touches::{Leftovers, Touch, Touched, Touches};

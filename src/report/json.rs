@@ -66,7 +66,7 @@ struct Audit<'a> {
 }
 
 pub(crate) fn run(program: &str, verdict: &Verdict) -> String {
-    let observed = verdict.observed;
+    let observed = &verdict.observed;
     let unmet = observed.unmet.iter().map(|unmet| Unmet {
         rule: &unmet.rule,
         wanted: &unmet.wanted,

@@ -1,6 +1,7 @@
 //! Findings as text. Effects arrive here with their secrets redacted.
 
 pub(crate) mod audit;
+mod complaint;
 mod diff;
 mod hints;
 #[cfg(feature = "cli")]
@@ -13,6 +14,7 @@ mod table;
 mod text;
 mod verdict;
 
+pub(crate) use complaint::{complain, complain_of_lost_output};
 pub(crate) use hints::Audience;
 pub(crate) use palette::Palette;
 pub(crate) use progress::with_progress;

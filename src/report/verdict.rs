@@ -14,8 +14,8 @@ pub(crate) fn verdict(
     audience: Audience,
     palette: Palette,
 ) -> String {
-    let Observed { effects, unmet, audits, missed, withheld, kept, .. } = verdict.observed;
-    let rows = fold(&verdict.leaks);
+    let Observed { effects, unmet, audits, missed, withheld, kept, .. } = &verdict.observed;
+    let rows = fold(&verdict.leaks().collect::<Vec<_>>());
     let count = rows.iter().map(|row| row.times).sum::<u64>() + effects.dropped;
     let mut report = format!(
         "{}\n",
@@ -70,7 +70,7 @@ pub(crate) fn verdict(
 }
 
 fn summary(verdict: &Verdict, effects: u64, audience: Audience) -> String {
-    let Observed { unmet, audits, .. } = verdict.observed;
+    let Observed { unmet, audits, .. } = &verdict.observed;
     let mut findings = Vec::new();
     if effects > 0 {
         findings.push(format!("had {}", counted(effects, "side effect")));

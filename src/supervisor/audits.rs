@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use super::error::Error;
 use super::run::Run;
 use crate::audit::{Audit, Lock, Options};
 use crate::config::paths::{real, within};
 use crate::config::{Endpoint, Granted, Source, Spec};
-use crate::model::audit::OnProgress;
-use crate::model::audit::{Audited, Finding};
+use crate::model::Kind;
+use crate::model::audit::{Audited, Finding, OnProgress};
 use crate::report;
 use crate::wire::Pipe;
 
@@ -21,13 +22,13 @@ impl Run {
             env: variables
                 .map(|(name, value)| (name.to_owned(), value.to_string_lossy().into_owned()))
                 .collect(),
-            store: self.folder.snapshots(),
+            store: self.site.folder.snapshots(),
             ..Options::default()
         }
     }
 
     /// Of every source.
-    pub(crate) fn begin_audit(&self, show_values: bool) -> Result<Audit, String> {
+    pub(crate) fn begin_audit(&self, show_values: bool) -> Result<Audit, Error> {
         let locks = Some(self.lock_folder());
         let begin = |progress| {
             Audit::begin(
@@ -35,11 +36,11 @@ impl Run {
                 &Options { locks, show_values, progress, ..self.audit_options() },
             )
         };
-        report::with_progress(begin).map_err(|error| error.to_string())
+        report::with_progress(begin).map_err(Error::from)
     }
 
     /// Prints what it finds, and says whether every source is unchanged.
-    pub(crate) fn finish_audit(&self, audit: Audit) -> Result<bool, String> {
+    pub(crate) fn finish_audit(&self, audit: Audit) -> Result<bool, Error> {
         let audits = report::with_progress(|progress| self.findings(audit, progress))?;
         audits
             .iter()
@@ -48,8 +49,8 @@ impl Run {
         Ok(audits.iter().all(|finding| finding.diff.is_unchanged()))
     }
 
-    fn findings(&self, audit: Audit, progress: Option<OnProgress>) -> Result<Vec<Finding>, String> {
-        let mut findings = audit.finish(progress).map_err(|error| error.to_string())?;
+    fn findings(&self, audit: Audit, progress: Option<OnProgress>) -> Result<Vec<Finding>, Error> {
+        let mut findings = audit.finish(progress)?;
         for finding in findings.iter_mut().filter(|finding| !finding.diff.is_unchanged()) {
             self.redactor().diff(&mut finding.diff);
         }
@@ -57,7 +58,7 @@ impl Run {
     }
 
     fn lock_folder(&self) -> PathBuf {
-        self.places.project.state_folder().join("locks")
+        self.site.places.project.state_folder().join("locks")
     }
 
     pub(super) fn endpoints_of(&self, source: &Source) -> Vec<Endpoint> {
@@ -105,24 +106,23 @@ impl Run {
 #[derive(Default)]
 pub(super) struct RunAudit {
     audit: Option<Audit>,
-    _turns: Vec<Lock>,
+    _locks: Vec<Lock>,
 }
 
 impl RunAudit {
-    pub fn begin(run: &Run) -> Result<Self, String> {
+    pub fn begin(run: &Run) -> Result<Self, Error> {
         let open =
             run.sources_in_order().into_iter().filter(|source| run.is_open_to_sealed(source));
-        let _turns = open
+        let _locks = open
             .map(|source| Lock::shared(source, &run.lock_folder()))
-            .collect::<Result<_, _>>()
-            .map_err(|error| error.to_string())?;
+            .collect::<Result<_, _>>()?;
         let is_needed = !run.config.sources.is_empty()
             && run.environment.path(AUDITED_VARIABLE) != run.config.file;
-        Ok(Self { audit: is_needed.then(|| run.begin_audit(false)).transpose()?, _turns })
+        Ok(Self { audit: is_needed.then(|| run.begin_audit(false)).transpose()?, _locks })
     }
 
     /// Prints what it finds, and says whether every source is unchanged.
-    pub fn finish(self, run: &Run) -> Result<bool, String> {
+    pub fn finish(self, run: &Run) -> Result<bool, Error> {
         self.audit.map_or(Ok(true), |audit| run.finish_audit(audit))
     }
 }
@@ -132,23 +132,23 @@ pub(super) struct TestAudit {
     audit: Option<Audit>,
     /// The sources that plain tests of this binary can change at any time.
     shared: Vec<String>,
-    _turns: Vec<Lock>,
+    _locks: Vec<Lock>,
 }
 
 impl TestAudit {
-    pub fn begin(run: &Run, spec: &Spec, granted: &Granted) -> Result<Self, String> {
+    pub fn begin(run: &Run, kind: &Kind, spec: &Spec, granted: &Granted) -> Result<Self, Error> {
         let mut names = spec.audit.clone();
         // A test lies inside the audit of its whole run. A command has no other.
-        if spec.test.is_none() {
+        if kind.test().is_none() {
             let reached = run.config.sources.iter().filter(|source| run.opens(granted, source));
             let reached = reached.map(|source| source.name().to_owned());
             names.extend(reached.filter(|name| !spec.audit.contains(name)));
         }
         let audited = names
             .iter()
-            .map(|name| run.config.source(name).cloned().map_err(|error| error.to_string()))
+            .map(|name| run.config.source(name).cloned())
             .collect::<Result<Vec<_>, _>>()?;
-        let (mut shared, mut _turns) = (Vec::new(), Vec::new());
+        let (mut shared, mut _locks) = (Vec::new(), Vec::new());
         for source in run.sources_in_order() {
             let take = match names.iter().any(|name| name == source.name()) {
                 true => Lock::exclusive,
@@ -158,18 +158,18 @@ impl TestAudit {
             // The sealed process holds the common lock until it ends, and it waits for this test.
             let folder = if run.is_open_to_sealed(source) {
                 shared.push(source.name().to_owned());
-                run.folder.snapshots().join("locks")
+                run.site.folder.snapshots().join("locks")
             } else {
                 run.lock_folder()
             };
-            _turns.push(take(source, &folder).map_err(|error| error.to_string())?);
+            _locks.push(take(source, &folder)?);
         }
         let audit =
             (!audited.is_empty()).then(|| Audit::begin(&audited, &run.audit_options())).transpose();
-        Ok(Self { audit: audit.map_err(|error| error.to_string())?, shared, _turns })
+        Ok(Self { audit: audit?, shared, _locks })
     }
 
-    pub fn finish(self, run: &Run) -> Result<Vec<Audited>, String> {
+    pub fn finish(self, run: &Run) -> Result<Vec<Audited>, Error> {
         let mut audits = self.audit.map_or(Ok(Vec::new()), |audit| run.findings(audit, None))?;
         audits
             .iter_mut()

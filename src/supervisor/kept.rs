@@ -7,7 +7,8 @@ use std::{fs, io};
 use walkdir::WalkDir;
 
 use super::session::Session;
-use crate::config::{Folder, TestName};
+use crate::config::Folder;
+use crate::model::TestName;
 use crate::model::{Action, Effect};
 use crate::scratch::{Bring, copy_tree, remove_tree};
 use crate::secret::{Redactor, Stream};
@@ -22,7 +23,8 @@ pub(super) fn keep_if_failed(
     effects: &[Effect],
     passed: bool,
 ) -> Option<PathBuf> {
-    let copies = || session.run.places.project.state_folder().join("failed").join(&test.binary);
+    let copies =
+        || session.run.site.places.project.state_folder().join("failed").join(&test.binary);
     if passed && !session.run.has_old_copies.get_or_init(|| copies().exists()) {
         return None;
     }

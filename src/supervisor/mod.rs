@@ -2,44 +2,33 @@
 //! that runs, and owns the sinks, the audits and the exit status.
 
 mod audits;
-mod clients;
-mod job;
+mod client;
+mod error;
 mod kept;
-#[cfg(target_os = "linux")]
-mod kernel;
-mod output;
-mod piped;
 mod plain_tests;
-mod portable;
 mod refusals;
+mod requests;
 mod run;
+mod runner;
 mod seal;
 mod secrets;
 mod session;
+mod sorted;
 mod test_binary;
 mod variables;
+mod watch;
 
 pub use test_binary::start;
 #[cfg(feature = "cli")]
 pub(crate) use {
-    audits::AUDITED_VARIABLE,
-    job::Runner,
-    plain_tests::TestBinary,
-    refusals::REFUSALS_FOLDER,
-    run::Run,
-    seal::{Sealing, seal},
+    audits::AUDITED_VARIABLE, error::Error, plain_tests::TestBinary, refusals::REFUSALS_FOLDER,
+    requests::new_runner, run::Run, runner::Runner, seal::seal, sorted::Sorted,
     test_binary::act_as_stub_if_asked,
-    variables::Sorted,
 };
 
-use crate::lock;
-
-/// Bad usage or configuration, no guard, or an audit that could not read.
-pub(crate) const STATUS_TROUBLE: i32 = 2;
 /// Effects or changes were found.
 pub(crate) const STATUS_EFFECTS: i32 = 1;
-
-/// Puts what was being done in front of an error.
-fn context<E: std::fmt::Display>(doing: &str) -> impl FnOnce(E) -> String {
-    move |error| format!("{doing}: {error}")
-}
+/// Bad usage or configuration, no guard, or an audit that could not read.
+pub(crate) const STATUS_TROUBLE: i32 = 2;
+/// No effects, but the command itself failed.
+pub(crate) const STATUS_COMMAND_FAILED: i32 = 3;

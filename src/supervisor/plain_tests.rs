@@ -6,7 +6,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::run::Run;
-use crate::config::{Granted, TestName};
+use crate::config::Granted;
+use crate::model::TestName;
 use crate::sys::registered;
 
 /// libtest's flags whose value is the next word, besides `--skip`.
@@ -93,7 +94,7 @@ impl TestBinary<'_> {
         let (binary, selection) = (self.crate_name()?, self.selection());
         let paths = if selection.has("--exact") && !selection.filters.is_empty() {
             selection.filters
-        } else if run.places.project.has_own_harness(&binary) {
+        } else if run.site.places.project.has_own_harness(&binary) {
             // Asking it for a list might run it. It counts as one test, which `binary::*` names.
             vec![String::new()]
         } else {

@@ -4,8 +4,8 @@
 use std::path::Path;
 use std::{fs, process};
 
+use super::plain_tests::TestBinary;
 use super::run::Run;
-use super::seal::Sealing;
 use crate::config::Granted;
 use crate::model::Entries;
 use crate::report::{self, Audience, Palette};
@@ -14,9 +14,9 @@ use crate::wire::Pipe;
 /// Under the state folder: one file for each run that was refused something.
 pub(crate) const REFUSALS_FOLDER: &str = "refused";
 
-pub(super) fn tell(run: &Run, sealing: &Sealing, refusals: &Entries) {
-    let folder = run.places.project.state_folder().join(REFUSALS_FOLDER);
-    let (name, key) = match &sealing.tests {
+pub(super) fn tell(run: &Run, program: &Path, tests: Option<&TestBinary>, refusals: &Entries) {
+    let folder = run.site.places.project.state_folder().join(REFUSALS_FOLDER);
+    let (name, key) = match tests {
         Some(tests) if tests.is_doctest() => {
             let package = run.environment.text("CARGO_PKG_NAME").unwrap_or_default();
             (format!("a doctest of {package}"), doctest_key(&folder, &package))
@@ -28,7 +28,7 @@ pub(super) fn tell(run: &Run, sealing: &Sealing, refusals: &Entries) {
             (with_filters(tests.crate_name().unwrap_or(file.clone())), key_of(&with_filters(file)))
         }
         None => {
-            let name = file_name(sealing.command[0].as_ref());
+            let name = file_name(program);
             (name.clone(), key_of(&name))
         }
     };
@@ -39,8 +39,7 @@ pub(super) fn tell(run: &Run, sealing: &Sealing, refusals: &Entries) {
     Pipe::Stderr.write(report::refusals(&name, refusals, Palette::for_stderr()).as_bytes());
     let text = report::refusals(&name, refusals, Palette::PLAIN);
     if let Err(error) = fs::create_dir_all(&folder).and_then(|()| fs::write(&file, text)) {
-        let file = file.display();
-        Pipe::Stderr.write_line(&format!("dry-test: cannot save this list as {file}: {error}"));
+        report::complain(format_args!("cannot save this list as {}: {error}", file.display()));
     }
 }
 
@@ -48,7 +47,7 @@ pub(super) fn tell(run: &Run, sealing: &Sealing, refusals: &Entries) {
 pub(super) fn tell_withheld(run: &Run, granted: &Granted) {
     let withheld = run.withheld(true, &|name| granted.env.iter().any(|it| it == name), "");
     if let Some(note) = report::withheld(&withheld, Audience::Seal) {
-        Pipe::Stderr.write_line(&format!("dry-test: {note}"));
+        report::complain(note);
     }
 }
 

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{env, io};
 
-use super::context;
-use super::portable::Door;
-use super::variables::Sorted;
+use super::error::{Error, context};
+use super::sorted::Sorted;
+use crate::backend::{self, Site};
 use crate::config::cargo_config::variable_names;
-use crate::config::{Config, Environment, Granted, Places, Project, TestName, Tooling, Variables};
+use crate::config::{Config, Environment, Granted, Places, Project, Tooling, Variables};
+use crate::model::TestName;
 use crate::protocols;
 use crate::scratch::RunFolder;
 use crate::secret::{Redactor, looks_secret};
@@ -28,19 +29,12 @@ pub(super) const TRUST_VARIABLES: &[&str] = &[
 pub(crate) struct Run {
     pub environment: Environment,
     pub config: Config,
-    pub places: Arc<Places>,
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-    pub(super) tooling: Arc<Tooling>,
-    pub(super) folder: RunFolder,
-    pub(super) executable: PathBuf,
-    /// What every sealed and guarded process sees.
-    pub(super) variables: Variables,
+    pub(super) site: Site,
     pub(super) sorted: Sorted,
     pub(super) given_to_sealed: OnceLock<Variables>,
     /// The granted files whose secrets the redactor knows.
     pub(super) learnt_files: Mutex<HashSet<PathBuf>>,
     pub(super) sinks: Arc<protocols::Shared>,
-    pub(super) door: OnceLock<io::Result<Door>>,
     /// The grants of the sealed process, which hold for as long as it runs.
     pub(super) sealed_grants: OnceLock<Granted>,
     /// Whether earlier runs have left workspaces of failed tests.
@@ -48,42 +42,35 @@ pub(crate) struct Run {
     redactor: OnceLock<Arc<Redactor>>,
     #[cfg(feature = "tls")]
     trust: OnceLock<io::Result<()>>,
-    #[cfg(target_os = "linux")]
-    pub(super) keeper: OnceLock<crate::backend::linux::fork::Keeper>,
-    /// Why the run had to be ended from within.
-    #[cfg(target_os = "linux")]
-    pub(super) fault: OnceLock<String>,
 }
 
 impl Run {
     /// `fallback` is the package's folder if cargo has not named it.
-    pub fn of_test_binary(binary: &Path, fallback: &Path) -> Result<Arc<Self>, String> {
+    pub fn of_test_binary(binary: &Path, fallback: &Path) -> Result<Arc<Self>, Error> {
         let environment = Environment::current();
         let package = environment.path("CARGO_MANIFEST_DIR").unwrap_or_else(|| fallback.to_owned());
         let mut project = Project::of_test_binary(&package, binary);
         project.target = project.target.or_else(|| environment.path("CARGO_TARGET_DIR"));
         let config =
-            Config::find(&project.package, Some(&project.root), environment.home().as_deref())
-                .map_err(|error| error.to_string())?;
+            Config::find(&project.package, Some(&project.root), environment.home().as_deref())?;
         Self::new(environment, project, config, true)
     }
 
     #[cfg(feature = "cli")]
-    pub fn of_command(command: &[OsString]) -> Result<Arc<Self>, String> {
+    pub fn of_command(command: &[OsString]) -> Result<Arc<Self>, Error> {
         Self::from_current_folder(|current| Project::of_command(current, command))
     }
 
     #[cfg(feature = "cli")]
-    pub fn of_test_runner(command: &[OsString]) -> Result<Arc<Self>, String> {
+    pub fn of_test_runner(command: &[OsString]) -> Result<Arc<Self>, Error> {
         Self::from_current_folder(|current| Project::of_test_runner(current, command))
     }
 
     #[cfg(feature = "cli")]
-    fn from_current_folder(project: impl FnOnce(PathBuf) -> Project) -> Result<Arc<Self>, String> {
+    fn from_current_folder(project: impl FnOnce(PathBuf) -> Project) -> Result<Arc<Self>, Error> {
         let environment = Environment::current();
         let current = env::current_dir().map_err(context("cannot find the current folder"))?;
-        let config = Config::find(&current, None, environment.home().as_deref())
-            .map_err(|error| error.to_string())?;
+        let config = Config::find(&current, None, environment.home().as_deref())?;
         Self::new(environment, project(current), config, false)
     }
 
@@ -92,7 +79,7 @@ impl Run {
         project: Project,
         config: Config,
         is_test_binary: bool,
-    ) -> Result<Arc<Self>, String> {
+    ) -> Result<Arc<Self>, Error> {
         let executable = env::current_exe().map_err(context("cannot find this executable"))?;
         let toolchains = environment.toolchains();
         // Absolute, or each test would leave its coverage profile in its workspace.
@@ -122,49 +109,34 @@ impl Run {
         set("LLVM_PROFILE_FILE", profile_pattern.clone().into());
 
         let places = Places::new(project, &environment, &toolchains);
+        let tooling =
+            Arc::new(Tooling::new(&places, &environment, &profile_pattern, is_test_binary));
+        let folder = RunFolder::create().map_err(Error::RunFolder)?;
         Ok(Arc::new(Self {
-            tooling: Arc::new(Tooling::new(
-                &places,
-                &environment,
-                &profile_pattern,
-                is_test_binary,
-            )),
-            places: Arc::new(places),
-            folder: RunFolder::create().map_err(|error| error.to_string())?,
+            site: Site { places: Arc::new(places), tooling, folder, executable, variables },
             sinks: Arc::new(protocols::Shared::new()),
             environment,
             config,
-            executable,
-            variables,
             sorted,
             given_to_sealed: OnceLock::new(),
             learnt_files: Mutex::default(),
-            door: OnceLock::new(),
             sealed_grants: OnceLock::new(),
             has_old_copies: OnceLock::new(),
             redactor: OnceLock::new(),
             #[cfg(feature = "tls")]
             trust: OnceLock::new(),
-            #[cfg(target_os = "linux")]
-            keeper: OnceLock::new(),
-            #[cfg(target_os = "linux")]
-            fault: OnceLock::new(),
         }))
     }
 
-    /// Gets ready to run guarded jobs alone. Call it while the process has one thread.
-    #[cfg(feature = "cli")]
-    pub fn open(&self) -> Result<(), String> {
-        #[cfg(target_os = "linux")]
-        super::kernel::start_keeper(self, false)?;
-        Ok(())
+    /// Gets ready to run guarded jobs without a seal. It fails unless the process has one thread.
+    pub fn open(&self) -> Result<(), Error> {
+        Ok(backend::open(&self.site.variables, &self.site.folder)?)
     }
 
     /// Ends whatever still runs, and removes every scratch folder.
     pub fn close(&self) {
-        #[cfg(target_os = "linux")]
-        super::kernel::stop(self);
-        self.folder.remove();
+        backend::close(&self.site.folder);
+        self.site.folder.remove();
     }
 
     pub(super) fn granted(&self, test: Option<&TestName>) -> Granted {
@@ -198,17 +170,16 @@ impl Run {
         redactor.learn_variable(name, value);
     }
 
-    pub(super) fn trust_file(&self) -> PathBuf {
-        self.folder.path.join("roots.pem")
-    }
-
     /// The file starts empty, since making the authority takes longer than most tests.
     pub(super) fn trust_variables(&self) -> io::Result<Variables> {
         if !cfg!(feature = "tls") {
             return Ok(Vec::new());
         }
-        std::fs::File::options().create(true).append(true).open(self.trust_file())?;
-        Ok(TRUST_VARIABLES.iter().map(|&name| (name.into(), self.trust_file().into())).collect())
+        std::fs::File::options().create(true).append(true).open(self.site.trust_file())?;
+        Ok(TRUST_VARIABLES
+            .iter()
+            .map(|&name| (name.into(), self.site.trust_file().into()))
+            .collect())
     }
 
     #[cfg(feature = "tls")]
@@ -229,7 +200,7 @@ impl Run {
                     .chain(SYSTEM_ROOTS.map(PathBuf::from));
                 roots.extend(files.find_map(|file| std::fs::read_to_string(file).ok()));
             }
-            std::fs::write(self.trust_file(), roots)
+            std::fs::write(self.site.trust_file(), roots)
         };
         self.trust.get_or_init(fill).as_ref().copied()
     }

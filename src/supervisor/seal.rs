@@ -1,142 +1,110 @@
 //! Runs a test binary or a test runner under the seal and the audit.
 
 use std::ffi::OsString;
-use std::process::ExitStatus;
 use std::sync::Arc;
 
 use super::audits::RunAudit;
-use super::output::Output;
+use super::client::Client;
+use super::error::Error;
 use super::plain_tests::TestBinary;
+use super::requests::server_for;
 use super::run::Run;
-use super::{STATUS_EFFECTS, STATUS_TROUBLE, portable};
-#[cfg(target_os = "linux")]
-use crate::backend::linux::fork::{Redirect, SealedProcess};
-use crate::config::Variables;
-use crate::model::Entries;
-use crate::report;
-use crate::wire::{Pipe, Relay, report_lost_output};
+use super::watch::watch;
+use super::{STATUS_COMMAND_FAILED, STATUS_EFFECTS, STATUS_TROUBLE, refusals};
+use crate::backend::{Backends, Enclosure, Launch, Output};
+use crate::config::Spec;
+use crate::config::paths::real;
+use crate::model::{Entry, Job, Kind, Ledger, Outcome, Relay};
+use crate::protocols::Sinks;
+use crate::report::{self, complain, complain_of_lost_output};
+// The program's exit handlers are not the supervisor's to run, as it never ran its constructors.
+use crate::sys::{self, exit_at_once};
+use crate::wire::{Pipe, streams_are_joined};
 
-pub(crate) struct Sealing<'a> {
-    /// What the portable seal starts.
-    pub command: &'a [OsString],
-    pub tests: Option<TestBinary<'a>>,
-    /// Turns the program's own failing status into this process's.
-    pub failure_status: fn(i32) -> i32,
-}
-
-/// What became of the sealed process.
-pub(super) struct Ended {
-    pub status: ExitStatus,
-    pub refusals: Entries,
-}
-
-/// Returns only in the sealed process, which is then to run the program. Call it while the process
-/// has one thread.
-pub(crate) fn seal(run: Arc<Run>, sealing: &Sealing) {
-    #[cfg(target_os = "linux")]
-    let started = match fork_sealed(&run) {
+/// Returns only in the sealed process, which is then to run `command`. That is a test runner, unless
+/// `tests` describes it. It fails unless the process has one thread.
+pub(crate) fn seal(run: Arc<Run>, command: &[OsString], tests: Option<&TestBinary>) {
+    let supervised = match Backends::for_seal(&run.site.variables, &run.site.folder) {
+        Ok(Some(backends)) => supervise(&run, backends, command, tests),
         Ok(None) => return std::mem::forget(run),
-        Ok(Some(started)) => Ok(started),
-        Err(error) => Err(error),
+        Err(error) => Err(error.into()),
     };
-    #[cfg(not(target_os = "linux"))]
-    let started = Ok(());
-
-    let supervised = started.and_then(|_sealed| {
-        supervise(&run, sealing, |variables| {
-            #[cfg(target_os = "linux")]
-            let by_kernel = super::kernel::watch_sealed(&run, _sealed.0, &_sealed.1, &variables)?;
-            #[cfg(not(target_os = "linux"))]
-            let by_kernel = Err(portable::NO_KERNEL_GUARD.to_owned());
-            by_kernel.or_else(|reason| {
-                if !sealing.tests.as_ref().is_some_and(TestBinary::only_lists) {
-                    Pipe::Stderr.write_line(&report::portable_seal(&reason));
-                }
-                portable::run_sealed(&run, sealing.command, variables)
-            })
-        })
-    });
     run.close();
-    let (status, is_clean) = supervised.unwrap_or_else(|error| {
-        Pipe::Stderr.write_line(&format!("dry-test: {}", run.redactor().text(&error)));
-        exit(STATUS_TROUBLE)
+    let (outcome, is_clean) = supervised.unwrap_or_else(|error| {
+        complain(run.redactor().text(&error.to_string()));
+        exit_at_once(STATUS_TROUBLE)
     });
-    if report_lost_output() {
-        exit(if is_clean { STATUS_TROUBLE } else { STATUS_EFFECTS });
+    if complain_of_lost_output() {
+        exit_at_once(if is_clean { STATUS_TROUBLE } else { STATUS_EFFECTS });
     }
-    #[cfg(target_os = "linux")]
-    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        crate::sys::die_of(signal);
+    if let Outcome::Signalled(signal) = outcome {
+        sys::die_of(signal);
     }
-    exit(match status.code() {
+    exit_at_once(match (outcome, tests) {
         _ if !is_clean => STATUS_EFFECTS,
-        Some(0) => 0,
-        code => (sealing.failure_status)(code.unwrap_or(STATUS_TROUBLE)),
+        (Outcome::Exited(0), _) => 0,
+        (_, None) => STATUS_COMMAND_FAILED,
+        (Outcome::Exited(status), Some(_)) => status,
+        (_, Some(_)) => STATUS_TROUBLE,
     })
 }
 
-/// Gives `None` in the sealed process.
-#[cfg(target_os = "linux")]
-fn fork_sealed(run: &Run) -> Result<Option<(Option<SealedProcess>, Redirect)>, String> {
-    let redirect = Redirect::new().map_err(super::context("cannot start the fork server"))?;
-    let Some(sealed) = super::kernel::start_keeper(run, true)? else {
-        if let Err(error) = redirect.follow() {
-            Pipe::Stderr.write_line(&format!("dry-test: cannot redirect the output: {error}"));
-            exit(STATUS_TROUBLE);
-        }
-        return Ok(None);
-    };
-    Ok(Some((sealed, redirect)))
-}
-
-/// Only a process that can hold a secret has its output relayed. Any other keeps its terminal.
-pub(super) fn sealed_relay(run: &Run) -> Option<Relay> {
-    run.sealed_grants
-        .get()
-        .is_some_and(|granted| run.can_hold_secrets(granted))
-        .then(Relay::for_program)
-}
-
-/// Runs `watch` with an output that leads to this process's own streams.
-pub(super) fn printing<T>(run: &Run, relay: Relay, watch: impl FnOnce(&mut Output) -> T) -> T {
-    let mut print = |pipe: Pipe, bytes: Vec<u8>| pipe.write(&bytes);
-    let mut output = Output::new(relay, run.redactor().clone(), &mut print);
-    let watched = watch(&mut output);
-    output.finish();
-    watched
-}
-
-/// The program's exit handlers are not the supervisor's to run, as it never ran its constructors.
-pub(super) fn exit(status: i32) -> ! {
-    #[cfg(target_os = "linux")]
-    crate::sys::exit_at_once(status);
-    #[cfg(not(target_os = "linux"))]
-    std::process::exit(status)
-}
-
-/// Gives the program's status, and whether the seal and the audit found nothing that fails the run.
+/// Gives the program's outcome, and whether the seal and the audit found nothing that fails the run.
 fn supervise(
-    run: &Run,
-    sealing: &Sealing,
-    watch: impl FnOnce(Variables) -> Result<Ended, String>,
-) -> Result<(ExitStatus, bool), String> {
-    let only_lists = sealing.tests.as_ref().is_some_and(TestBinary::only_lists);
-    let granted = run.sealed_grants.get_or_init(|| {
-        sealing.tests.as_ref().map_or_else(|| run.granted(None), |tests| tests.granted(run))
-    });
+    run: &Arc<Run>,
+    mut backends: Backends,
+    command: &[OsString],
+    tests: Option<&TestBinary>,
+) -> Result<(Outcome, bool), Error> {
+    let only_lists = tests.is_some_and(TestBinary::only_lists);
+    let granted = run
+        .sealed_grants
+        .get_or_init(|| tests.map_or_else(|| run.granted(None), |tests| tests.granted(run)));
     let variables = run.sealed_variables(granted)?;
     let audit = if only_lists { RunAudit::default() } else { RunAudit::begin(run)? };
 
-    let ended = watch(variables);
+    let relay = match run.can_hold_secrets(granted) {
+        true => Relay::Data { joined: streams_are_joined() },
+        false => Relay::Direct,
+    };
+    let output = Output::new(relay, run.redactor().clone(), Pipe::printer());
+    let (client, sources) = (Client::Sealed(run.clone()), &run.config.sources);
+    let launch = Launch {
+        job: &Job { kind: Kind::Seal, entry: Entry::Program(command.to_vec()), relay },
+        spec: &Spec::default(),
+        site: &run.site,
+        enclosure: Enclosure::Seal {
+            audited_files: sources.iter().filter_map(|source| source.path().map(real)).collect(),
+            audited_servers: sources.iter().flat_map(|source| run.endpoints_of(source)).collect(),
+        },
+        variables,
+        changes: Vec::new(),
+        granted,
+        ledger: &Arc::<Ledger>::default(),
+        // They answer name lookups, so that a refusal can name its host.
+        sinks: &Sinks::new(run.sinks.clone(), Arc::default(), Arc::default(), Arc::default()),
+        output: &output,
+        host: &client,
+        serve: server_for(client.clone()),
+    };
+    let ended = backends.choose(&launch, run.config.guard).and_then(|(processes, portable)| {
+        if let Some(reason) = portable.filter(|_| !only_lists) {
+            Pipe::Stderr.write_line(&report::portable_seal(&reason));
+        }
+        watch(processes, &launch)
+    });
+    output.finish();
     let is_unchanged = audit.finish(run);
-    let Ended { status, mut refusals } = ended?;
-    refusals.kept.iter_mut().for_each(|effect| run.redactor().effect(effect));
-    let is_clean = refusals.dropped == 0 && refusals.kept.iter().all(|effect| effect.permitted);
+    let outcome = ended?;
+
+    let mut refused = launch.ledger.take();
+    refused.kept.iter_mut().for_each(|effect| run.redactor().effect(effect));
+    let is_clean = refused.dropped == 0 && refused.kept.iter().all(|effect| effect.permitted);
     if !only_lists || !is_clean {
-        super::refusals::tell(run, sealing, &refusals);
+        refusals::tell(run, command[0].as_ref(), tests, &refused);
     }
-    if !status.success() && !only_lists {
-        super::refusals::tell_withheld(run, granted);
+    if outcome != Outcome::Exited(0) && !only_lists {
+        refusals::tell_withheld(run, granted);
     }
-    Ok((status, is_unchanged? && is_clean))
+    Ok((outcome, is_unchanged? && is_clean))
 }

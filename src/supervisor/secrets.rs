@@ -3,11 +3,11 @@
 use std::io;
 use std::path::Path;
 
-use super::lock;
 use super::run::Run;
 use crate::config::credentials::{has_dotenv_name, read_start};
 use crate::config::paths::{real, within};
 use crate::config::{Granted, Twin, has_credential_name};
+use crate::lock;
 use crate::scratch::Bring;
 use crate::secret::{Decoys, bare_secret, looks_secret, secrets_in_file};
 
@@ -55,7 +55,7 @@ impl Run {
         {
             let passwords = text.lines().filter_map(|line| line.splitn(5, ':').nth(4));
             passwords.for_each(|password| redactor.learn(password));
-        } else if looks_secret(&name) || self.places.credentials.contain(file) {
+        } else if looks_secret(&name) || self.site.places.credentials.contain(file) {
             bare_secret(&text).into_iter().for_each(|secret| redactor.learn(secret));
         }
     }
@@ -68,7 +68,7 @@ impl Run {
         granted: &Granted,
         decoys: &Decoys,
     ) -> io::Result<Bring> {
-        let places = &self.places;
+        let places = &self.site.places;
         let resolved = if is_link { real(file) } else { file.to_owned() };
         let is_credential = match is_link {
             true => resolved.is_file() && has_credential_name(file),

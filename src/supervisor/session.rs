@@ -7,12 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
+use super::error::{Error, context};
 use super::run::{Run, TRUST_VARIABLES};
-use super::{context, lock};
+use crate::backend::Changes;
 use crate::config::credentials::has_dotenv_name;
 use crate::config::paths::real;
 use crate::config::{AllowWrite, Folder, Granted, Spec, expand};
-use crate::model::{Action, Attempt, Entries, Ledger, Touches, Withheld};
+use crate::lock;
+use crate::model::{Action, Attempt, Entries, Kind, Ledger, Touches, Withheld};
 use crate::protocols::Sinks;
 use crate::scratch::{Area, Baseline, Witnesses, copy_tree};
 use crate::secret::{Decoys, Redactor};
@@ -31,6 +33,8 @@ pub(super) struct Session {
     pub sinks: Sinks,
     pub has_stubs: AtomicBool,
     pub decoys: Arc<Decoys>,
+    /// In the current folder, and not in the scratch workspace.
+    pub runs_in_place: bool,
     /// A `#[dry_test]` sees only the allowlist, unless a grant lets it change something real. The
     /// variable that makes that harmless, such as `DRY_RUN`, must then reach it.
     sees_ordinary: bool,
@@ -40,18 +44,21 @@ pub(super) struct Session {
     declared_reads: Mutex<HashSet<String>>,
     baseline: Arc<Mutex<Baseline>>,
     missed: Mutex<Vec<PathBuf>>,
-    /// Under the portable guard: what the test's process asks for, and what it answers.
-    pub portable: super::portable::Handover,
 }
 
 impl Session {
     pub fn new(
         run: &Arc<Run>,
+        kind: &Kind,
         spec: &Spec,
-        granted: Granted,
         area: &Area,
         baseline: &Arc<Mutex<Baseline>>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Error> {
+        let granted = match kind {
+            // The switch check runs the live value too, which must do no harm.
+            Kind::Trial { .. } => run.granted(kind.test()).only_to_read(),
+            _ => run.granted(kind.test()),
+        };
         let mut globs = spec.allow_write.clone();
         if !run.config.sources.is_empty() {
             globs.push(format!("{}{STAGING_FOLDER}/**", Folder::Temp.prefix()));
@@ -60,7 +67,7 @@ impl Session {
         let (declared_dotenvs, planted): (_, Vec<_>) =
             spec.decoys.iter().cloned().partition(is_dotenv);
         let (ledger, decoys) = (Arc::<Ledger>::default(), Arc::new(Decoys::new(&planted)));
-        let sees_ordinary = spec.test.is_none() || granted.can_change_the_world();
+        let sees_ordinary = kind.test().is_none() || granted.can_change_the_world();
         let is_seen = |name: &&String| {
             sees_ordinary || run.sorted.listed.iter().any(|(it, _)| it == &***name)
         };
@@ -70,26 +77,26 @@ impl Session {
             run: run.clone(),
             area: area.clone(),
             granted,
-            allow_write: Arc::new(AllowWrite::new(&globs).map_err(|error| error.to_string())?),
+            allow_write: Arc::new(AllowWrite::new(&globs)?),
             sinks: Sinks::new(run.sinks.clone(), ledger.clone(), redactor.clone(), decoys.clone()),
             ledger,
             touches: Arc::default(),
             redactor,
             has_stubs: AtomicBool::new(false),
             decoys,
+            runs_in_place: kind.test().is_none() && spec.fixture.is_none(),
             sees_ordinary,
             declared_dotenvs,
             declared_reads: Mutex::default(),
             baseline: baseline.clone(),
             missed: Mutex::default(),
-            portable: Default::default(),
         })
     }
 
     /// Puts the fixture, the decoys and the stubs in place. Returns the changes to the environment.
-    pub fn arrange(&self, spec: &Spec) -> Result<Vec<(OsString, Option<OsString>)>, String> {
+    pub fn arrange(&self, kind: &Kind, spec: &Spec) -> Result<Changes, Error> {
         if let Some(fixture) = &spec.fixture {
-            let fixture = self.run.places.project.package.join(fixture);
+            let fixture = self.run.site.places.project.package.join(fixture);
             self.fill(Folder::Workspace, || self.copy_fixture(&fixture))
                 .map_err(context(&format!("cannot copy the fixture {}", fixture.display())))?;
         }
@@ -101,15 +108,11 @@ impl Session {
             self.sinks.load(stubs);
             self.sinks.command_names().iter().try_for_each(|name| self.add_stub(name))?;
         }
-        let inherited =
-            self.ordinary_variables(spec).chain(self.run.granted_variables(&self.granted));
+        let inherited = self.ordinary_variables().chain(self.run.granted_variables(&self.granted));
         let mut variables: Vec<_> = inherited.map(|(name, value)| (name, Some(value))).collect();
         for (name, value) in self.decoys.values() {
             if name.starts_with(Folder::Home.prefix()) {
-                let file = self
-                    .area
-                    .folder(Folder::Home)
-                    .join(Folder::split(name).map_err(|error| error.to_string())?.1);
+                let file = self.area.folder(Folder::Home).join(Folder::split(name)?.1);
                 let write = || {
                     file.parent()
                         .map_or(Ok(()), fs::create_dir_all)
@@ -129,15 +132,16 @@ impl Session {
                 .map_err(context("a sink cannot listen"))?;
             variables.push((name.into(), Some(value.into())));
         }
-        variables.extend(
-            spec.switch.iter().map(|(name, value)| (name.into(), value.as_ref().map(Into::into))),
-        );
+        // Last, and word for word.
+        if let Kind::Trial { variable, value, .. } = kind {
+            variables.push((variable.into(), value.as_ref().map(Into::into)));
+        }
         Ok(variables)
     }
 
-    fn ordinary_variables(&self, spec: &Spec) -> impl Iterator<Item = (OsString, OsString)> {
+    fn ordinary_variables(&self) -> impl Iterator<Item = (OsString, OsString)> {
         let ordinary = if self.sees_ordinary { &self.run.sorted.ordinary[..] } else { &[] };
-        let has_moved = !spec.runs_in_place();
+        let has_moved = !self.runs_in_place;
         // These would lead around the sinks' certificate, or out of the workspace.
         let is_detour = move |name: &OsString| {
             TRUST_VARIABLES.iter().any(|it| name == it)
@@ -147,15 +151,12 @@ impl Session {
     }
 
     /// The withheld variables that may be why the job failed. `clues` may mention them.
-    pub fn withheld(&self, spec: &Spec, clues: &str) -> Vec<Withheld> {
+    pub fn withheld(&self, kind: &Kind, spec: &Spec, clues: &str) -> Vec<Withheld> {
         let is_set = |name: &str| {
-            let own = spec
-                .env
-                .iter()
-                .map(|(name, _)| name)
-                .chain(spec.switch.iter().map(|(name, _)| name));
-            let set = own.chain(&spec.decoys).chain(&self.granted.env);
-            set.chain(self.run.config.defaults.env.keys()).any(|it| it == name)
+            let own = spec.env.iter().map(|(name, _)| name).chain(&spec.decoys);
+            let mut set = own.chain(&self.granted.env).chain(self.run.config.defaults.env.keys());
+            set.any(|it| it == name)
+                || matches!(kind, Kind::Trial { variable, .. } if variable == name)
         };
         self.run.withheld(self.sees_ordinary, &is_set, clues)
     }
@@ -173,7 +174,7 @@ impl Session {
 
     /// The files of this name that a loader finds as it climbs from the package, nearest first.
     fn dotenvs_named(&self, name: &str) -> impl Iterator<Item = PathBuf> {
-        let folders = self.run.places.project.package.ancestors();
+        let folders = self.run.site.places.project.package.ancestors();
         folders.map(move |folder| real(&folder.join(name))).filter(|file| file.is_file())
     }
 
@@ -187,12 +188,11 @@ impl Session {
     }
 
     /// For a real `.env` file that a process reads.
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub fn twin(&self, file: &Path) -> io::Result<String> {
         let declares =
             |name: &String| file.ends_with(name) || self.dotenvs_named(name).any(|it| it == file);
         if self.declared_dotenvs.iter().any(declares) {
-            lock(&self.declared_reads).insert(self.run.places.show(file));
+            lock(&self.declared_reads).insert(self.run.site.places.show(file));
         }
         self.run.twin(file, &self.granted, &self.decoys)
     }
@@ -219,20 +219,20 @@ impl Session {
             "http" => self.sinks.http_addr().map(|address| format!("http://{address}")),
             "smtp" => self.sinks.mail_addr().map(|address| address.to_string()),
             "workspace" => Ok(self.area.folder(Folder::Workspace).display().to_string()),
-            "manifest_dir" => Ok(self.run.places.project.package.display().to_string()),
+            "manifest_dir" => Ok(self.run.site.places.project.package.display().to_string()),
             _ => return None,
         })
     }
 
-    pub fn add_stub(&self, name: &str) -> Result<(), String> {
+    pub fn add_stub(&self, name: &str) -> Result<(), Error> {
         self.has_stubs.store(true, Ordering::Relaxed);
         self.area
-            .add_stub(name, &self.run.executable)
+            .add_stub(name, &self.run.site.executable)
             .map_err(context(&format!("cannot put {name} on PATH")))
     }
 
-    pub fn stage(&self, name: &str) -> Result<PathBuf, String> {
-        let source = self.run.config.source(name).map_err(|error| error.to_string())?;
+    pub fn stage(&self, name: &str) -> Result<PathBuf, Error> {
+        let source = self.run.config.source(name)?;
         let staging = self.area.folder(Folder::Temp).join(STAGING_FOLDER);
         let folder = fs::create_dir_all(&staging)
             .and_then(|()| tempfile::tempdir_in(staging))
@@ -240,11 +240,11 @@ impl Session {
         let copy = folder
             .keep()
             .join(source.path().and_then(|path| path.file_name()).unwrap_or("copy".as_ref()));
-        crate::audit::stage(source, &copy).map(|()| copy).map_err(|error| error.to_string())
+        crate::audit::stage(source, &copy).map(|()| copy).map_err(Error::from)
     }
 
     /// Records what has changed in these scratch folders.
-    pub fn compare(&self, folders: &[Folder]) -> Result<(), String> {
+    pub fn compare(&self, folders: &[Folder]) -> Result<(), Error> {
         let mut touched = self.touches.take();
         lock(&self.missed).append(&mut touched.missed);
         let witnesses = Witnesses {
@@ -260,7 +260,7 @@ impl Session {
 
     /// Brings the ledger up to date, at either end of a capture. What lies in the temp folder is
     /// judged only when the test ends.
-    pub fn checkpoint(&self) -> Result<(), String> {
+    pub fn checkpoint(&self) -> Result<(), Error> {
         let watched = [Folder::Workspace, Folder::Home];
         self.sinks.settle();
         self.compare(&watched)?;
@@ -280,7 +280,7 @@ impl Session {
     /// The relative paths that were missing in the workspace, but exist in the package's folder.
     pub fn missed_in_package(&self) -> Vec<String> {
         let (workspace, package) =
-            (self.area.folder(Folder::Workspace), &self.run.places.project.package);
+            (self.area.folder(Folder::Workspace), &self.run.site.places.project.package);
         let missed = lock(&self.missed);
         let relative = missed
             .iter()

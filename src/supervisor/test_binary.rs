@@ -1,40 +1,59 @@
 //! What a test binary becomes before `main`.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::path::Path;
+use std::sync::Arc;
 use std::{env, process};
 
 use super::STATUS_TROUBLE;
+use super::client::Client;
+use super::error::{Error, context};
 use super::plain_tests::TestBinary;
+use super::requests::server_for;
 use super::run::Run;
-use super::seal::{Sealing, exit, seal};
-use crate::backend::{Given, PreparedBody};
-use crate::client;
-use crate::secret::Redactor;
+use super::seal::seal;
+use crate::model::Actor;
 use crate::sys::{self, Test};
-use crate::wire::{self, Body, Pipe, PortableDoor, Request};
+use crate::wire::{self, PortableDoor};
+use crate::{backend, client, report};
 
 /// Returns only in a process that is sealed, to let libtest run.
 pub fn start(test: &'static Test) {
     act_as_stub_if_asked();
-    if PortableDoor::inherited().is_some() {
-        return run_portable_body();
+    if let Some(door) = PortableDoor::inherited() {
+        backend::run_body_if_given(&door).unwrap_or_else(|error| give_up(error));
+    } else if !wire::is_under_kernel_guard() {
+        supervise(test).unwrap_or_else(|error| give_up(error));
     }
-    if wire::is_under_kernel_guard() {
-        return;
+}
+
+fn give_up(error: impl Display) -> ! {
+    report::complain(error);
+    sys::exit_at_once(STATUS_TROUBLE)
+}
+
+fn supervise(test: &Test) -> Result<(), Error> {
+    let file = env::current_exe().map_err(context("cannot find this executable"))?;
+    let outer = backend::outer_connection()?;
+    let run = Run::of_test_binary(&file, Path::new(test.manifest_dir))?;
+    if let Some(connection) = outer {
+        serve_outer_seal(&run, connection)?;
+        sys::exit_at_once(0);
     }
-    let prepared = env::current_exe()
-        .map_err(super::context("cannot find this executable"))
-        .and_then(|file| Ok((Run::of_test_binary(&file, Path::new(test.manifest_dir))?, file)));
-    let (run, file) = prepared.unwrap_or_else(|error| {
-        Pipe::Stderr.write_line(&format!("dry-test: {}", Redactor::new().text(&error)));
-        exit(STATUS_TROUBLE)
-    });
-    #[cfg(target_os = "linux")]
-    super::kernel::serve_outer_seal_if_asked(&run);
     let command: Vec<_> = [file.clone().into()].into_iter().chain(arguments()).collect();
     let tests = TestBinary { sealed_command: &command[..1], file: &file, args: &command[1..] };
-    seal(run, &Sealing { command: &command, tests: Some(tests), failure_status: |status| status });
+    seal(run, &command, Some(&tests));
+    Ok(())
+}
+
+/// Runs the guarded tests of a process that is inside another program's seal.
+fn serve_outer_seal(run: &Arc<Run>, connection: wire::Channel) -> Result<(), Error> {
+    run.sealed_grants.get_or_init(|| run.granted(None));
+    let serve = server_for(Client::Sealed(run.clone()));
+    let served = run.open().map(|()| serve(connection, Actor::default()));
+    run.close();
+    served
 }
 
 /// Without the program's name.
@@ -46,19 +65,5 @@ fn arguments() -> impl Iterator<Item = OsString> {
 pub(crate) fn act_as_stub_if_asked() {
     if let Some(name) = wire::stub_name() {
         process::exit(client::command::act_as(&name, arguments().collect()));
-    }
-}
-
-/// Only the process that the supervisor started for a body is given one.
-fn run_portable_body() {
-    let Ok(mut supervisor) = wire::connect() else { return };
-    let body = supervisor
-        .send(&Request::TakeBody)
-        .and_then(|()| supervisor.receive::<Result<Option<Body>, String>>());
-    if let Ok(Ok(Some(body))) = body {
-        #[cfg(target_os = "linux")]
-        sys::ignore_broken_pipes();
-        let given = Given { workspace: env::current_dir().unwrap_or_default(), ..Given::default() };
-        PreparedBody::new(body, given).run(&mut supervisor.0);
     }
 }

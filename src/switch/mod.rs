@@ -4,5 +4,5 @@ mod output;
 mod plan;
 mod table;
 
-pub(crate) use plan::{Plan, Role};
-pub(crate) use table::{Breach, Table, Trial};
+pub(crate) use plan::{Error, Plan};
+pub(crate) use table::{Breach, Role, Table, Trial};

@@ -1,26 +1,33 @@
 //! Which values are tried, and the runs that try them.
 
+use std::sync::{Arc, Mutex};
+
 use super::output::can_be_told_apart;
-use super::{Table, Trial};
-use crate::config::Spec;
+use super::table::{Role, Table, Trial};
+use crate::lock;
 use crate::mode::UGLY_VALUES;
-use crate::model::Observed;
-use crate::wire::{Entry, Job, Pipe, Relay};
+use crate::model::{Entry, Job, Kind, Relay, TestName};
+use crate::verdict::Verdict;
+use crate::wire::{Printer, Trouble};
 
 /// More of a run's output than this is not compared.
 const MOST_OUTPUT: usize = 16 << 20;
 
 /// Runs one job under the guard, and passes on what it prints.
-pub(crate) type Execute<'a> =
-    &'a mut dyn FnMut(Job, &mut (dyn FnMut(Pipe, Vec<u8>) + Send)) -> Result<Observed, String>;
+type Execute<'a> = &'a mut dyn FnMut(Job, Printer) -> Result<Verdict, Trouble>;
 
-/// What a value should do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    Dry,
-    Live,
-    Unset,
-    Refused,
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("{0:?} is not the name of a variable")]
+    BadName(String),
+    #[error("the switch {0} needs a dry value and a live value")]
+    MissingValue(String),
+    #[error("{0:?} cannot be both dry and live")]
+    DryAndLive(String),
+    #[error("no variable can hold {0:?}")]
+    BadValue(String),
+    #[error(transparent)]
+    Trial(#[from] Trouble),
 }
 
 /// A variable, and the spellings that the code is meant to accept.
@@ -32,16 +39,16 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub fn validate(&self) -> Result<(), String> {
+    fn validate(&self) -> Result<(), Error> {
         let Self { name, dry, live } = self;
         if name.is_empty() || name.contains(['=', '\0']) {
-            Err(format!("{name:?} is not the name of a variable"))
+            Err(Error::BadName(name.clone()))
         } else if dry.is_empty() || live.is_empty() {
-            Err(format!("the switch {name} needs a dry value and a live value"))
+            Err(Error::MissingValue(name.clone()))
         } else if let Some(value) = dry.iter().find(|value| live.contains(value)) {
-            Err(format!("{value:?} cannot be both dry and live"))
+            Err(Error::DryAndLive(value.clone()))
         } else if let Some(value) = dry.iter().chain(live).find(|value| value.contains('\0')) {
-            Err(format!("no variable can hold {value:?}"))
+            Err(Error::BadValue(value.clone()))
         } else {
             Ok(())
         }
@@ -64,19 +71,28 @@ impl Plan {
         values
     }
 
-    /// An error says why some run could not be checked.
-    pub fn run(&self, spec: &Spec, entry: &Entry, execute: Execute) -> Result<Table, String> {
+    /// The grants of the `caller` reach the trials.
+    pub fn run(
+        &self,
+        caller: Option<TestName>,
+        entry: &Entry,
+        execute: Execute,
+    ) -> Result<Table, Error> {
         self.validate()?;
         let mut try_value = |(value, role): (Option<String>, Role)| {
-            let spec = Spec { switch: Some((self.name.clone(), value.clone())), ..spec.clone() };
-            let job =
-                Job { spec: spec.clone(), entry: entry.clone(), relay: Relay::Held, source: None };
-            let mut printed = Vec::new();
-            let observed = execute(job, &mut |_, bytes| {
-                printed.extend(bytes.into_iter().take(MOST_OUTPUT - printed.len()));
-            })?;
-            let output = String::from_utf8_lossy(&printed).into_owned();
-            Ok::<_, String>(Trial::new(value, role, &spec, observed, output))
+            let (caller, variable) = (caller.clone(), self.name.clone());
+            let kind = Kind::Trial { caller, variable, value: value.clone() };
+            let printed = Arc::new(Mutex::new(Vec::new()));
+            let shared = printed.clone();
+            let keep = move |_, bytes: Vec<u8>| {
+                let mut printed = lock(&shared);
+                let room = MOST_OUTPUT - printed.len();
+                printed.extend(bytes.into_iter().take(room));
+            };
+            let job = Job { kind, entry: entry.clone(), relay: Relay::Held };
+            let verdict = execute(job, Box::new(keep))?;
+            let output = String::from_utf8_lossy(&lock(&printed)).into_owned();
+            Ok::<_, Trouble>(Trial::new(value, role, verdict, output))
         };
         let mut trials: Vec<_> =
             self.values().into_iter().map(&mut try_value).collect::<Result<_, _>>()?;

@@ -1,13 +1,20 @@
 //! What each value did, and the rules that it is held to. Pure.
 
-use super::Role;
-use crate::config::Spec;
 use crate::config::stubs::is_reading_method;
 use crate::model::{Action, Effect, Observed, Withheld};
 use crate::verdict::{Failure, Verdict};
 
 /// What a panic ends in where it does not unwind.
 const SIGABRT: i32 = 6;
+
+/// What a value should do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Dry,
+    Live,
+    Unset,
+    Refused,
+}
 
 /// How one value broke the rules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,16 +40,8 @@ pub(crate) struct Trial {
 }
 
 impl Trial {
-    pub(super) fn new(
-        value: Option<String>,
-        role: Role,
-        spec: &Spec,
-        observed: Observed,
-        output: String,
-    ) -> Self {
-        // A function may refuse a value by exiting, as a program does.
-        let failure = Verdict::of(spec, &observed, true).failure;
-        let Observed { effects, withheld, .. } = observed;
+    pub(super) fn new(value: Option<String>, role: Role, verdict: Verdict, output: String) -> Self {
+        let Verdict { failure, observed: Observed { effects, withheld, .. } } = verdict;
         let kept = effects.kept.into_iter().filter(|effect| !is_stubbed_read(effect)).collect();
         Self { value, role, failure, effects: kept, dropped: effects.dropped, output, withheld }
     }

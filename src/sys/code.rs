@@ -1,62 +1,37 @@
-//! Names a function or a test so that another process of the same executable can find it.
+//! Names a `fn()` so that another process of the same executable can find it.
 
-use std::process::ExitCode;
+use std::fs;
 
-use serde::{Deserialize, Serialize};
-
-use super::Test;
-
-/// A function's distance from a fixed one, which address randomisation does not change.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) enum CodeOffset {
-    Test(usize),
-    Plain(usize),
-}
-
+/// A fixed function. Address randomisation does not change the distance from it to another.
 fn origin() -> usize {
-    static ORIGIN: u8 = 0;
-    &raw const ORIGIN as usize
+    offset_of as *const () as usize
 }
 
-/// The same for a test's static description.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct TestOffset(usize);
-
-impl TestOffset {
-    pub fn of(test: &'static Test) -> Self {
-        Self(std::ptr::from_ref(test).expose_provenance().wrapping_sub(origin()))
-    }
-
-    pub fn test(self) -> &'static Test {
-        // SAFETY: the attribute passes a static, and a supervisor takes offsets only from processes
-        // of its own executable.
-        unsafe { &*(origin().wrapping_add(self.0) as *const Test) }
-    }
+pub(crate) fn offset_of(function: fn()) -> usize {
+    (function as usize).wrapping_sub(origin())
 }
 
-impl CodeOffset {
-    pub fn of_test(body: fn() -> ExitCode) -> Self {
-        Self::Test((body as usize).wrapping_sub(origin()))
-    }
+/// Gives `None` unless the offset leads into this executable's code.
+///
+/// # Safety
+/// The offset comes from [`offset_of`], in a process of this same executable file.
+pub(crate) unsafe fn function_at(offset: usize) -> Option<fn()> {
+    let address = origin().wrapping_add(offset);
+    let maps = fs::read("/proc/self/maps").ok()?;
+    let maps = String::from_utf8_lossy(&maps);
+    let is_ours = file_with_code_at(&maps, address)? == file_with_code_at(&maps, origin())?;
+    // SAFETY: as the caller promises, a function of this type begins there.
+    is_ours.then(|| unsafe { std::mem::transmute::<*const (), fn()>(address as *const ()) })
+}
 
-    pub fn of_plain(function: fn()) -> Self {
-        Self::Plain((function as usize).wrapping_sub(origin()))
-    }
-
-    pub fn call(self) -> ExitCode {
-        let at = |offset: usize| origin().wrapping_add(offset) as *const ();
-        // SAFETY: the variant records the signature, and a supervisor takes offsets only from
-        // processes of its own executable.
-        unsafe {
-            match self {
-                Self::Test(offset) => {
-                    std::mem::transmute::<*const (), fn() -> ExitCode>(at(offset))()
-                }
-                Self::Plain(offset) => {
-                    std::mem::transmute::<*const (), fn()>(at(offset))();
-                    ExitCode::SUCCESS
-                }
-            }
-        }
-    }
+/// The device and inode of the file whose code is mapped at `address`.
+fn file_with_code_at(maps: &str, address: usize) -> Option<(&str, &str)> {
+    maps.lines().find_map(|line| {
+        let [range, rights, _, device, inode, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let (start, end) = range.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        (range.contains(&address) && rights.contains('x')).then_some((device, inode))
+    })
 }

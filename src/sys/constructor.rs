@@ -97,11 +97,23 @@ unsafe fn between<T>(first: *const T, end: *const T) -> &'static [T] {
     unsafe { std::slice::from_raw_parts(first, (end.addr() - first.addr()) / size_of::<T>()) }
 }
 
+fn entries() -> &'static [Entry] {
+    // SAFETY: only `__entry!` writes to the section, and a linker's zero padding reads as `None`.
+    unsafe { between((&raw const FIRST).cast(), (&raw const END).cast()) }
+}
+
 /// Every `#[dry_test]` and `seal!()` of this executable.
 pub(crate) fn registered() -> impl Iterator<Item = &'static Test> {
-    // SAFETY: only `__entry!` writes to the section, and a linker's zero padding reads as `None`.
-    let entries: &[Entry] = unsafe { between((&raw const FIRST).cast(), (&raw const END).cast()) };
-    entries.iter().flatten().copied()
+    entries().iter().flatten().copied()
+}
+
+/// The place of a test's entry in the section. It is the same in each process of this executable.
+pub(crate) fn index_of(entry: &'static Entry) -> usize {
+    std::ptr::from_ref(entry).addr().wrapping_sub(entries().as_ptr().addr()) / size_of::<Entry>()
+}
+
+pub(crate) fn test_at(index: usize) -> Option<&'static Test> {
+    *entries().get(index)?
 }
 
 fn enter() {

@@ -6,7 +6,7 @@ mod constructor;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 mod platform;
 
-pub(crate) use code::{CodeOffset, TestOffset};
+pub(crate) use code::{function_at, offset_of};
 pub use constructor::Test;
-pub(crate) use constructor::{LaterConstructors, registered};
+pub(crate) use constructor::{LaterConstructors, index_of, registered, test_at};
 pub(crate) use platform::*;

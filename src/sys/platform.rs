@@ -25,3 +25,23 @@ pub(crate) mod abilities {
         Err(std::io::ErrorKind::Unsupported.into())
     }
 }
+
+pub(crate) fn executed_path() -> std::path::PathBuf {
+    std::env::current_exe().unwrap_or_default()
+}
+
+pub(crate) use std::process::exit as exit_at_once;
+
+/// The caller goes on to exit with a status instead.
+pub(crate) fn die_of(_signal: i32) {}
+
+pub(crate) fn ignore_broken_pipes() {}
+
+#[cfg(unix)]
+pub(crate) fn forward_signals_to(_: Option<rustix::process::Pid>) {}
+
+pub(crate) mod wakers {
+    pub(crate) fn is_alarm_due(_: std::time::Duration) -> bool {
+        false
+    }
+}

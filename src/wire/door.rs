@@ -8,12 +8,12 @@ use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::{env, fmt};
 
+use serde::{Deserialize, Serialize};
+
 use super::Channel;
 
 /// These two are how binaries of different versions meet, so they never change.
-#[cfg(target_os = "linux")]
 pub(crate) const PROBE_PATH: &str = "/.dry-test/probe";
-#[cfg(target_os = "linux")]
 pub(crate) const DOOR_PATH: &str = "/.dry-test/door";
 
 pub(crate) const DOOR_VARIABLE: &str = "DRY_TEST_DOOR";
@@ -25,6 +25,15 @@ pub(crate) struct PortableDoor {
     /// Says which test is calling, and keeps other users out.
     pub key: String,
     pub executable: String,
+}
+
+/// The first request at the portable door.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Errand {
+    /// It gets no answer, and any number of requests follow.
+    Requests,
+    /// Answered with the `Option<Body>` that this process is to run.
+    TakeBody,
 }
 
 impl fmt::Display for PortableDoor {
@@ -46,32 +55,43 @@ impl PortableDoor {
         (env::current_exe().ok()?.to_string_lossy() == door.executable || stub_name().is_some())
             .then_some(door)
     }
+
+    pub fn connect(&self, errand: Errand) -> io::Result<Channel> {
+        let mut stream = TcpStream::connect(self.address)?;
+        stream.set_nodelay(true)?;
+        stream.write_all(self.key.as_bytes())?;
+        let mut channel: Channel = Channel(Box::new(stream));
+        channel.send_request(&errand).map(|()| channel)
+    }
 }
 
 /// Whether a supervisor answers this process's system calls.
 pub(crate) fn is_under_kernel_guard() -> bool {
-    #[cfg(target_os = "linux")]
-    return std::fs::File::open(PROBE_PATH)
-        .is_err_and(|error| error.raw_os_error() == Some(libc::EALREADY));
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(unix)]
+    return std::fs::File::open(PROBE_PATH).is_err_and(|error| {
+        error.raw_os_error() == Some(rustix::io::Errno::ALREADY.raw_os_error())
+    });
+    #[cfg(not(unix))]
     false
 }
 
 pub(crate) fn connect() -> io::Result<Channel> {
     if let Some(door) = PortableDoor::inherited() {
-        let mut stream = TcpStream::connect(door.address)?;
-        stream.set_nodelay(true)?;
-        stream.write_all(door.key.as_bytes())?;
-        return Ok(Channel(Box::new(stream)));
+        return door.connect(Errand::Requests);
     }
-    #[cfg(target_os = "linux")]
+    #[cfg(unix)]
     match std::fs::File::open(DOOR_PATH) {
         Ok(socket) => {
             return Ok(Channel(Box::new(std::os::unix::net::UnixStream::from(
                 std::os::fd::OwnedFd::from(socket),
             ))));
         }
-        Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {
+        Err(error) if error.kind() == io::ErrorKind::ResourceBusy && stub_name().is_some() => {
+            return Err(io::Error::other(
+                "the supervisor's executable has been replaced by another build or version; run again",
+            ));
+        }
+        Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
             return Err(io::Error::other(
                 "this test binary runs inside `dry-test run` or another test's guard, and guards do not nest; \
                  run it directly or under `dry-test seal`",
@@ -88,10 +108,7 @@ pub(crate) const STUBS_FOLDER: &str = "dry-test-stubs";
 
 /// The name of the stub program that this process was started as.
 pub(crate) fn stub_name() -> Option<String> {
-    #[cfg(target_os = "linux")]
     let started_as = crate::sys::executed_path();
-    #[cfg(not(target_os = "linux"))]
-    let started_as = env::current_exe().ok()?;
     let name = started_as.file_name()?.to_str()?;
     let name = name.strip_suffix(env::consts::EXE_SUFFIX).unwrap_or(name);
     started_as.parent()?.ends_with(STUBS_FOLDER).then(|| name.to_owned())

@@ -16,13 +16,22 @@ pub(crate) enum Pipe {
     Stderr,
 }
 
+/// Takes a job's output. It may block for as long as its reader stalls, so it is called on a thread
+/// that has no other job.
+pub(crate) type Printer = Box<dyn Fn(Pipe, Vec<u8>) + Send + Sync>;
+
 impl Pipe {
     pub const BOTH: [Self; 2] = [Self::Stdout, Self::Stderr];
 
-    /// Waits for a slow reader and never panics. A failure is kept for [`report_lost_output`],
+    /// Leads to this process's own streams.
+    pub fn printer() -> Printer {
+        Box::new(|pipe, bytes| pipe.write(&bytes))
+    }
+
+    /// Waits for a slow reader and never panics. A failure is kept for [`Self::failure`],
     /// since it is no reason to stop guarding.
     pub fn write(self, bytes: &[u8]) {
-        if self.has_failed() {
+        if self.failure().is_some() {
             return;
         }
         let written = match self {
@@ -39,8 +48,8 @@ impl Pipe {
         self.write(format!("{line}\n").as_bytes());
     }
 
-    pub fn has_failed(self) -> bool {
-        FAILURES[self as usize].get().is_some()
+    pub fn failure(self) -> Option<&'static io::Error> {
+        FAILURES[self as usize].get()
     }
 }
 
@@ -48,20 +57,6 @@ impl Pipe {
 /// has timed out, since its caller may be waiting for this process to end before it reads.
 pub(crate) fn stop_waiting_for_stalled_readers() {
     IS_IMPATIENT.store(true, Ordering::Relaxed);
-}
-
-/// Says which output could not be written. True if that must fail the run: a reader that has left,
-/// as `head` does, wanted no more, and a timeout has failed it already.
-pub(crate) fn report_lost_output() -> bool {
-    let mut fails = false;
-    for (failure, name) in FAILURES.iter().zip(["output", "error"]) {
-        if let Some(error) = failure.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
-        {
-            Pipe::Stderr.write_line(&format!("dry-test: cannot write to standard {name}: {error}"));
-            fails |= error.kind() != io::ErrorKind::TimedOut;
-        }
-    }
-    fails
 }
 
 /// Whether both streams lead to one file, as after `2>&1` or on a terminal.

@@ -11,6 +11,7 @@ use std::ops::Range;
 
 pub(crate) use condition::{Check, Condition, Json, Part, like};
 pub(crate) use error::RuleError;
+pub(crate) use file::StubsError;
 pub(crate) use reply::{HttpReply, HttpResponse, Output, SmtpCode};
 use serde::{Deserialize, Serialize};
 pub use times::Times;

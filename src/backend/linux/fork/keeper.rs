@@ -5,22 +5,38 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::OnceLock;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{
-    Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, setpgid, wait, waitpid,
+    Pid, Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, kill_process,
+    set_child_subreaper, setpgid, setrlimit, wait, waitpid,
 };
+use rustix::stdio::{dup2_stderr, dup2_stdout};
 
 use super::work::work;
-use super::{Confinement, Packed, hand_over, receive_descriptors, send_descriptors, take_over};
+use super::{
+    HandoverError, Packed, Pipes, hand_over, reading_ends, receive_descriptors, send_descriptors,
+    take_over,
+};
+use crate::backend::linux::guard::confine_sealed;
 use crate::config::Variables;
+use crate::model::Relay;
+use crate::report::complain;
 use crate::scratch::RunFolder;
 use crate::sys::{self, ChildSignals, Listener, Memory, SingleThreaded, procfs};
-use crate::wire::{Channel, Pipe};
+use crate::wire::{Channel, Trouble};
+
+/// A supervisor has one, since it takes over the whole process's children.
+pub(crate) static KEEPER: OnceLock<Keeper> = OnceLock::new();
+
+pub(crate) fn keeper() -> io::Result<&'static Keeper> {
+    KEEPER.get().ok_or_else(|| io::Error::other("the fork server has not been started"))
+}
 
 /// Which process has returned from [`Keeper::start`].
 pub(crate) enum Side {
-    Supervisor(Keeper, Option<SealedProcess>),
+    Supervisor(Option<SealedProcess>),
     /// Confined, released by the supervisor, and ready to run the program.
     Sealed,
 }
@@ -28,35 +44,39 @@ pub(crate) enum Side {
 pub(crate) struct Keeper {
     pub pid: i32,
     socket: UnixStream,
+    /// Why the run had to be ended from within.
+    pub fault: OnceLock<Trouble>,
 }
 
 /// Waits, before any of the program has run, to be released.
 pub(crate) struct SealedProcess(Channel<UnixStream>);
 
 impl SealedProcess {
-    /// The inner error says why this machine cannot seal. The process then ends.
-    pub fn listener(&mut self) -> io::Result<Result<(Listener, i32), String>> {
-        let pid = self.0.receive()?;
-        let listener = take_over(&mut self.0)?;
-        Ok(listener.and_then(|listener| match Memory(pid).try_fork() {
-            Ok(()) => Ok((listener, pid)),
-            Err(error) => Err(format!("{}: {error}", Memory::DENIED)),
-        }))
+    /// With the process's id. If this machine cannot seal, the process ends.
+    pub fn listener(&mut self) -> Result<(Listener, i32), HandoverError> {
+        let (listener, pid) = take_over(&self.0.0)?;
+        let denied = |error| HandoverError::Unconfined(format!("{}: {error}", Memory::DENIED));
+        Memory(pid).try_fork().map(|()| (listener, pid)).map_err(denied)
     }
 
-    pub fn release(mut self, variables: &Variables) -> io::Result<()> {
-        self.0.send(&Packed::of(variables))
+    /// Gives the pipes to read, unless the process keeps its streams. It was forked before its
+    /// grants were known, so they can only be sent now.
+    pub fn release(&mut self, variables: &Variables, relay: Relay) -> io::Result<Option<Pipes>> {
+        // Receiving descriptors is a trapped call, which most runs are spared.
+        self.0.send(&(Packed::of(variables), relay != Relay::Direct))?;
+        if relay == Relay::Direct {
+            return Ok(None);
+        }
+        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+        let theirs = [&their_stdout, if relay.is_joined() { &their_stdout } else { &their_stderr }];
+        send_descriptors(&self.0.0, &theirs.map(AsFd::as_fd), 0)?;
+        reading_ends([stdout, stderr], relay).map(Some)
     }
 }
 
 impl Keeper {
     /// Fails unless the process has one thread. Every fork sees `environment` alone.
-    pub fn start(
-        environment: &Variables,
-        folder: &RunFolder,
-        confinement: Confinement,
-        seals: bool,
-    ) -> io::Result<Side> {
+    pub fn start(environment: &Variables, folder: &RunFolder, seals: bool) -> io::Result<Side> {
         let alone = SingleThreaded::check().map_err(io::Error::other)?;
         // Read here, since a worker could not open a file while the supervisor waits for its fork.
         sys::arguments();
@@ -64,18 +84,26 @@ impl Keeper {
         let (socket, supervisor) = UnixStream::pair()?;
         let (sealed_ours, sealed_theirs) = seals.then(UnixStream::pair).transpose()?.unzip();
         if let Some(pid) = alone.fork()? {
-            let sealed = sealed_ours.map(|socket| SealedProcess(Channel(socket)));
-            return Ok(Side::Supervisor(Self { pid: pid.as_raw_nonzero().get(), socket }, sealed));
+            KEEPER.get_or_init(|| Self {
+                pid: pid.as_raw_nonzero().get(),
+                socket,
+                fault: OnceLock::new(),
+            });
+            sys::ignore_broken_pipes();
+            // It holds sockets for every test at once. The tests keep the limit that they were given.
+            let limit = getrlimit(Resource::Nofile);
+            let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+            return Ok(Side::Supervisor(sealed_ours.map(|socket| SealedProcess(Channel(socket)))));
         }
         drop((socket, sealed_ours));
-        match keep(&alone, supervisor, sealed_theirs, environment, confinement) {
-            Ok(Role::Sealed(socket)) => match enter_seal(&alone, Channel(socket), confinement) {
-                Ok(true) => Ok(Side::Sealed),
-                _ => sys::exit_at_once(2),
+        match keep(&alone, supervisor, sealed_theirs, environment) {
+            Ok(Role::Sealed(socket)) => match enter_seal(&alone, Channel(socket)) {
+                Ok(()) => Ok(Side::Sealed),
+                Err(_) => sys::exit_at_once(2),
             },
             ended => {
                 if let Err(error) = ended {
-                    Pipe::Stderr.write_line(&format!("dry-test: the fork server failed: {error}"));
+                    complain(format_args!("the fork server failed: {error}"));
                 }
                 end_children();
                 folder.remove();
@@ -124,7 +152,6 @@ fn keep(
     supervisor: UnixStream,
     sealed: Option<UnixStream>,
     environment: &Variables,
-    confinement: Confinement,
 ) -> io::Result<Role> {
     set_child_subreaper(Some(getpid()))?;
     alone.erase_environment()?;
@@ -164,7 +191,8 @@ fn keep(
             Ok(Ok(descriptors)) => {
                 let _ = alone.fork_into(None, |forked| {
                     signals.unblock();
-                    work(&forked, descriptors, job_group, confinement)
+                    let _ = work(&forked, descriptors, job_group);
+                    sys::exit_at_once(0)
                 });
             }
             Ok(Err(_abort)) => match sealed_pid {
@@ -177,17 +205,17 @@ fn keep(
     }
 }
 
-fn enter_seal(
-    alone: &SingleThreaded,
-    mut supervisor: Channel<UnixStream>,
-    confinement: Confinement,
-) -> io::Result<bool> {
-    supervisor.send(&getpid().as_raw_nonzero().get())?;
-    if !hand_over(&mut supervisor, (confinement.sealed)(), confinement.handover_flags)? {
-        return Ok(false);
-    }
-    supervisor.receive::<Packed>()?.set(alone);
-    Ok(true)
+fn enter_seal(alone: &SingleThreaded, mut supervisor: Channel<UnixStream>) -> io::Result<()> {
+    hand_over(&mut supervisor, confine_sealed)?;
+    let (variables, is_relayed): (Packed, bool) = supervisor.receive()?;
+    variables.set(alone);
+    let redirect = || -> io::Result<()> {
+        let pipes = <[_; 2]>::try_from(receive_descriptors(&supervisor.0)?);
+        let [stdout, stderr] = pipes.map_err(|_| io::ErrorKind::InvalidData)?;
+        Ok(dup2_stdout(stdout).and_then(|()| dup2_stderr(stderr))?)
+    };
+    let redirected = if is_relayed { redirect() } else { Ok(()) };
+    redirected.inspect_err(|error| complain(format_args!("cannot redirect the output: {error}")))
 }
 
 /// Kills and reaps every descendant of this process, which as a subreaper inherits the orphans.

@@ -9,43 +9,43 @@
 //! when the supervisor dies. A worker confines itself once, and its forks inherit that.
 
 mod descriptors;
+mod ending;
 mod keeper;
-mod redirect;
 mod work;
 mod worker;
 
 use std::ffi::OsStr;
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut, PipeReader};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 
 pub(crate) use descriptors::{is_pipe, named_descriptors};
-pub(crate) use keeper::{Keeper, SealedProcess, Side, end_children};
-pub(crate) use redirect::Redirect;
+pub(crate) use ending::{AfterBody, Wakers};
+pub(crate) use keeper::{KEEPER, Keeper, SealedProcess, Side, end_children, keeper};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
 };
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-pub(crate) use worker::{NewWorker, Setup, Start, Worker, WorkerEvent};
+pub(crate) use work::{Setup, Start, WorkerEvent};
+pub(crate) use worker::{NewWorker, Worker, worker_is_lost};
 
-use super::guard::ConfineError;
+use super::guard::{ConfineError, HANDOVER_FLAGS};
+use crate::backend::interface::Error;
 use crate::config::Variables;
+use crate::model::Relay;
 use crate::sys::{Listener, SingleThreaded};
 use crate::wire::Channel;
 
-/// How a fork puts itself under the guard.
-#[derive(Clone, Copy)]
-pub(crate) struct Confinement {
-    pub sealed: fn() -> Result<OwnedFd, ConfineError>,
-    /// Takes what stays writable.
-    pub guarded: fn(&[PathBuf]) -> Result<OwnedFd, ConfineError>,
-    /// The `sendmsg` flags that the filter lets through.
-    pub handover_flags: u32,
+/// A job's output and, unless that takes both, its error output. Neither blocks.
+pub(crate) type Pipes = [Option<PipeReader>; 2];
+
+fn reading_ends([stdout, stderr]: [PipeReader; 2], relay: Relay) -> io::Result<Pipes> {
+    [&stdout, &stderr].into_iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
+    Ok([Some(stdout), (!relay.is_joined()).then_some(stderr)])
 }
 
 /// Variables on their way to a fork. serde would take an `OsString` byte by byte.
@@ -110,24 +110,45 @@ fn receive_descriptors(socket: &UnixStream) -> io::Result<Vec<OwnedFd>> {
     }
 }
 
-/// Gives the supervisor the listener, or the reason why there is none. Says which it was.
+/// Confines this process, and gives the supervisor its id and the listener. If that cannot be done,
+/// it sends the reason and fails.
 fn hand_over(
     supervisor: &mut Channel<UnixStream>,
-    confined: Result<OwnedFd, ConfineError>,
-    flags: u32,
-) -> io::Result<bool> {
-    match confined {
-        Ok(listener) => send_descriptors(&supervisor.0, &[listener.as_fd()], flags).map(|()| true),
-        Err(reason) => send_descriptors(&supervisor.0, &[], flags)
-            .and_then(|()| supervisor.send(&reason.to_string()))
-            .map(|()| false),
+    confine: impl FnOnce() -> Result<OwnedFd, ConfineError>,
+) -> io::Result<()> {
+    supervisor.send(&std::process::id().cast_signed())?;
+    let confined = confine();
+    let listener = confined.as_ref().ok().map(AsFd::as_fd);
+    send_descriptors(&supervisor.0, listener.as_slice(), HANDOVER_FLAGS)?;
+    let Err(reason) = confined else { return Ok(()) };
+    supervisor.send(&reason.to_string())?;
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// The other end of [`hand_over`].
+fn take_over(fork: &UnixStream) -> Result<(Listener, i32), HandoverError> {
+    let pid = Channel(fork).receive()?;
+    match receive_descriptors(fork)?.pop() {
+        Some(listener) => Ok((Listener::new(listener), pid)),
+        None => Err(HandoverError::Unconfined(Channel(fork).receive()?)),
     }
 }
 
-/// The inner error says why this machine has no kernel guard.
-fn take_over(fork: &mut Channel<UnixStream>) -> io::Result<Result<Listener, String>> {
-    match receive_descriptors(&fork.0)?.pop() {
-        Some(listener) => Ok(Ok(Listener::new(listener))),
-        None => fork.receive().map(Err),
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum HandoverError {
+    /// The fork's own words for why this machine has no kernel guard.
+    #[error("{0}")]
+    Unconfined(String),
+    #[error(transparent)]
+    Lost(#[from] io::Error),
+}
+
+impl HandoverError {
+    /// `lost` words a broken connection.
+    pub fn or(self, lost: impl FnOnce(io::Error) -> Error) -> Error {
+        match self {
+            Self::Unconfined(reason) => Error::Unavailable(reason),
+            Self::Lost(cause) => lost(cause),
+        }
     }
 }

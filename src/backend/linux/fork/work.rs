@@ -12,122 +12,138 @@ use std::process::Command;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, wait};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+use serde::{Deserialize, Serialize};
 
 use super::descriptors::disarm;
-use super::{Confinement, Packed, Setup, Start, WorkerEvent, hand_over};
-use crate::backend::{Given, PreparedBody};
-use crate::sys::{self, Forked, SingleThreaded};
-use crate::wire::{Channel, Entry, is_under_kernel_guard};
+use super::ending::report_and_wait;
+use super::{Packed, hand_over};
+use crate::backend::body::{TestContext, run_body};
+use crate::backend::interface::{Changes, apply};
+use crate::backend::linux::guard::confine_guarded;
+use crate::model::{Entry, Relay};
+use crate::sys::{Forked, LaterConstructors};
+use crate::wire::{Channel, Trouble, is_under_kernel_guard};
 
-/// On any error it exits, which the supervisor notices.
-pub(super) fn work(
-    forked: &Forked,
-    [events, test, notes, stdout, stderr]: [OwnedFd; 5],
-    job_group: Option<Pid>,
-    confinement: Confinement,
-) -> ! {
-    let mut events = Channel(UnixStream::from(events));
-    let _ = (|| -> io::Result<()> {
-        let (Setup { opened, relay, keeps_input, named }, scratch, variables): (
-            _,
-            Vec<OsString>,
-            Packed,
-        ) = events.receive()?;
-        dup2_stdout(&stdout)?;
-        dup2_stderr(if relay.is_joined() { &stdout } else { &stderr })?;
-        if !keeps_input {
-            dup2_stdin(File::open("/dev/null")?)?;
-        }
-        drop((stdout, stderr));
-        // No rule covers what is open already, so nothing else may be.
-        let own = [events.0.as_raw_fd(), test.as_raw_fd(), notes.as_raw_fd()];
-        forked.close_other_descriptors(&mut [&own[..], &named].concat())?;
-        if keeps_input || !named.is_empty() {
-            disarm(forked, &named)?;
-        }
-        let heritage = Heritage {
-            events: events.0.as_raw_fd(),
-            test: test.into(),
-            notes: Box::leak(Box::new(notes.into())),
-            job_group,
-        };
-        set_child_subreaper(Some(getpid()))?;
-        variables.set(forked);
-        events.send(&getpid().as_raw_nonzero().get())?;
-        let writable: Vec<_> = opened.into_iter().chain(scratch).map(PathBuf::from).collect();
-        if !hand_over(&mut events, (confinement.guarded)(&writable), confinement.handover_flags)? {
-            return Ok(());
-        }
-        if !is_under_kernel_guard() {
-            return events.send(&WorkerEvent::Unfit(sys::Memory::DENIED.to_owned()));
-        }
-        events.send(&WorkerEvent::Ready)?;
-        loop {
-            let started = start(forked, events.receive()?, &heritage);
-            events.send(&WorkerEvent::Started(started.clone()))?;
-            if let Ok(pid) = started {
-                reap(pid, &mut events)?;
-            }
-        }
-    })();
-    sys::exit_at_once(0)
+/// What is fixed for a worker's life, beside its area.
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Setup {
+    /// The real folders that grants open.
+    pub opened: Vec<OsString>,
+    pub relay: Relay,
+    pub keeps_input: bool,
+    /// The inherited descriptors that the command line names.
+    pub named: Vec<RawFd>,
 }
 
-/// What each fork gets from the worker.
-struct Heritage {
-    events: RawFd,
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Start {
+    pub entry: Entry,
+    /// Paths travel as strings, since serde refuses a `PathBuf` that is not UTF-8.
+    pub folder: OsString,
+    pub changes: Changes,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum WorkerEvent {
+    /// With the id of the job's first process.
+    Started(i32),
+    NotStarted(Trouble),
+    /// That process has ended, with this wait status.
+    Exited {
+        status: i32,
+        has_survivors: bool,
+    },
+    /// The survivors have ended too.
+    AllGone,
+}
+
+/// The worker's own ends of its connections, which each fork inherits.
+struct Connections {
+    events: Channel<UnixStream>,
     test: UnixStream,
     notes: &'static PipeWriter,
-    job_group: Option<Pid>,
 }
 
-/// The new process is back with the terminal and its signals, as a plain test is.
-fn start(
-    alone: &SingleThreaded,
-    Start { entry, folder, variables }: Start,
-    heritage: &Heritage,
-) -> Result<i32, String> {
-    let Heritage { events, ref test, notes, job_group } = *heritage;
-    let folder = PathBuf::from(folder);
-    std::env::set_current_dir(&folder)
-        .map_err(|error| format!("cannot enter {}: {error}", folder.display()))?;
-    match entry {
-        Entry::Function(body) => {
-            let given = Given { workspace: folder, notes: Some(notes) };
-            let body = PreparedBody::new(body, given);
-            let forked = alone.fork_into(job_group, |test_process| {
-                let _ = test_process.close(events);
-                for (name, value) in &variables {
-                    test_process.set_variable(name, value.as_deref());
-                }
-                body.run(&mut { test })
-            });
-            forked.map_err(|error| format!("cannot fork: {error}"))
-        }
-        Entry::Program { command, .. } => {
-            let mut program = Command::new(&command[0]);
-            program.args(&command[1..]);
-            if let Some(group) = job_group {
-                program.process_group(group.as_raw_nonzero().get());
-            }
-            for (name, value) in variables {
-                match value {
-                    Some(value) => program.env(name, value),
-                    None => program.env_remove(name),
-                };
-            }
-            program
-                .spawn()
-                .map(|child| child.id() as i32)
-                .map_err(|error| format!("cannot run {:?}: {error}", command[0]))
+/// It ends only with an error, on which the worker exits and the supervisor notices that.
+pub(super) fn work(
+    worker: &Forked,
+    [events, test, notes, stdout, stderr]: [OwnedFd; 5],
+    job_group: Option<Pid>,
+) -> io::Result<()> {
+    let own = [&events, &test, &notes].map(AsRawFd::as_raw_fd);
+    let mut events = Channel(UnixStream::from(events));
+    let (setup, scratch, variables): (Setup, Vec<OsString>, Packed) = events.receive()?;
+    dup2_stdout(&stdout)?;
+    dup2_stderr(if setup.relay.is_joined() { &stdout } else { &stderr })?;
+    if !setup.keeps_input {
+        dup2_stdin(File::open("/dev/null")?)?;
+    }
+    drop((stdout, stderr));
+    // No rule covers what is open already, so nothing else may be.
+    worker.close_other_descriptors(&mut [&own[..], &setup.named].concat())?;
+    if setup.keeps_input || !setup.named.is_empty() {
+        disarm(worker, &setup.named)?;
+    }
+    set_child_subreaper(Some(getpid()))?;
+    variables.set(worker);
+    let writable: Vec<_> = setup.opened.into_iter().chain(scratch).map(PathBuf::from).collect();
+    hand_over(&mut events, || confine_guarded(&writable))?;
+    // If the supervisor cannot answer this probe, it sends no job.
+    events.send(&is_under_kernel_guard())?;
+    let notes = Box::leak(Box::new(notes.into()));
+    let mut connections = Connections { events, test: test.into(), notes };
+    loop {
+        match start(worker, connections.events.receive()?, &connections, job_group) {
+            Ok(pid) => report_on(pid, &mut connections.events)?,
+            Err(trouble) => connections.events.send(&WorkerEvent::NotStarted(trouble))?,
         }
     }
 }
 
-fn reap(test: i32, events: &mut Channel<UnixStream>) -> io::Result<()> {
+/// The new process joins `job_group`, so it has the terminal and its signals as a plain test does.
+fn start(
+    worker: &Forked,
+    Start { entry, folder, changes }: Start,
+    &Connections { ref events, ref test, notes }: &Connections,
+    job_group: Option<Pid>,
+) -> Result<i32, Trouble> {
+    let folder = PathBuf::from(folder);
+    std::env::set_current_dir(&folder)
+        .map_err(|error| Trouble::new(format!("cannot enter {}: {error}", folder.display())))?;
+    match entry {
+        Entry::Body(body) => {
+            let context = TestContext { workspace: folder, notes: Some(notes) };
+            let constructors = LaterConstructors::find();
+            let forked = worker.fork_into(job_group, |fork| {
+                leave_worker(fork, events.0.as_raw_fd(), &changes);
+                run_body(body, context, constructors, |end, _| report_and_wait(test, end))
+            });
+            forked.map_err(|error| Trouble::new(format!("cannot fork: {error}")))
+        }
+        Entry::Program(words) => {
+            let mut program = Command::new(&words[0]);
+            apply(&changes, program.args(&words[1..]));
+            if let Some(group) = job_group {
+                program.process_group(group.as_raw_nonzero().get());
+            }
+            let spawned = program.spawn().map(|child| child.id() as i32);
+            spawned.map_err(|error| Trouble::new(format!("cannot run {:?}: {error}", words[0])))
+        }
+    }
+}
+
+/// It uses the token up, since the constructors and the body may start threads.
+fn leave_worker(fork: Forked, events: RawFd, changes: &Changes) {
+    let _ = fork.close(events);
+    changes.iter().for_each(|(name, value)| fork.set_variable(name, value.as_deref()));
+}
+
+/// Reaps the job's processes until none is left.
+fn report_on(first: i32, events: &mut Channel<UnixStream>) -> io::Result<()> {
+    events.send(&WorkerEvent::Started(first))?;
     let status = loop {
         if let Some((_, status)) = retry_on_intr(|| wait(WaitOptions::empty()))?
-            .filter(|(pid, _)| pid.as_raw_nonzero().get() == test)
+            .filter(|(pid, _)| pid.as_raw_nonzero().get() == first)
         {
             break status.as_raw();
         }
@@ -136,7 +152,7 @@ fn reap(test: i32, events: &mut Channel<UnixStream>) -> io::Result<()> {
     events.send(&WorkerEvent::Exited { status, has_survivors })?;
     if has_survivors {
         while retry_on_intr(|| wait(WaitOptions::empty())).is_ok() {}
-        events.send(&WorkerEvent::Empty)?;
+        events.send(&WorkerEvent::AllGone)?;
     }
     Ok(())
 }

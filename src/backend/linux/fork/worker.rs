@@ -1,52 +1,19 @@
-//! A worker as the supervisor holds it, and what the two tell each other.
+//! A worker as the supervisor holds it.
 
 use std::ffi::OsString;
 use std::io::{self, PipeReader};
-use std::os::fd::{AsFd, RawFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Keeper, Packed, take_over};
+use super::keeper::{KEEPER, keeper};
+use super::work::Setup;
+use super::{HandoverError, Packed, Pipes, reading_ends, take_over};
+use crate::backend::interface::Error;
+use crate::backend::linux::guard::Guard;
 use crate::config::Variables;
-use crate::sys::Listener;
-use crate::wire::{Channel, Entry, Relay};
-
-/// What is fixed for a worker's life, beside its area.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Setup {
-    /// The real folders that grants open.
-    pub opened: Vec<OsString>,
-    pub relay: Relay,
-    pub keeps_input: bool,
-    /// The inherited descriptors that the command line names.
-    pub named: Vec<RawFd>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) enum WorkerEvent {
-    /// Both walls are proved, and it waits for a [`Start`].
-    Ready,
-    Unfit(String),
-    /// The id of the test's process, or why there is none.
-    Started(Result<i32, String>),
-    /// The test's process has ended, with this wait status.
-    Exited {
-        status: i32,
-        has_survivors: bool,
-    },
-    /// The survivors have ended too.
-    Empty,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Start {
-    pub entry: Entry,
-    /// Paths travel as strings, since serde refuses a `PathBuf` that is not UTF-8.
-    pub folder: OsString,
-    pub variables: Vec<(OsString, Option<OsString>)>,
-}
+use crate::sys::{Listener, Memory};
+use crate::wire::{Channel, Trouble};
 
 /// The supervisor's ends. Dropping them retires the worker.
 pub(crate) struct Worker {
@@ -58,8 +25,24 @@ pub(crate) struct Worker {
     pub test: UnixStream,
     /// What the test's process sends without waiting.
     pub notes: Arc<PipeReader>,
-    /// Its output and, unless that takes both, its error output.
-    pub output: [Option<PipeReader>; 2],
+}
+
+impl Worker {
+    /// A new worker makes one trapped call, to prove that the guard can examine it.
+    pub fn await_proof(&self, guard: &mut Guard) -> Result<(), Error> {
+        while guard.step([Some(self.events.as_fd())], None).map_err(worker_is_lost)? == [false] {}
+        let is_guarded: bool = Channel(&self.events).receive().map_err(worker_is_lost)?;
+        if is_guarded { Ok(()) } else { Err(Error::Unavailable(Memory::DENIED.to_owned())) }
+    }
+}
+
+/// Its processes are orphans now, and only ending the run is sure to end them.
+pub(crate) fn worker_is_lost(cause: io::Error) -> Error {
+    let fault = format!("a worker of the fork server has died or cannot be reached: {cause}");
+    let Some(keeper) = KEEPER.get() else { return Trouble::new(fault).into() };
+    let first_fault = keeper.fault.get_or_init(|| Trouble::new(fault));
+    keeper.abort();
+    first_fault.clone().into()
 }
 
 /// A worker that has been asked for, and waits to be told its area.
@@ -72,13 +55,13 @@ pub(crate) struct NewWorker {
 
 impl NewWorker {
     /// Does not wait for the fork.
-    pub fn fork(keeper: &Keeper) -> io::Result<Self> {
+    pub fn fork() -> io::Result<Self> {
         let ((events, their_events), (test, their_test)) =
             (UnixStream::pair()?, UnixStream::pair()?);
         let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
         let (notes, their_notes) = io::pipe()?;
         rustix::io::ioctl_fionbio(&their_notes, true)?;
-        keeper.fork_worker(&[
+        keeper()?.fork_worker(&[
             their_events.as_fd(),
             their_test.as_fd(),
             their_notes.as_fd(),
@@ -88,27 +71,16 @@ impl NewWorker {
         Ok(Self { events, test, notes, output: [stdout, stderr] })
     }
 
-    /// The inner error says why this machine has no kernel guard.
     pub fn confine(
         self,
         setup: Setup,
         scratch: Vec<OsString>,
         variables: &Variables,
-    ) -> io::Result<Result<Worker, String>> {
-        let (mut events, test) = (Channel(self.events), self.test);
-        events.send(&(&setup, scratch, Packed::of(variables)))?;
-        self.output.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
-        let [stdout, stderr] = self.output;
-        let output = [Some(stdout), (!setup.relay.is_joined()).then_some(stderr)];
-        let pid = events.receive()?;
-        Ok(take_over(&mut events)?.map(|listener| Worker {
-            pid,
-            setup,
-            listener,
-            events: events.0,
-            test,
-            notes: Arc::new(self.notes),
-            output,
-        }))
+    ) -> Result<(Worker, Pipes), HandoverError> {
+        let Self { events, test, notes, output } = self;
+        Channel(&events).send(&(&setup, scratch, Packed::of(variables)))?;
+        let pipes = reading_ends(output, setup.relay)?;
+        let (listener, pid) = take_over(&events)?;
+        Ok((Worker { pid, setup, listener, events, test, notes: Arc::new(notes) }, pipes))
     }
 }

@@ -5,48 +5,35 @@
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::thread::{self, Scope};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
 
-use crate::supervisor::output::Output;
+use super::fork::Pipes;
+use crate::backend::output::Output;
 use crate::wire::Pipe;
 
-/// A job's output and, unless that takes both, its error output. Neither blocks.
-pub(super) type Pipes = [Option<PipeReader>; 2];
-
 /// Its thread starts with the first output, as most tests print nothing.
-pub(super) struct Pump<'scope, 'env, 'o> {
-    scope: &'scope Scope<'scope, 'env>,
-    unstarted: Option<Flow<'env, 'o>>,
-    /// Closing it tells the thread to pass on what is left and end.
-    running: Option<PipeWriter>,
+pub(super) struct Pump {
+    unstarted: Option<Flow>,
+    /// Closing the pipe tells the thread to pass on what is left and end.
+    running: Option<(PipeWriter, JoinHandle<Option<Pipes>>)>,
 }
 
-struct Flow<'a, 'o> {
-    pipes: &'a mut Pipes,
-    output: &'a mut Output<'o>,
+struct Flow {
+    pipes: Pipes,
+    output: Arc<Output>,
+    has_closed_a_pipe: bool,
 }
 
-/// Runs `watch`, and returns once all that was printed until its end has been passed on. A pipe
-/// whose reader has gone is `None` afterwards.
-pub(super) fn pumping<'o, T>(
-    pipes: &mut Pipes,
-    output: &mut Output<'o>,
-    watch: impl FnOnce(&mut Pump<'_, '_, 'o>) -> T,
-) -> T {
-    thread::scope(|scope| {
-        let mut pump = Pump { scope, unstarted: Some(Flow { pipes, output }), running: None };
-        let watched = watch(&mut pump);
-        if let Some(flow) = pump.unstarted {
-            flow.drain();
-        }
-        watched
-    })
-}
+impl Pump {
+    pub fn new(pipes: Pipes, output: &Arc<Output>) -> Self {
+        let flow = Flow { pipes, output: output.clone(), has_closed_a_pipe: false };
+        Self { unstarted: Some(flow), running: None }
+    }
 
-impl Pump<'_, '_, '_> {
     /// When one of these can be read, it is time to [`Self::start`].
     pub fn waiting_on(&self) -> [Option<BorrowedFd<'_>>; 2] {
         self.unstarted.as_ref().map_or([None; 2], Flow::descriptors)
@@ -55,20 +42,34 @@ impl Pump<'_, '_, '_> {
     pub fn start(&mut self) -> io::Result<()> {
         let (stop, running) = io::pipe()?;
         if let Some(flow) = self.unstarted.take() {
-            thread::Builder::new().spawn_scoped(self.scope, move || flow.run(&stop))?;
-            self.running = Some(running);
+            self.running = Some((running, thread::Builder::new().spawn(move || flow.run(&stop))?));
         }
         Ok(())
     }
+
+    /// Returns once all that was printed has been passed on. Gives the pipes back if all are open.
+    pub fn finish(&mut self) -> Option<Pipes> {
+        let Some((running, thread)) = self.running.take() else {
+            return self.unstarted.take()?.drain();
+        };
+        drop(running);
+        thread.join().ok()?
+    }
 }
 
-impl Flow<'_, '_> {
+impl Drop for Pump {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+impl Flow {
     fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 2] {
         self.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd))
     }
 
     /// The pipes outlive the job, so their end cannot be waited for.
-    fn run(mut self, stop: &PipeReader) {
+    fn run(mut self, stop: &PipeReader) -> Option<Pipes> {
         let mut buffer = vec![0; 1 << 16];
         loop {
             let open = [Some(stop.as_fd())].into_iter().chain(self.descriptors()).flatten();
@@ -85,23 +86,23 @@ impl Flow<'_, '_> {
     }
 
     /// Takes only what is there now, in case an orphan writes on.
-    fn drain(mut self) {
+    fn drain(mut self) -> Option<Pipes> {
         for pipe in Pipe::BOTH {
             if let Some(Ok(length @ 1..)) = self.pipes[pipe as usize].as_ref().map(ioctl_fionread) {
                 self.pass_on(pipe, &mut vec![0; length as usize]);
             }
         }
+        (!self.has_closed_a_pipe).then_some(self.pipes)
     }
 
     fn pass_on(&mut self, pipe: Pipe, buffer: &mut [u8]) {
         let reader = &mut self.pipes[pipe as usize];
-        match reader.as_mut().map(|reader| reader.read(buffer)) {
-            Some(Ok(0)) => *reader = None,
-            Some(Ok(length)) => self.output.push(pipe, &buffer[..length]),
-            Some(Err(_)) | None => {}
+        let read = reader.as_mut().map(|reader| reader.read(buffer));
+        if let Some(Ok(length)) = read {
+            self.output.push(pipe, &buffer[..length]);
         }
-        if self.output.is_refused(pipe) {
-            *reader = None;
+        if matches!(read, Some(Ok(0))) || self.output.is_refused(pipe) {
+            self.has_closed_a_pipe |= reader.take().is_some();
         }
     }
 }

@@ -9,21 +9,16 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
-use std::sync::Arc;
-use std::{fs, io};
+use std::{env, fs, io};
 
-use super::start_keeper;
+use crate::backend::interface::{Error, Launch};
 use crate::config::is_allowed;
-use crate::supervisor::clients::{Client, serve};
-use crate::supervisor::run::Run;
-use crate::supervisor::seal::exit;
-use crate::supervisor::{STATUS_TROUBLE, context};
-use crate::wire::Pipe;
+use crate::wire::Channel;
 
 const SERVE_VARIABLE: &str = "DRY_TEST_SERVE_INPUT";
 
 pub(super) fn start_supervisor_for(
-    run: &Run,
+    launch: &Launch,
     thread: i32,
     connection: UnixStream,
 ) -> io::Result<()> {
@@ -33,7 +28,7 @@ pub(super) fn start_supervisor_for(
         let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=')?);
         let (name, value) = (str::from_utf8(name).ok()?, OsStr::from_bytes(&value[1..]));
         // It gets our real environment, and on top of that what cargo or a script has set since.
-        (name != "HOME" && (is_allowed(name) || !run.has_given(name, value)))
+        (name != "HOME" && (is_allowed(name) || !launch.host.has_given(name, value)))
             .then_some((name, value))
     });
     let mut command = Command::new(fs::read_link(asker("exe"))?);
@@ -43,23 +38,16 @@ pub(super) fn start_supervisor_for(
         .current_dir(asker("cwd"))
         .stdin(OwnedFd::from(connection));
     // Its folder then goes with ours, however it ends.
-    let mut supervisor = command.env("TMPDIR", &run.folder.path).spawn()?;
+    let mut supervisor = command.env("TMPDIR", &launch.site.folder.path).spawn()?;
     std::thread::Builder::new().spawn(move || supervisor.wait()).map(drop)
 }
 
-/// Never returns if this process was started by [`start_supervisor_for`].
-pub(in crate::supervisor) fn serve_outer_seal_if_asked(run: &Arc<Run>) {
-    if run.environment.get(SERVE_VARIABLE).is_none() {
-        return;
+/// The asker's connection, if this process was started by [`start_supervisor_for`].
+pub(crate) fn outer_connection() -> Result<Option<Channel>, Error> {
+    if env::var_os(SERVE_VARIABLE).is_none() {
+        return Ok(None);
     }
-    let served = start_keeper(run, false).and_then(|_| {
-        run.sealed_grants.get_or_init(|| run.granted(None));
-        let connection =
-            io::stdin().as_fd().try_clone_to_owned().map_err(context("cannot read its input"))?;
-        serve(UnixStream::from(connection), Client::Sealed(run.clone()));
-        Ok(())
-    });
-    run.close();
-    let tell = |error: &String| Pipe::Stderr.write_line(&format!("dry-test: {error}"));
-    exit(served.inspect_err(tell).map_or(STATUS_TROUBLE, |()| 0))
+    let input =
+        io::stdin().as_fd().try_clone_to_owned().map_err(Error::io("cannot read its input"))?;
+    Ok(Some(Channel(Box::new(UnixStream::from(input)))))
 }

@@ -13,13 +13,11 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::backend::GRACE;
-use crate::backend::linux::fork::Worker;
-use crate::backend::linux::guard::Guard;
-use crate::supervisor::session::Session;
+use super::fork::{Wakers, Worker};
+use super::guard::Guard;
+use crate::backend::interface::{GRACE, Launch};
 use crate::sys::procfs;
 use crate::sys::waits::{Wait, is_runnable, wait_of};
-use crate::wire::Wakers;
 
 /// On a loaded machine, work that began in time may end late. So the grace runs only while every
 /// thread rests and the guard keeps up. It grows by this much at most, and no further once the
@@ -36,9 +34,9 @@ pub(super) enum Next {
 }
 
 pub(super) struct Settling<'a> {
-    pub pid: i32,
+    pid: i32,
     worker: &'a Worker,
-    session: &'a Session,
+    launch: &'a Launch<'a>,
     /// No call of the process began before this.
     started: Instant,
     body_ended: Instant,
@@ -59,12 +57,12 @@ struct Look {
 }
 
 impl<'a> Settling<'a> {
-    pub fn new(pid: i32, worker: &'a Worker, session: &'a Session, started: Instant) -> Self {
+    pub fn new(pid: i32, worker: &'a Worker, launch: &'a Launch<'a>, started: Instant) -> Self {
         let now = Instant::now();
         Self {
             pid,
             worker,
-            session,
+            launch,
             started,
             body_ended: now,
             first_look: None,
@@ -108,7 +106,7 @@ impl<'a> Settling<'a> {
             return self.pause();
         };
         guard.catch_up();
-        let is_idle = self.session.sinks.is_idle_until(Instant::now() + span)
+        let is_idle = self.launch.sinks.is_idle_until(Instant::now() + span)
             && first_look.is_some_and(|first| self.idle_threads(guard, span) == Some(first));
         if is_idle { Next::Exit } else { self.pause() }
     }
@@ -140,7 +138,7 @@ impl<'a> Settling<'a> {
 
     fn is_at_work(&self) -> bool {
         // This waits for the sinks, so that a thread which waited for them is seen to run.
-        let _ = self.session.sinks.is_settled();
+        let _ = self.launch.sinks.is_settled();
         procfs::descendants(self.worker.pid).into_iter().flat_map(procfs::threads).any(is_runnable)
             || self.has_trapped_call()
     }
@@ -176,7 +174,7 @@ impl<'a> Settling<'a> {
 
     /// What the process must examine itself. `None` if some other descriptor could wake a thread.
     fn wakers(&self, look: &Look, span: Duration) -> Option<Wakers> {
-        let has_grant = !self.session.granted.connect.is_empty();
+        let has_grant = !self.launch.granted.connect.is_empty();
         let mut wakers =
             Wakers { span, age: self.started.elapsed(), has_grant, ..Wakers::default() };
         let is_read = |fd| look.waits.iter().any(|(_, wait)| wait.reads == Some(fd));

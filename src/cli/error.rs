@@ -1,0 +1,43 @@
+//! Why a command that runs a program could not do so.
+
+use std::io;
+use std::path::PathBuf;
+
+use crate::config::stubs::StubsError;
+use crate::config::{CONFIG_FILE, OptionError};
+use crate::wire::Trouble;
+use crate::{supervisor, switch};
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("there is no program {0:?}")]
+    NoProgram(PathBuf),
+    #[error("no {CONFIG_FILE} here or above has an [[audit]]")]
+    NothingToAudit,
+    #[error("--allow-write {0:?} needs --fixture, since the current folder is never changed")]
+    WriteInPlace(String),
+    #[error("cannot {0} {1:?}: {2}")]
+    Path(&'static str, PathBuf, io::Error),
+    #[error("cannot print: {0}")]
+    Print(io::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Option(#[from] OptionError),
+    #[error(transparent)]
+    Stubs(#[from] StubsError),
+    #[error(transparent)]
+    Supervisor(#[from] supervisor::Error),
+    #[error(transparent)]
+    Switch(#[from] switch::Error),
+    #[error(transparent)]
+    Job(#[from] Trouble),
+}
+
+/// For a failure to do something with `path`.
+pub(super) fn cannot(
+    verb: &'static str,
+    path: impl Into<PathBuf>,
+) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::Path(verb, path.into(), cause)
+}

@@ -1,0 +1,27 @@
+//! Why a job could not run, or could not be checked.
+
+use std::io;
+
+use crate::config::{ConfigError, OptionError};
+use crate::{audit, backend};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("{what}: {cause}")]
+    Io { what: String, cause: io::Error },
+    #[error(transparent)]
+    RunFolder(io::Error),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Option(#[from] OptionError),
+    #[error(transparent)]
+    Audit(#[from] audit::Error),
+    #[error(transparent)]
+    Backend(#[from] backend::Error),
+}
+
+/// Puts what went wrong in front of its cause.
+pub(super) fn context(what: &str) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::Io { what: what.to_owned(), cause }
+}

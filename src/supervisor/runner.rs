@@ -1,0 +1,187 @@
+//! Takes one guarded job from its scratch area to its verdict.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use std::{env, fs, io};
+
+use super::audits::TestAudit;
+use super::client::Client;
+use super::error::{Error, context};
+use super::kept::keep_if_failed;
+use super::run::Run;
+use super::session::Session;
+use super::watch::watch;
+use crate::backend::{Backends, Enclosure, Launch, Output, Serve};
+use crate::config::{Folder, Spec, Variables, scratch_variables};
+use crate::lock;
+use crate::model::{Job, Kind, Observed, Outcome};
+use crate::scratch::{Area, Baseline, remove_tree};
+use crate::verdict::Verdict;
+use crate::wire::{Printer, Trouble};
+
+/// Runs jobs one after another, in one scratch area and on one worker.
+pub(crate) struct Runner {
+    run: Arc<Run>,
+    server_for: fn(Client) -> Serve,
+    scratch: Option<Scratch>,
+}
+
+/// What is kept from one job to the next.
+struct Scratch {
+    backends: Backends,
+    area: Area,
+    baseline: Arc<Mutex<Baseline>>,
+    variables: Variables,
+    /// The last job's, until the area has been tidied. That can wait until the job has its answer.
+    last: Option<Arc<Session>>,
+}
+
+impl Scratch {
+    fn new(run: &Run) -> io::Result<Self> {
+        let backends = Backends::for_area();
+        let area = Area::create(run.site.folder.next_area(), &run.site.executable)?;
+        let mut variables = scratch_variables(area.folder(Folder::Home), area.folder(Folder::Temp));
+        let path = run.environment.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".as_ref());
+        let mut stubs_first = area.stubs.clone().into_os_string();
+        stubs_first.extend([if cfg!(windows) { ";" } else { ":" }.as_ref(), path]);
+        variables.push(("PATH".into(), stubs_first));
+        variables.extend(run.trust_variables()?);
+        let baseline = Arc::new(Mutex::new(Baseline::of_new(&area)?));
+        Ok(Self { backends, area, baseline, variables, last: None })
+    }
+
+    fn tidy(&mut self) -> io::Result<()> {
+        let Some(session) = self.last.take() else { return Ok(()) };
+        if session.has_stubs.load(Ordering::Relaxed) {
+            self.area.reset_stubs(&session.run.site.executable)?;
+        }
+        self.area.reset(&mut lock(&self.baseline))
+    }
+}
+
+impl Runner {
+    pub(super) fn new(run: Arc<Run>, server_for: fn(Client) -> Serve) -> Self {
+        Self { run, server_for, scratch: None }
+    }
+
+    /// The error, which is redacted, says why the job could not run or could not be checked.
+    pub fn run(&mut self, job: &Job, spec: &Spec, printer: Printer) -> Result<Verdict, Trouble> {
+        self.tidy();
+        let judged = self.observe(job, spec, printer);
+        judged.map(|(session, observed)| judge(&session, &job.kind, spec, observed)).map_err(
+            |error| {
+                self.discard();
+                Trouble::new(self.run.redactor().text(&error.to_string()))
+            },
+        )
+    }
+
+    /// Prepares the area for the next job. Call it early to take that off the next job's time.
+    pub fn tidy(&mut self) {
+        if self.scratch.as_mut().is_some_and(|scratch| scratch.tidy().is_err()) {
+            self.discard();
+        }
+    }
+
+    /// The run's folder goes at the end in any case.
+    fn discard(&mut self) {
+        if let Some(scratch) = self.scratch.take() {
+            let _ = remove_tree(&scratch.area.root);
+        }
+    }
+
+    fn observe(
+        &mut self,
+        job: &Job,
+        spec: &Spec,
+        printer: Printer,
+    ) -> Result<(Arc<Session>, Observed), Error> {
+        let run = &self.run;
+        let Scratch { backends, area, baseline, variables, last } = match &mut self.scratch {
+            Some(scratch) => scratch,
+            none => {
+                none.insert(Scratch::new(run).map_err(context("cannot make the scratch area"))?)
+            }
+        };
+        if let Kind::Test { source, .. } = &job.kind {
+            run.site.folder.link_source(&run.site.places.project.root, source);
+        }
+        let session = last.insert(Arc::new(Session::new(run, &job.kind, spec, area, baseline)?));
+        let folder = match session.runs_in_place {
+            true => env::current_dir().map_err(context("cannot find the current folder"))?,
+            false => area.folder(Folder::Workspace).to_owned(),
+        };
+        let audit = TestAudit::begin(run, &job.kind, spec, &session.granted)?;
+
+        let output = Output::new(job.relay, session.redactor.clone(), printer);
+        let ended = session.arrange(&job.kind, spec).and_then(|changes| {
+            let (allow_write, touches) = (session.allow_write.clone(), session.touches.clone());
+            let client = Client::Guarded(session.clone());
+            let launch = Launch {
+                job,
+                spec,
+                site: &run.site,
+                enclosure: Enclosure::Area { area, folder, allow_write, touches },
+                variables,
+                changes,
+                granted: &session.granted,
+                ledger: &session.ledger,
+                sinks: &session.sinks,
+                output: &output,
+                host: &client,
+                serve: (self.server_for)(client.clone()),
+            };
+            let (processes, portable) = backends.choose(&launch, run.config.guard)?;
+            Ok((watch(processes, &launch)?, portable))
+        });
+        let unmet = session.sinks.finish();
+        output.finish();
+        let (outcome, portable) = ended?;
+        session.compare(&Folder::ALL)?;
+        let observed = Observed {
+            outcome,
+            effects: session.with_declared_reads(session.ledger.take()),
+            unmet,
+            audits: audit.finish(run)?,
+            missed: Vec::new(),
+            withheld: Vec::new(),
+            portable,
+            kept: None,
+        };
+        Ok((session.clone(), observed))
+    }
+}
+
+/// Reaches the verdict, adds what may explain a failure, and takes the secrets out.
+fn judge(session: &Session, kind: &Kind, spec: &Spec, observed: Observed) -> Verdict {
+    let mut verdict = Verdict::of(kind, spec.should_panic.as_deref(), observed);
+    let (passed, observed) = (verdict.passed(), &mut verdict.observed);
+    if verdict.failure.is_some() {
+        let clues = clues(&session.run, kind, &observed.outcome);
+        observed.withheld = session.withheld(kind, spec, &clues);
+    }
+    if !passed {
+        observed.missed = session.missed_in_package();
+    }
+    if let Kind::Test { name, .. } = kind {
+        observed.kept = keep_if_failed(session, name, &observed.effects.kept, passed);
+        if passed {
+            // Nobody is shown what it was permitted to do.
+            observed.effects.kept.clear();
+        }
+    }
+    observed.effects.kept.iter_mut().for_each(|effect| session.redactor.effect(effect));
+    verdict
+}
+
+/// Text that may mention the variables which a failed job looked for.
+fn clues(run: &Run, kind: &Kind, outcome: &Outcome) -> String {
+    let mut clues = String::new();
+    if let Kind::Test { source, .. } = kind {
+        clues.extend(fs::read_to_string(run.site.places.project.root.join(source)));
+    }
+    if let Outcome::Panicked(message) = outcome {
+        clues.extend([" ", message]);
+    }
+    clues
+}
