@@ -30,7 +30,7 @@ pub(crate) use memory::Memory;
 pub(crate) use process::{
     duplicate, executed_path, exit_at_once, group_of, has_other_threads, is_inherited, thread_id,
 };
-pub(crate) use ptrace::{ERESTARTNOINTR, Stop, Tracee};
+pub(crate) use ptrace::{ERESTARTNOINTR, Ptrace, Stop, Tracee};
 pub(crate) use range_lock::RangeLocks;
 pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};
 pub(crate) use signals::{

@@ -35,10 +35,13 @@ pub(crate) struct SystemCall {
 }
 
 /// A ptrace request, with the data of the type that it takes.
-enum Operation<'a> {
+pub(crate) enum Ptrace<'a> {
     Seize(i32),
+    /// Makes it stop soon. This fails unless the calling thread traces it.
     Interrupt,
+    /// Lets it go on and receive this signal, or none for 0.
     Resume(i32),
+    /// Leaves it stopped by job control, until SIGCONT comes.
     Listen,
     Detach(i32),
     GetSignalInfo(&'a mut SignalInfo),
@@ -85,41 +88,18 @@ impl Tracee {
             | libc::PTRACE_O_TRACEVFORK
             | libc::PTRACE_O_TRACECLONE
             | libc::PTRACE_O_TRACEEXEC;
-        self.request(Operation::Seize(options))
-    }
-
-    /// Makes it stop soon. This fails unless the calling thread traces it.
-    pub fn interrupt(self) -> io::Result<()> {
-        self.request(Operation::Interrupt)
-    }
-
-    /// Lets it go on and receive `signal`, or none for 0.
-    pub fn resume(self, signal: i32) -> io::Result<()> {
-        self.request(Operation::Resume(signal))
-    }
-
-    /// Leaves it stopped by job control, until SIGCONT comes.
-    pub fn listen(self) -> io::Result<()> {
-        self.request(Operation::Listen)
-    }
-
-    pub fn detach(self, signal: i32) -> io::Result<()> {
-        self.request(Operation::Detach(signal))
+        self.request(Ptrace::Seize(options))
     }
 
     pub fn signal_info(self) -> io::Result<SignalInfo> {
         let mut info = SignalInfo::default();
-        self.request(Operation::GetSignalInfo(&mut info)).map(|()| info)
-    }
-
-    pub fn set_signal_info(self, info: &SignalInfo) -> io::Result<()> {
-        self.request(Operation::SetSignalInfo(info))
+        self.request(Ptrace::GetSignalInfo(&mut info)).map(|()| info)
     }
 
     /// At [`Stop::Exec`], the id that it had until now. Only the main thread keeps its id.
     pub fn former_id(self) -> io::Result<i32> {
         let mut id = 0;
-        self.request(Operation::GetEventMessage(&mut id)).map(|()| id as i32)
+        self.request(Ptrace::GetEventMessage(&mut id)).map(|()| id as i32)
     }
 
     /// The call that a signal has broken off, and that the kernel repeats unless a handler runs.
@@ -152,7 +132,7 @@ impl Tracee {
     pub fn repeat_failed_call(self) -> io::Result<()> {
         const ERESTARTNOHAND: i64 = 514;
         let rax = -ERESTARTNOHAND as u64;
-        self.request(Operation::SetRegisters(&libc::user_regs_struct { rax, ..self.registers()? }))
+        self.request(Ptrace::SetRegisters(&libc::user_regs_struct { rax, ..self.registers()? }))
     }
 
     #[cfg(target_arch = "x86_64")]
@@ -174,15 +154,15 @@ impl Tracee {
         let (stack, first_argument) = (registers.sp, &mut registers.regs[0]);
         *first_argument = stack.wrapping_sub(RED_ZONE + path.len() as u64);
         Memory(self.0).write(*first_argument, path)?;
-        self.request(Operation::SetRegisters(&registers))
+        self.request(Ptrace::SetRegisters(&registers))
     }
 
     fn registers(self) -> io::Result<libc::user_regs_struct> {
         let mut registers = Plain::zeroed();
-        self.request(Operation::GetRegisters(&mut registers)).map(|()| registers)
+        self.request(Ptrace::GetRegisters(&mut registers)).map(|()| registers)
     }
 
-    fn request(self, operation: Operation) -> io::Result<()> {
+    pub fn request(self, operation: Ptrace) -> io::Result<()> {
         const LENGTH: usize = size_of::<libc::user_regs_struct>();
         let mut set = libc::iovec { iov_base: std::ptr::null_mut(), iov_len: LENGTH };
         let mut set_at = |registers: usize| {
@@ -190,18 +170,18 @@ impl Tracee {
             &raw mut set as usize
         };
         let (request, address, data) = match operation {
-            Operation::Seize(options) => (libc::PTRACE_SEIZE, 0, options as usize),
-            Operation::Interrupt => (libc::PTRACE_INTERRUPT, 0, 0),
-            Operation::Resume(signal) => (libc::PTRACE_CONT, 0, signal as usize),
-            Operation::Listen => (libc::PTRACE_LISTEN, 0, 0),
-            Operation::Detach(signal) => (libc::PTRACE_DETACH, 0, signal as usize),
-            Operation::GetSignalInfo(to) => (libc::PTRACE_GETSIGINFO, 0, &raw mut *to as usize),
-            Operation::SetSignalInfo(it) => (libc::PTRACE_SETSIGINFO, 0, &raw const *it as usize),
-            Operation::GetEventMessage(to) => (libc::PTRACE_GETEVENTMSG, 0, &raw mut *to as usize),
-            Operation::GetRegisters(to) => {
+            Ptrace::Seize(options) => (libc::PTRACE_SEIZE, 0, options as usize),
+            Ptrace::Interrupt => (libc::PTRACE_INTERRUPT, 0, 0),
+            Ptrace::Resume(signal) => (libc::PTRACE_CONT, 0, signal as usize),
+            Ptrace::Listen => (libc::PTRACE_LISTEN, 0, 0),
+            Ptrace::Detach(signal) => (libc::PTRACE_DETACH, 0, signal as usize),
+            Ptrace::GetSignalInfo(to) => (libc::PTRACE_GETSIGINFO, 0, &raw mut *to as usize),
+            Ptrace::SetSignalInfo(it) => (libc::PTRACE_SETSIGINFO, 0, &raw const *it as usize),
+            Ptrace::GetEventMessage(to) => (libc::PTRACE_GETEVENTMSG, 0, &raw mut *to as usize),
+            Ptrace::GetRegisters(to) => {
                 (libc::PTRACE_GETREGSET, NT_PRSTATUS, set_at(&raw mut *to as usize))
             }
-            Operation::SetRegisters(it) => {
+            Ptrace::SetRegisters(it) => {
                 (libc::PTRACE_SETREGSET, NT_PRSTATUS, set_at(&raw const *it as usize))
             }
         };

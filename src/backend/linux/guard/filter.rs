@@ -5,7 +5,8 @@
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
-use super::calls::{ABSENT, FIRST_UNKNOWN, GUARDED, NATIVE_ARCH, SEALED, When};
+use super::calls::{ABSENT, FIRST_UNKNOWN, GUARDED, NATIVE_ARCH, SEALED};
+use super::trap::When;
 
 const ALLOW: sock_filter = statement(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW);
 const NOTIFY: sock_filter = statement(BPF_RET | BPF_K, libc::SECCOMP_RET_USER_NOTIF);

@@ -12,6 +12,7 @@ mod policy;
 mod processes;
 mod resolve;
 mod retries;
+mod trap;
 mod view;
 
 use std::io;
@@ -20,12 +21,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use calls::Call;
-pub(crate) use calls::HANDOVER_FLAGS;
 pub(crate) use confine::{ConfineError, confine_guarded, confine_sealed};
-pub(crate) use net::{Destinations, NetworkHost, Redirector};
+pub(crate) use net::{Destinations, HANDOVER_FLAGS, NetworkHost, Redirector};
 pub(crate) use policy::{Policy, Scope};
-use resolve::missing_is_an_answer;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
@@ -155,7 +153,7 @@ impl<'a> Guard<'a> {
         let Some(call) = self.listener.receive()? else { return Ok(()) };
         self.answered += 1;
         self.interrupts.note_received(call.thread);
-        let reply = self.decide(&call).unwrap_or_else(|error| self.answer_failure(&call, error));
+        let reply = self.answer(&call).unwrap_or_else(|error| self.answer_failure(&call, error));
         self.listener.reply(&call, reply);
         Ok(())
     }
@@ -176,33 +174,6 @@ impl<'a> Guard<'a> {
             self.record(call.thread, Attempt::Use, what, true);
         }
         Reply::error(error)
-    }
-
-    fn decide(&mut self, notification: &Notification) -> io::Result<Reply> {
-        let thread = notification.thread;
-        Ok(match calls::decode(notification) {
-            Call::File(call) => missing_is_an_answer(self.file_call(notification, call))?,
-            Call::Exec(program) => missing_is_an_answer(self.exec(notification, program))?,
-            Call::Tracing(call) => self.tracing_call(notification, call),
-            Call::ChangeView { what: Some(what) }
-                if !self.policy.is_sealed() && !switched_off(Part::Processes) =>
-            {
-                self.refuse(thread, Attempt::Use, what.to_owned(), libc::EPERM)
-            }
-            Call::ChangeView { .. } => {
-                view::note_change();
-                Reply::Continue
-            }
-            Call::Skipped => Reply::Return(0),
-            Call::Net(_) if switched_off(Part::Network) => Reply::Continue,
-            Call::Net(call) => self.net_call(notification, call)?,
-            _ if switched_off(Part::Processes) => Reply::Continue,
-            Call::Process(call) => self.process_call(thread, call)?,
-            Call::Ipc(call) => self.ipc_call(thread, call),
-            Call::Forbidden(what) => {
-                self.refuse(thread, Attempt::Use, what.to_owned(), libc::EPERM)
-            }
-        })
     }
 
     /// Refuses a call. That fails a guarded test; for a sealed one it is only listed.

@@ -7,8 +7,6 @@ use std::{fs, io};
 use rustix::process::{Pid, geteuid};
 
 use super::Guard;
-use super::calls::ProcessCall;
-use crate::config::{Part, switched_off};
 use crate::model::{Actor, Attempt};
 use crate::sys::procfs::{self, Fields};
 use crate::sys::{self, Reply};
@@ -91,36 +89,47 @@ fn program_name(command_line: &[String], kernel_name: String) -> String {
 }
 
 impl Guard<'_> {
-    pub(super) fn process_call(&mut self, thread: i32, call: ProcessCall) -> io::Result<Reply> {
-        Ok(match call {
-            ProcessCall::Signal { signal: 0, .. }
-            | ProcessCall::SignalByDescriptor { signal: 0, .. } => Reply::Continue,
-            ProcessCall::Signal { target: ..0, .. } if has_own_namespace(thread) => Reply::Continue,
-            ProcessCall::Signal { target: -1, .. } => {
-                self.refuse(thread, Attempt::Signal, "every process".to_owned(), libc::EPERM)
-            }
-            ProcessCall::Signal { target: group @ ..=0, signal } => {
-                self.signal_group(thread, group.wrapping_neg(), signal)
-            }
-            ProcessCall::Signal { target, .. } => self.reach_by_id(thread, Attempt::Signal, target),
-            ProcessCall::SignalByDescriptor { fd, .. } => {
-                self.reach(thread, Attempt::Signal, process_behind(thread, fd)?)
-            }
-            ProcessCall::Control { target: 0 } => Reply::Continue,
-            ProcessCall::Control { target } => self.reach_by_id(thread, Attempt::Control, target),
-            ProcessCall::ControlByDescriptor { fd } => {
-                self.reach(thread, Attempt::Control, process_behind(thread, fd)?)
-            }
+    /// Zero and negative targets are groups, as for `kill`.
+    pub(super) fn signal(&self, thread: i32, target: i32, signal: i32) -> Reply {
+        match target {
+            _ if signal == 0 => Reply::Continue,
+            ..0 if has_own_namespace(thread) => Reply::Continue,
+            -1 => self.refuse(thread, Attempt::Signal, "every process".to_owned(), libc::EPERM),
+            ..=0 => self.signal_group(thread, target.wrapping_neg(), signal),
+            _ => self.reach_by_id(thread, Attempt::Signal, target),
+        }
+    }
+
+    pub(super) fn signal_by_descriptor(
+        &self,
+        thread: i32,
+        fd: i32,
+        signal: i32,
+    ) -> io::Result<Reply> {
+        Ok(match signal {
+            0 => Reply::Continue,
+            _ => self.reach(thread, Attempt::Signal, process_behind(thread, fd)?),
         })
     }
 
-    /// The answer to a tracer that asks for a process which is not the test's own.
-    pub(super) fn refuse_control(&self, thread: i32, target: i32) -> Option<Reply> {
-        if self.policy.is_sealed() || switched_off(Part::Processes) {
-            return None;
+    /// A target of 0 is the caller.
+    pub(super) fn control(&self, thread: i32, target: i32) -> Reply {
+        match target {
+            0 => Reply::Continue,
+            _ => self.reach_by_id(thread, Attempt::Control, target),
         }
-        let reply = self.reach_by_id(thread, Attempt::Control, target);
-        Some(reply).filter(|reply| !matches!(reply, Reply::Continue))
+    }
+
+    pub(super) fn control_by_descriptor(&self, thread: i32, fd: i32) -> io::Result<Reply> {
+        Ok(self.reach(thread, Attempt::Control, process_behind(thread, fd)?))
+    }
+
+    /// `setpriority` and `ioprio_set` can also name a whole group or user.
+    pub(super) fn set_priority(&self, thread: i32, is_process: bool, id: i32) -> io::Result<Reply> {
+        match is_process {
+            true => Ok(self.control(thread, id)),
+            false => self.forbid(thread, "the priority of a process group or user"),
+        }
     }
 
     fn reach_by_id(&self, thread: i32, attempt: Attempt, target: i32) -> Reply {

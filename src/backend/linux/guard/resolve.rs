@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, openat2, readlink};
 use rustix::io::Errno;
 
-use super::calls::PathArg;
+use super::trap::PathArg;
 use super::view;
 use crate::config::has_credential_name;
 use crate::config::paths::within;

@@ -13,7 +13,7 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::calls::PathArg;
+use super::trap::PathArg;
 
 /// Until [`note_change`], every process sees the files that we see, and no call has to check that.
 static MAY_DIFFER: AtomicBool = AtomicBool::new(false);

@@ -10,11 +10,11 @@ use super::gate::Edit;
 use super::on_behalf::Caller;
 use super::terminal::Terminal;
 use crate::backend::linux::guard::Guard;
-use crate::backend::linux::guard::calls::PathArg;
 use crate::backend::linux::guard::policy::{Change, is_harmless_device};
 use crate::backend::linux::guard::resolve::{
     Found, Target, process_of, resolve_argument, resolve_existing,
 };
+use crate::backend::linux::guard::trap::PathArg;
 use crate::config::PROPTEST_FOLDER;
 use crate::model::Attempt;
 use crate::sys::{Memory, Reply};
@@ -166,12 +166,13 @@ impl Guard<'_> {
     pub(super) fn set_attributes(
         &mut self,
         thread: i32,
-        target: &Target,
+        at: PathArg,
         mode: Option<u32>,
-    ) -> Reply {
+    ) -> io::Result<Reply> {
+        let target = &resolve_existing(thread, at)?;
         let path = &target.path;
         if is_harmless_device(path) && self.terminal_at(thread, path) != Some(Terminal::Foreign) {
-            return Reply::Return(0);
+            return Ok(Reply::Return(0));
         }
         let current = || path.symlink_metadata().ok().map(|current| current.mode() & 0o7777);
         let edit = Edit {
@@ -180,6 +181,6 @@ impl Guard<'_> {
             ..Edit::new(Attempt::SetAttributes, target)
         };
         // Landlock does not cover attributes, so the caller can make the call itself.
-        self.edit(thread, &[edit], |_| Ok(Reply::Continue))
+        Ok(self.edit(thread, &[edit], |_| Ok(Reply::Continue)))
     }
 }

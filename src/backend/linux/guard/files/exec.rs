@@ -9,8 +9,8 @@ use std::path::Path;
 use rustix::fs::FileType;
 
 use crate::backend::linux::guard::Guard;
-use crate::backend::linux::guard::calls::PathArg;
 use crate::backend::linux::guard::resolve::{Found, Target, read_path, resolve};
+use crate::backend::linux::guard::trap::PathArg;
 use crate::config::paths::{last_name, real, within};
 use crate::config::{Part, switched_off};
 use crate::model::Attempt;
@@ -25,11 +25,7 @@ const MOST_INTERPRETERS: usize = 5;
 const HEAD_LENGTH: usize = 256;
 
 impl Guard<'_> {
-    pub(in crate::backend::linux::guard) fn exec(
-        &mut self,
-        call: &Notification,
-        at: PathArg,
-    ) -> io::Result<Reply> {
+    pub(super) fn exec(&mut self, call: &Notification, at: PathArg) -> io::Result<Reply> {
         let thread = call.thread;
         self.family.forget(thread);
         let written = read_path(thread, at)?;

@@ -80,7 +80,8 @@ impl Guard<'_> {
             }
             Change::Shared => {
                 self.touches.note(path, edit.is_folder, false, false, by);
-                self.files.shared.claim(path, &self.touches);
+                self.files.touches.get_or_insert_with(|| self.touches.clone());
+                self.files.shared.claim(path);
             }
             Change::Allow | Change::Granted
                 if *found == Found::Missing && has_guarded_name(path) =>
@@ -92,11 +93,10 @@ impl Guard<'_> {
     }
 
     fn settle_claim(&mut self, thread: i32, edit: &Edit, reply: &Reply) {
-        let Some(folder) = self.files.shared.holding_mut(&edit.target.path) else { return };
         let path = edit.target.path.clone();
-        if edit.target.exists() || !matches!(reply, Reply::Continue) || !folder.is_entry(&path) {
+        if !(matches!(reply, Reply::Continue) && self.files.shared.is_pending(&path)) {
             let may_have_made = edit.attempt != Attempt::Delete && !matches!(reply, Reply::Fail(_));
-            return folder.settle(&path, may_have_made);
+            return self.files.shared.settle(&path, may_have_made);
         }
         // The caller is about to bind a socket there. A real server may replace that one later, so
         // the claim must name the very file as soon as it is there.
@@ -105,7 +105,12 @@ impl Guard<'_> {
                 Some((number, _)) => number != libc::SYS_bind,
                 None => procfs::status(thread).is_none_or(|status| status.is_zombie),
             };
-            guard.files.shared.holding_mut(&path).is_none_or(|it| it.settle_bind(&path, is_over))
+            let shared = &mut guard.files.shared;
+            let is_bound = shared.holds(&path);
+            if shared.is_pending(&path) && (is_bound || is_over) {
+                shared.settle(&path, is_bound);
+            }
+            !shared.is_pending(&path)
         });
     }
 

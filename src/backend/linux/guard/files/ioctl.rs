@@ -6,8 +6,8 @@ use rustix::fs::FileType;
 
 use super::terminal::{Terminal, has_window_size};
 use crate::backend::linux::guard::Guard;
-use crate::backend::linux::guard::calls::PathArg;
 use crate::backend::linux::guard::resolve::resolve_argument;
+use crate::backend::linux::guard::trap::PathArg;
 use crate::model::Attempt;
 use crate::sys::Reply;
 
@@ -64,12 +64,9 @@ impl Guard<'_> {
             }
         } else if changes_file_system(request) {
             // Other devices use some of the same numbers.
-            let target = resolve_argument(thread, at)?;
-            if matches!(
-                target.kind,
-                FileType::RegularFile | FileType::Directory | FileType::BlockDevice
-            ) {
-                return Ok(self.set_attributes(thread, &target, None));
+            let kind = resolve_argument(thread, at)?.kind;
+            if matches!(kind, FileType::RegularFile | FileType::Directory | FileType::BlockDevice) {
+                return self.set_attributes(thread, at, None);
             }
         }
         Ok(Reply::Continue)

@@ -14,13 +14,13 @@ use super::habits::{is_library_constant, is_process_lister};
 use super::on_behalf::{Caller, open_fifo};
 use super::terminal::Terminal;
 use crate::backend::linux::guard::Guard;
-use crate::backend::linux::guard::calls::PathArg;
 use crate::backend::linux::guard::policy::{Read, is_harmless_device};
 use crate::backend::linux::guard::resolve::{Found, Target, process_of, resolve_argument};
+use crate::backend::linux::guard::trap::PathArg;
 use crate::config::paths::last_name;
 use crate::config::{Folder, Part, switched_off};
 use crate::model::Attempt;
-use crate::sys::{Notification, Reply};
+use crate::sys::{Memory, Notification, Reply};
 
 impl Guard<'_> {
     pub(super) fn open(
@@ -48,6 +48,20 @@ impl Guard<'_> {
                 }
                 reply => reply,
             });
+        }
+    }
+
+    /// `openat2`, whose flags are in memory.
+    pub(super) fn open_how(
+        &mut self,
+        call: &Notification,
+        at: PathArg,
+        how: u64,
+    ) -> io::Result<Reply> {
+        match Memory(call.thread).words(how)? {
+            // With another root the path means something else. Callers expect older kernels.
+            [_, _, rules] if rules & libc::RESOLVE_IN_ROOT != 0 => Ok(Reply::Fail(libc::ENOSYS)),
+            [flags, mode, _] => self.open(call, at, flags as i32, mode as u32),
         }
     }
 

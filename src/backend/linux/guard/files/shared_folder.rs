@@ -9,72 +9,18 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use crate::config::paths::{SHARED_MEMORY, machine_temp, within};
-use crate::model::{Leftovers, Touches};
 use crate::scratch::remove_tree;
 use crate::sys::RangeLocks;
 
 /// The kernel keeps locks in a list, so entries past this many are not shared with other tests.
 const MOST_LOCKED: usize = 1_000;
 
-#[derive(Default)]
 pub(crate) struct SharedFolders {
-    /// The machine's temp folder, then its shared memory.
-    folders: OnceCell<[SharedFolder; 2]>,
-    /// Where to report what is left in the machine's temp folder, once the test has claimed a name.
-    touches: Option<Arc<Touches>>,
-}
-
-impl SharedFolders {
-    fn holding(&self, path: &Path) -> Option<&SharedFolder> {
-        let new =
-            || [machine_temp(), Path::new(SHARED_MEMORY)].map(|it| SharedFolder::new(it.into()));
-        self.folders.get_or_init(new).iter().find(|folder| within(path, &folder.path))
-    }
-
-    pub(super) fn holding_mut(&mut self, path: &Path) -> Option<&mut SharedFolder> {
-        self.folders.get_mut()?.iter_mut().find(|folder| within(path, &folder.path))
-    }
-
-    /// Whether this test or another that runs now has made `path`, or a folder above it.
-    pub fn is_made_by_a_test(&self, path: &Path) -> bool {
-        self.holding(path)
-            .is_some_and(|it| it.entry_of(path).is_some_and(|entry| it.is_claimed(&entry)))
-    }
-
-    pub fn is_free_for_tests(&self, path: &Path) -> bool {
-        self.holding(path).is_some_and(|folder| folder.is_free_for_tests(path))
-    }
-
-    /// Whether the test had made `path` or a folder above it, and something else now has that name.
-    pub fn is_replaced(&self, path: &Path) -> bool {
-        let Some(folder) = self.holding(path) else { return false };
-        folder.entry_of(path).is_some_and(|entry| {
-            folder.entries.contains_key(&entry) && entry.exists() && !folder.holds(&entry)
-        })
-    }
-
-    pub fn claim(&mut self, path: &Path, touches: &Arc<Touches>) {
-        self.touches.get_or_insert_with(|| touches.clone());
-        if let Some(folder) = self.holding_mut(path) {
-            folder.claim(path);
-        }
-    }
-}
-
-impl Drop for SharedFolders {
-    fn drop(&mut self) {
-        if let Some(([temp, _], touches)) = self.folders.take().zip(self.touches.take()) {
-            touches.leave(Leftovers { entries: temp.leftovers(), _owner: Box::new(temp) });
-        }
-    }
-}
-
-pub(super) struct SharedFolder {
-    path: PathBuf,
+    /// The locks for all of them are taken on the first.
+    folders: Vec<PathBuf>,
     locks: OnceCell<Option<RangeLocks>>,
     entries: HashMap<PathBuf, Claim>,
 }
@@ -87,13 +33,32 @@ enum Claim {
     Made(i64),
 }
 
-impl SharedFolder {
-    fn new(path: PathBuf) -> Self {
-        Self { path, locks: OnceCell::new(), entries: HashMap::new() }
+impl Default for SharedFolders {
+    fn default() -> Self {
+        Self::new(vec![machine_temp().into(), SHARED_MEMORY.into()])
+    }
+}
+
+impl SharedFolders {
+    fn new(folders: Vec<PathBuf>) -> Self {
+        Self { folders, locks: OnceCell::new(), entries: HashMap::new() }
     }
 
-    pub fn is_entry(&self, path: &Path) -> bool {
-        path.parent() == Some(&self.path)
+    /// Whether this test or another that runs now has made `path`, or a folder above it.
+    pub fn is_made_by_a_test(&self, path: &Path) -> bool {
+        self.entry_of(path).is_some_and(|entry| self.is_claimed(&entry))
+    }
+
+    /// Whether the test had made `path` or a folder above it, and something else now has that name.
+    pub fn is_replaced(&self, path: &Path) -> bool {
+        self.entry_of(path).is_some_and(|entry| {
+            self.entries.contains_key(&entry) && entry.exists() && !self.holds(&entry)
+        })
+    }
+
+    /// Whether `path` is an entry that the test has claimed, and has yet to make.
+    pub fn is_pending(&self, path: &Path) -> bool {
+        self.entries.get(path) == Some(&Claim::Pending)
     }
 
     /// Whether nothing real is at `path` or above it.
@@ -132,18 +97,6 @@ impl SharedFolder {
         self.unlock(name);
     }
 
-    /// Settles a claim once the test's `bind` has made the socket or `is_over`. Says whether it has.
-    pub fn settle_bind(&mut self, entry: &Path, is_over: bool) -> bool {
-        if self.entries.get(entry) != Some(&Claim::Pending) {
-            return true;
-        }
-        let is_bound = self.holds(entry);
-        if is_bound || is_over {
-            self.settle(entry, is_bound);
-        }
-        is_bound || is_over
-    }
-
     fn set_claim(&mut self, entry: PathBuf, claim: Option<Claim>) {
         if let Some(Claim::Made(made)) = claim {
             self.lock(made);
@@ -165,14 +118,14 @@ impl SharedFolder {
         left
     }
 
-    /// The folder's own entry that is `path` or holds it.
+    /// The entry of a shared folder that is `path` or holds it.
     fn entry_of(&self, path: &Path) -> Option<PathBuf> {
-        let inner = within(path, &self.path).then(|| path.strip_prefix(&self.path).ok())??;
-        Some(self.path.join(inner.iter().next()?))
+        let folder = self.folders.iter().find(|folder| within(path, folder))?;
+        Some(folder.join(path.strip_prefix(folder).ok()?.iter().next()?))
     }
 
     /// A real program may since have put a file of its own under that name.
-    fn holds(&self, entry: &Path) -> bool {
+    pub fn holds(&self, entry: &Path) -> bool {
         match self.entries.get(entry) {
             Some(&Claim::Made(made)) => identity(entry) == Some(made),
             // The test is binding a socket there. Every other call is made by the guard, and settled at once.
@@ -199,7 +152,7 @@ impl SharedFolder {
 
     /// Without locks, other tests' entries look real, which is the safe mistake.
     fn locks(&self) -> Option<&RangeLocks> {
-        self.locks.get_or_init(|| File::open(&self.path).map(RangeLocks).ok()).as_ref()
+        self.locks.get_or_init(|| File::open(&self.folders[0]).map(RangeLocks).ok()).as_ref()
     }
 
     fn lock(&self, byte: i64) {
@@ -217,7 +170,7 @@ impl SharedFolder {
     }
 }
 
-impl Drop for SharedFolder {
+impl Drop for SharedFolders {
     fn drop(&mut self) {
         for entry in self.leftovers() {
             let Some(made) = identity(&entry) else { continue };
@@ -256,7 +209,7 @@ mod tests {
 
     use super::*;
 
-    fn make(folder: &mut SharedFolder, file: &Path) {
+    fn make(folder: &mut SharedFolders, file: &Path) {
         assert!(folder.is_free_for_tests(file));
         folder.claim(file);
         fs::write(file, "made").unwrap();
@@ -266,7 +219,8 @@ mod tests {
     #[test]
     fn the_last_test_to_use_a_name_removes_it() {
         let temp = tempfile::tempdir().unwrap();
-        let [mut first, mut second] = [(); 2].map(|()| SharedFolder::new(temp.path().into()));
+        let [mut first, mut second] =
+            [(); 2].map(|()| SharedFolders::new(vec![temp.path().into()]));
         let file = temp.path().join("plan");
         make(&mut first, &file);
         make(&mut second, &file);
@@ -279,7 +233,7 @@ mod tests {
     #[test]
     fn what_a_real_program_makes_just_before_the_test_is_real() {
         let temp = tempfile::tempdir().unwrap();
-        let mut folder = SharedFolder::new(temp.path().into());
+        let mut folder = SharedFolders::new(vec![temp.path().into()]);
         let (real, inner) = (temp.path().join("spool"), temp.path().join("spool/job"));
         assert!(folder.is_free_for_tests(&inner));
         fs::create_dir(&real).unwrap();
@@ -292,7 +246,7 @@ mod tests {
     #[test]
     fn a_file_that_replaces_a_tests_own_is_real() {
         let temp = tempfile::tempdir().unwrap();
-        let mut folder = SharedFolder::new(temp.path().into());
+        let mut folder = SharedFolders::new(vec![temp.path().into()]);
         let (file, real) = (temp.path().join("app.db"), temp.path().join("real"));
         make(&mut folder, &file);
         assert!(folder.is_free_for_tests(&temp.path().join("app.db-wal")));

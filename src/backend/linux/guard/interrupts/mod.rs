@@ -19,8 +19,8 @@ use std::time::{Duration, Instant};
 
 use self::tracer::Tracer;
 use super::Guard;
-use super::calls::TracingCall;
 use super::processes::in_our_namespace;
+use crate::config::{Part, switched_off};
 use crate::sys::{ERESTARTNOINTR, Memory, Notification, Reply, procfs};
 
 /// How long a debugger waits for a thread to be released, and then has to attach to it.
@@ -57,42 +57,38 @@ impl Interrupts {
 }
 
 impl Guard<'_> {
-    pub(super) fn tracing_call(&mut self, notification: &Notification, call: TracingCall) -> Reply {
-        let thread = notification.thread;
-        match call {
-            TracingCall::SetHandler { action } => {
-                if !self.interrupts.is_traced(thread) && can_interrupt(thread, action) {
-                    // Where ptrace is not permitted, the program runs all the same.
-                    let _ = self.trace_process_of(thread);
-                }
-            }
-            TracingCall::TraceMe => {
-                // It is released on its way out of the call, and then makes the call again.
-                if self.interrupts.yield_thread(thread) {
-                    return Reply::Fail(ERESTARTNOINTR);
-                }
-            }
-            TracingCall::Attach { target } => {
-                if let Some(refusal) = self.refuse_control(thread, target) {
-                    return refusal;
-                }
-                let target = in_our_namespace(thread, target, self.family.ancestor);
-                let is_other_process = |&target: &i32| {
-                    procfs::status(thread).is_some_and(|own| !procfs::has_thread(own.id, target))
-                };
-                if let Some(target) = target.filter(is_other_process)
-                    && self.interrupts.yield_thread(target)
-                {
-                    self.attach_once_released(notification.clone(), target);
-                    return Reply::Later;
-                }
-            }
+    pub(super) fn set_handler(&mut self, thread: i32, action: u64) -> Reply {
+        if !self.interrupts.is_traced(thread) && can_interrupt(thread, action) {
+            // Where ptrace is not permitted, the program runs all the same.
+            let _ = self.trace_process_of(thread);
         }
         Reply::Continue
     }
 
-    /// Keeps a tracer's call waiting, since its target may need the guard's answers before it can stop.
-    fn attach_once_released(&mut self, call: Notification, target: i32) {
+    /// A thread that we trace is released on its way out of this call, and then makes it again.
+    pub(super) fn trace_me(&mut self, thread: i32) -> Reply {
+        match self.interrupts.yield_thread(thread) {
+            true => Reply::Fail(ERESTARTNOINTR),
+            false => Reply::Continue,
+        }
+    }
+
+    /// One of the test's own tracers asks for a thread.
+    pub(super) fn attach(&mut self, call: &Notification, target: i32) -> Reply {
+        let (call, thread) = (call.clone(), call.thread);
+        if !self.policy.is_sealed()
+            && !switched_off(Part::Processes)
+            && let refusal @ Reply::Fail(_) = self.control(thread, target)
+        {
+            return refusal;
+        }
+        let target = in_our_namespace(thread, target, self.family.ancestor).filter(|&target| {
+            procfs::status(thread).is_some_and(|own| !procfs::has_thread(own.id, target))
+        });
+        let Some(target) = target.filter(|&target| self.interrupts.yield_thread(target)) else {
+            return Reply::Continue;
+        };
+        // The target may need the guard's answers before it can stop and be released.
         self.retry_until(move |guard| {
             let waits = guard.interrupts.is_traced(target) && guard.interrupts.is_yielded(target);
             if !waits {
@@ -100,6 +96,7 @@ impl Guard<'_> {
             }
             !waits
         });
+        Reply::Later
     }
 
     /// Has a trapped `execve` repeated with another path, since a reply cannot change arguments.

@@ -5,7 +5,7 @@ use std::ffi::CString;
 use std::io;
 
 use crate::backend::linux::guard::calls::is_trapped;
-use crate::sys::{self, SignalInfo, Stop, ThreadSignals, Tracee};
+use crate::sys::{self, Ptrace, SignalInfo, Stop, ThreadSignals, Tracee};
 
 #[derive(Default)]
 pub(super) struct Thread {
@@ -38,10 +38,11 @@ impl Thread {
         };
         if self.is_leaving {
             self.send_held_signals(tracee.0);
-            return tracee.detach(signal).map(|()| false);
+            return tracee.request(Ptrace::Detach(signal)).map(|()| false);
         }
-        if matches!(stop, Stop::Group) { tracee.listen() } else { tracee.resume(signal) }?;
-        Ok(true)
+        let go_on =
+            if matches!(stop, Stop::Group) { Ptrace::Listen } else { Ptrace::Resume(signal) };
+        tracee.request(go_on).map(|()| true)
     }
 
     /// Sends a placeholder for each signal that was held back, and says whether there were any.
@@ -106,7 +107,7 @@ impl Thread {
             // This one has overtaken the placeholder, so they change places.
             self.resent.push_back(arrived);
         }
-        tracee.set_signal_info(&original)?;
+        tracee.request(Ptrace::SetSignalInfo(&original))?;
         Ok(true)
     }
 }

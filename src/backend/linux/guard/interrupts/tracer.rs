@@ -11,7 +11,7 @@ use std::{io, thread};
 
 use super::thread::Thread;
 use crate::lock;
-use crate::sys::{self, Stop, ThreadSignals, Tracee, procfs};
+use crate::sys::{self, Ptrace, Stop, ThreadSignals, Tracee, procfs};
 
 /// How soon the tracer is woken again, in case it was only about to wait.
 const RETRY: Duration = Duration::from_millis(2);
@@ -20,14 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 type Threads = Arc<Mutex<HashMap<i32, Thread>>>;
 
-enum Task {
-    Seize(Vec<i32>),
-    Release(i32),
-    Redirect(i32, CString),
-    /// The kernel releases whatever a thread still traces when it ends.
-    End,
-}
-
+/// What only the tracer's thread may do. Without a task it ends, and the kernel releases its tracees.
+type Task = Option<Box<dyn FnOnce(&Threads) -> io::Result<()> + Send>>;
 type TaskAndReply = (Task, Sender<io::Result<()>>);
 
 pub(super) struct Tracer {
@@ -53,17 +47,37 @@ impl Tracer {
     /// Fails if none of these threads of one process could be seized.
     pub fn seize(&self, threads: Vec<i32>) -> io::Result<()> {
         let sibling = threads.first().copied();
-        self.ask(Task::Seize(threads), sibling)
+        let seize = |traced: &Threads| {
+            let mut result = Err(io::ErrorKind::PermissionDenied.into());
+            // One may have ended, or have a tracer already.
+            for thread in threads.into_iter().filter(|&thread| Tracee(thread).seize().is_ok()) {
+                lock(traced).insert(thread, Thread::default());
+                result = Ok(());
+            }
+            result
+        };
+        self.ask(Some(Box::new(seize)), sibling)
     }
 
     /// Has the thread released at its next stop. Fails if it is not traced.
     pub fn release(&self, thread: i32) -> io::Result<()> {
-        self.ask(Task::Release(thread), None)
+        let release = move |traced: &Threads| {
+            Tracee(thread).request(Ptrace::Interrupt)?;
+            lock(traced).entry(thread).or_default().is_leaving = true;
+            Ok(())
+        };
+        self.ask(Some(Box::new(release)), None)
     }
 
     /// Has the thread stop on its way out of its `execve`, to be given another path.
     pub fn redirect(&self, thread: i32, path: CString) -> io::Result<()> {
-        self.ask(Task::Redirect(thread, path), Some(thread))
+        let redirect = move |traced: &Threads| {
+            let interrupt = || Tracee(thread).request(Ptrace::Interrupt);
+            interrupt().or_else(|_| Tracee(thread).seize().and_then(|()| interrupt()))?;
+            lock(traced).entry(thread).or_default().new_path = Some(path);
+            Ok(())
+        };
+        self.ask(Some(Box::new(redirect)), Some(thread))
     }
 
     /// Call it while the thread waits for the answer to a call that has been received.
@@ -112,7 +126,7 @@ impl Tracer {
 
 impl Drop for Tracer {
     fn drop(&mut self) {
-        let _ = self.ask(Task::End, None);
+        let _ = self.ask(None, None);
     }
 }
 
@@ -122,9 +136,9 @@ fn trace(tasks: &Receiver<TaskAndReply>, threads: &Threads, is_sealed: bool) {
     loop {
         let asked = if has_tracees { tasks.try_recv() } else { tasks.recv().map_err(Into::into) };
         match asked {
-            Ok((Task::End, _)) | Err(TryRecvError::Disconnected) => return,
-            Ok((task, reply)) => {
-                let _ = reply.send(serve(task, threads));
+            Ok((None, _)) | Err(TryRecvError::Disconnected) => return,
+            Ok((Some(task), reply)) => {
+                let _ = reply.send(task(threads));
                 has_tracees = true;
             }
             Err(TryRecvError::Empty) => match Tracee::next_stop() {
@@ -135,39 +149,13 @@ fn trace(tasks: &Receiver<TaskAndReply>, threads: &Threads, is_sealed: bool) {
     }
 }
 
-fn serve(task: Task, threads: &Threads) -> io::Result<()> {
-    match task {
-        Task::Seize(wanted) => {
-            let mut result = Err(io::ErrorKind::PermissionDenied.into());
-            // One may have ended, or have a tracer already.
-            for thread in wanted.into_iter().filter(|&thread| Tracee(thread).seize().is_ok()) {
-                lock(threads).insert(thread, Thread::default());
-                result = Ok(());
-            }
-            result
-        }
-        Task::Release(thread) => {
-            Tracee(thread).interrupt()?;
-            lock(threads).entry(thread).or_default().is_leaving = true;
-            Ok(())
-        }
-        Task::Redirect(thread, path) => {
-            let tracee = Tracee(thread);
-            tracee.interrupt().or_else(|_| tracee.seize().and_then(|()| tracee.interrupt()))?;
-            lock(threads).entry(thread).or_default().new_path = Some(path);
-            Ok(())
-        }
-        Task::End => Ok(()),
-    }
-}
-
 fn pass(tracee: Tracee, stop: Stop, threads: &mut HashMap<i32, Thread>, is_sealed: bool) {
     let is_still_traced = match stop {
         Stop::Ended => Ok(false),
         // The new program has no handlers.
         Stop::Exec => tracee.former_id().and_then(|former| {
             threads.remove(&former);
-            tracee.detach(0).map(|()| false)
+            tracee.request(Ptrace::Detach(0)).map(|()| false)
         }),
         // A new thread or process stops before it runs, and so becomes known here.
         stop => threads.entry(tracee.0).or_default().pass(tracee, stop, is_sealed),

@@ -3,10 +3,16 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
-use crate::backend::linux::guard::calls::Buffer;
 use crate::sys::Memory;
 
 const LONGEST: u32 = size_of::<libc::sockaddr_storage>() as u32;
+
+/// Bytes in the caller's memory.
+#[derive(Clone, Copy)]
+pub(super) struct Buffer {
+    pub address: u64,
+    pub length: u64,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Address {

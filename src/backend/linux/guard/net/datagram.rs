@@ -6,14 +6,13 @@ use std::os::fd::OwnedFd;
 
 use rustix::net::SendFlags;
 
-use super::address::{Address, canonical, is_local};
+use super::address::{Address, Buffer, canonical, is_local};
 use super::own::Peer;
 use super::relay;
 use super::socket::{Socket, Transport};
 use super::stream::Decision;
 use super::traps::LARGEST_DATAGRAM;
 use crate::backend::linux::guard::Guard;
-use crate::backend::linux::guard::calls::Buffer;
 use crate::config::DNS_PORT;
 use crate::config::ports::{is_dead_port, is_server_port};
 use crate::model::{Actor, Attempt};
@@ -184,6 +183,7 @@ impl Guard<'_> {
         })
     }
 
+    /// `count` is `None` for `sendmsg`.
     pub(super) fn send_messages(
         &mut self,
         thread: i32,

@@ -5,6 +5,7 @@
 //! to a sink.
 
 mod address;
+mod calls;
 mod create;
 mod datagram;
 mod destinations;
@@ -23,14 +24,15 @@ mod unix;
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpStream};
 
-use address::Address;
+use address::{Address, Buffer};
+pub(crate) use calls::HANDOVER_FLAGS;
+pub(super) use calls::SOCKETS;
 pub(crate) use destinations::Destinations;
 pub(crate) use redirect::Redirector;
 use rustix::event::{PollFd, PollFlags};
 use socket::{Socket, Transport};
 
 use super::Guard;
-use super::calls::NetCall;
 use crate::model::{Actor, Attempt};
 use crate::sys::{Notification, Reply};
 
@@ -72,46 +74,26 @@ impl<'a> Network<'a> {
 }
 
 impl Guard<'_> {
-    pub(super) fn net_call(
-        &mut self,
-        notification: &Notification,
-        call: NetCall,
-    ) -> io::Result<Reply> {
-        let thread = notification.thread;
-        match call {
-            NetCall::Socket { domain, kind, protocol } => {
-                self.create_socket(notification, domain, kind, protocol)
-            }
-            NetCall::Bind { fd, address } => match Address::read(thread, address)? {
-                Address::Internet(address) => self.bind(Socket::of(thread, fd)?, address),
-                Address::Unix(name) => self.bind_unix(thread, name),
-                Address::Unspecified(_) | Address::Other => Ok(Reply::Continue),
-            },
-            NetCall::Listen { fd } => self.listen(Socket::of(thread, fd)?),
-            NetCall::Connect { fd, address } => match Address::read(thread, address)? {
-                Address::Internet(destination) => {
-                    let socket = Socket::of(thread, fd)?;
-                    match socket.transport {
-                        Transport::Tcp => self.connect_stream(notification, socket, destination),
-                        Transport::Local => Ok(Reply::Continue),
-                        _ => self.connect_datagram(socket, destination),
-                    }
+    fn bind(&mut self, thread: i32, fd: i32, address: Buffer) -> io::Result<Reply> {
+        match Address::read(thread, address)? {
+            Address::Internet(address) => self.bind_internet(Socket::of(thread, fd)?, address),
+            Address::Unix(name) => self.bind_unix(thread, name),
+            Address::Unspecified(_) | Address::Other => Ok(Reply::Continue),
+        }
+    }
+
+    fn connect(&mut self, call: &Notification, fd: i32, address: Buffer) -> io::Result<Reply> {
+        match Address::read(call.thread, address)? {
+            Address::Internet(destination) => {
+                let socket = Socket::of(call.thread, fd)?;
+                match socket.transport {
+                    Transport::Tcp => self.connect_stream(call, socket, destination),
+                    Transport::Local => Ok(Reply::Continue),
+                    _ => self.connect_datagram(socket, destination),
                 }
-                Address::Unix(name) => self.reach_unix(thread, name, Attempt::Connect),
-                Address::Unspecified(_) | Address::Other => Ok(Reply::Continue),
-            },
-            NetCall::SendTo { fd, data, flags, address } => {
-                self.send_to(thread, fd, &[data], flags, address)
             }
-            NetCall::SendMessages { fd, headers, count, flags } => {
-                self.send_messages(thread, fd, headers, count, flags)
-            }
-            NetCall::ReceiveFrom { fd, data, flags, address, address_length } => {
-                self.receive_from(thread, fd, &[data], flags, address, address_length)
-            }
-            NetCall::ReceiveMessage { fd, header, flags } => {
-                self.receive_message(thread, fd, header, flags)
-            }
+            Address::Unix(name) => self.reach_unix(call.thread, name, Attempt::Connect),
+            Address::Unspecified(_) | Address::Other => Ok(Reply::Continue),
         }
     }
 

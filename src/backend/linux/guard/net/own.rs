@@ -71,7 +71,11 @@ impl Own {
 }
 
 impl Guard<'_> {
-    pub(super) fn bind(&mut self, socket: Socket, address: SocketAddr) -> io::Result<Reply> {
+    pub(super) fn bind_internet(
+        &mut self,
+        socket: Socket,
+        address: SocketAddr,
+    ) -> io::Result<Reply> {
         let transport = socket.transport;
         if matches!(transport, Transport::Local | Transport::Other) {
             return Ok(Reply::Continue);

@@ -6,12 +6,11 @@ use std::net::SocketAddr;
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 
-use super::address::{canonical, encode};
+use super::address::{Buffer, canonical, encode};
 use super::datagram::Header;
 use super::socket::{Socket, inode};
 use super::traps::{LARGEST_DATAGRAM, Trap};
 use crate::backend::linux::guard::Guard;
-use crate::backend::linux::guard::calls::Buffer;
 use crate::sys::{Memory, Reply};
 
 impl Guard<'_> {
