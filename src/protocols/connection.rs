@@ -52,17 +52,7 @@ pub(super) struct Connection {
     is_midway: AtomicBool,
     /// Messages that have begun and are not in the ledger yet.
     unrecorded: AtomicUsize,
-    /// Messages whose client is waiting for the sink, and so may be silent.
-    replying: AtomicUsize,
-}
-
-/// Counts one message as waiting for its reply, until it is dropped.
-pub(super) struct Replying<'a>(&'a AtomicUsize);
-
-impl Drop for Replying<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
-    }
+    replying: Arc<()>,
 }
 
 impl Connection {
@@ -86,7 +76,7 @@ impl Connection {
             is_handed_over: AtomicBool::new(false),
             is_midway: AtomicBool::new(false),
             unrecorded: AtomicUsize::new(0),
-            replying: AtomicUsize::new(0),
+            replying: Arc::default(),
         })
     }
 
@@ -154,13 +144,13 @@ impl Connection {
         }
     }
 
-    pub fn replying(&self) -> Replying<'_> {
-        self.replying.fetch_add(1, Relaxed);
-        Replying(&self.replying)
+    /// While the result lives, the client is waiting for the sink and so may be silent.
+    pub fn replying(&self) -> Arc<()> {
+        self.replying.clone()
     }
 
     pub fn is_replying(&self) -> bool {
-        self.replying.load(Relaxed) > 0
+        Arc::strong_count(&self.replying) > 1
     }
 
     /// How long the client may now be silent. Between messages there is no limit.

@@ -72,35 +72,6 @@ impl Future for Counted {
     }
 }
 
-/// A future that goes on as a task of its own if it is dropped before its end.
-pub(super) struct Uncancellable<T: 'static> {
-    rest: Option<Task<T>>,
-    tasks: Arc<Tasks>,
-}
-
-impl<T> Future for Uncancellable<T> {
-    type Output = T;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
-        // Taken out, so that it is not run again after a panic.
-        let Some(mut rest) = self.rest.take() else { return Poll::Pending };
-        let polled = rest.as_mut().poll(context);
-        if polled.is_pending() {
-            self.rest = Some(rest);
-        }
-        polled
-    }
-}
-
-impl<T> Drop for Uncancellable<T> {
-    fn drop(&mut self) {
-        if let Some(rest) = self.rest.take() {
-            // It fails only once the test is over, and then the connection records itself.
-            let _ = self.tasks.spawn(Box::pin(async move { drop(rest.await) }));
-        }
-    }
-}
-
 impl Tasks {
     pub fn new(idle_threads: IdleThreads) -> Self {
         Self {
@@ -130,10 +101,6 @@ impl Tasks {
         *live += 1;
         handles.push(thread.handle.spawn(Counted { task, live: Live(self.clone()) }));
         Ok(())
-    }
-
-    pub fn uncancellable<T>(self: Arc<Self>, task: Task<T>) -> Uncancellable<T> {
-        Uncancellable { rest: Some(task), tasks: self }
     }
 
     /// Runs `task` on the test's thread, and blocks until it is done.

@@ -1,6 +1,5 @@
 //! Reads a request's body whole, and undoes its compression.
 
-use std::fmt;
 use std::io::Read;
 
 use bytes::Bytes;
@@ -12,10 +11,13 @@ use hyper::{HeaderMap, StatusCode};
 
 use crate::wire::sinks::LARGEST_BODY;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, thiserror::Error)]
 pub(super) enum BadBody {
+    #[error("its body is over the limit of {} MB", LARGEST_BODY >> 20)]
     TooLarge,
+    #[error("its body was malformed, cut off or stalled")]
     Truncated,
+    #[error("its body is not in its Content-Encoding")]
     Undecodable,
 }
 
@@ -24,16 +26,6 @@ impl BadBody {
         match self {
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Truncated | Self::Undecodable => StatusCode::BAD_REQUEST,
-        }
-    }
-}
-
-impl fmt::Display for BadBody {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::TooLarge => write!(f, "its body is over the limit of {} MB", LARGEST_BODY >> 20),
-            Self::Truncated => f.write_str("its body was malformed, cut off or stalled"),
-            Self::Undecodable => f.write_str("its body is not in its Content-Encoding"),
         }
     }
 }

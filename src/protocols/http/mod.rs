@@ -16,6 +16,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, StatusCode};
 use hyper_util::rt::TokioIo;
+use tokio::sync::oneshot;
 
 use self::request::Received;
 use super::connection::Connection;
@@ -24,7 +25,7 @@ use super::endpoint::Endpoint;
 use super::protocol::Protocol;
 use super::rules::{Rulebook, Subject};
 use super::socket::Socket;
-use super::tasks::{Task, Uncancellable};
+use super::tasks::Task;
 use crate::config::stubs::{HttpReply, HttpResponse, Stubs};
 use crate::model::{Action, Unmet};
 use crate::wire::sinks::{Answer, Arrival};
@@ -109,17 +110,20 @@ async fn serve(sink: Arc<HttpSink>, mut socket: Socket, connection: Arc<Connecti
     }
 }
 
-/// hyper drops this future when the client cancels, and the request must be recorded all the same.
+/// Answers in a task of its own, because hyper drops this future when the client cancels, and the
+/// request must be recorded all the same.
 fn handle(
     sink: Arc<HttpSink>,
     connection: Arc<Connection>,
     request: hyper::Request<Incoming>,
-) -> Uncancellable<io::Result<Reply>> {
-    connection.context.tasks.clone().uncancellable(Box::pin(async move {
-        answer(&sink, &connection, request)
-            .await
-            .ok_or_else(|| io::ErrorKind::ConnectionAborted.into())
-    }))
+) -> impl Future<Output = io::Result<Reply>> {
+    let (tasks, (sender, reply)) = (connection.context.tasks.clone(), oneshot::channel());
+    let answering = async move { drop(sender.send(answer(&sink, &connection, request).await)) };
+    let spawned = tasks.spawn(Box::pin(answering));
+    async move {
+        spawned?;
+        reply.await.ok().flatten().ok_or_else(|| io::ErrorKind::ConnectionAborted.into())
+    }
 }
 
 /// Records a request. With no reply, the connection is dropped.

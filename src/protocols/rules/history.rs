@@ -23,7 +23,6 @@ struct Kept {
     size: usize,
     has_overflowed: bool,
     is_closed: bool,
-    is_watched: bool,
 }
 
 impl History {
@@ -37,14 +36,13 @@ impl History {
             // No list will be given any more.
             kept.arrivals = Vec::new();
         }
-        self.wake(&kept);
+        self.grown.notify_all();
     }
 
     /// Lists the selected arrivals, once there are `count` of them or `limit` has passed.
     pub fn list(&self, among: &Selection, count: usize, limit: Duration) -> SinkReply {
         let (mut listed, mut looked_at) = (Vec::new(), 0);
         let waited = self.grown.wait_timeout_while(lock(&self.kept), limit, |kept| {
-            kept.is_watched = true;
             let new = kept.arrivals.iter().skip(looked_at);
             listed.extend(new.filter(|(a, rule)| selects(among, a, *rule)).map(|(a, _)| a.clone()));
             looked_at = kept.arrivals.len();
@@ -62,14 +60,7 @@ impl History {
     pub fn close(&self) {
         let mut kept = lock(&self.kept);
         (kept.arrivals, kept.is_closed) = (Vec::new(), true);
-        self.wake(&kept);
-    }
-
-    /// Signalling costs a system call even if nobody waits.
-    fn wake(&self, kept: &Kept) {
-        if kept.is_watched {
-            self.grown.notify_all();
-        }
+        self.grown.notify_all();
     }
 }
 

@@ -13,7 +13,7 @@ pub(in crate::protocols) trait Subject: Sync {
     /// Every value that `part` has.
     fn values(&self, part: &Part) -> Vec<Cow<'_, str>>;
 
-    /// The value of a part that always has exactly one. It saves making a list for each rule.
+    /// The value of a part that has exactly one. With many rules, a list for each is too slow.
     fn only_value(&self, _part: &Part) -> Option<&str> {
         None
     }
