@@ -18,6 +18,9 @@ use crate::lock;
 const MOST_CACHED: usize = 1_000;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// A host, and the protocols that ALPN offers.
+type ConfigKey = (String, Vec<&'static str>);
+
 #[derive(Default)]
 pub(super) struct LazyAuthority(OnceLock<Result<Authority, rcgen::Error>>);
 
@@ -34,8 +37,7 @@ pub(super) struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     /// One key serves every host.
     host_key: KeyPair,
-    /// By host, and by the protocols that ALPN offers.
-    configs: Mutex<HashMap<(String, Vec<&'static str>), Arc<ServerConfig>>>,
+    configs: Mutex<HashMap<ConfigKey, Arc<ServerConfig>>>,
 }
 
 impl Authority {

@@ -57,7 +57,7 @@ impl Drop for Live {
     }
 }
 
-/// The fields drop in this order, so a task has recorded all that it will before it stops counting.
+/// A task whose polls are counted. `task` drops first, so it has recorded all before `live` drops.
 struct Counted {
     task: Task,
     live: Live,

@@ -33,7 +33,7 @@ impl History {
         if !kept.has_overflowed {
             kept.arrivals.push((arrival, rule));
         } else {
-            // No list will be given any more.
+            // Listing fails from now on, so nothing need be kept.
             kept.arrivals = Vec::new();
         }
         self.grown.notify_all();
