@@ -10,7 +10,7 @@ use std::{panic, thread};
 
 use super::interface::GRACE;
 use crate::model::{Body, Code, Outcome};
-use crate::sys::{self, LaterConstructors};
+use crate::sys;
 use crate::wire::{Finished, Trouble};
 
 /// Set in a test's own process only.
@@ -37,11 +37,10 @@ pub(crate) fn awaiting_supervisor<T>(call: impl FnOnce() -> T) -> T {
 pub(super) fn run_body(
     Body { code, thread_name }: Body,
     context: TestContext,
-    constructors: LaterConstructors,
     report: impl FnOnce(Finished, &dyn Fn() -> bool) -> io::Result<()>,
 ) -> ! {
     let _ = TEST_CONTEXT.set(context);
-    constructors.run();
+    sys::run_later_constructors();
     let own = process::id();
     let running = thread::Builder::new().name(thread_name).spawn(move || {
         let outcome = match panic::catch_unwind(|| call(code)) {

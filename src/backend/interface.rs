@@ -51,8 +51,6 @@ pub(crate) type Serve = Arc<dyn Fn(Channel, Actor) + Send + Sync>;
 
 /// What only the supervisor knows, and a backend must ask while the job runs.
 pub(crate) trait Host {
-    /// The text of this `.env` file, with decoys for its secrets.
-    fn twin(&self, file: &Path) -> io::Result<String>;
     /// A grant is about to open this private file, whose secrets must then never be printed.
     fn learn_secrets_of(&self, file: &Path);
     /// Whether the seal itself has given the sealed process this value.
@@ -93,6 +91,8 @@ pub(crate) struct Launch<'a> {
     pub sinks: &'a Sinks,
     pub output: &'a Arc<Output>,
     pub host: &'a dyn Host,
+    /// Gives the text of a `.env` file, with decoys for its secrets.
+    pub twin: &'a dyn Fn(&Path) -> io::Result<String>,
     pub serve: Serve,
 }
 
@@ -146,8 +146,4 @@ impl Error {
     pub(super) fn io(what: &'static str) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Io(what, cause)
     }
-}
-
-pub(super) fn time_left(deadline: Option<Instant>) -> Option<Duration> {
-    deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
 }

@@ -7,6 +7,7 @@ use clap::Args;
 
 use super::Program;
 use super::error::{Error, cannot};
+use crate::config::Project;
 use crate::supervisor::{AUDITED_VARIABLE, Run, STATUS_COMMAND_FAILED, STATUS_EFFECTS};
 
 #[derive(Args)]
@@ -19,7 +20,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn audit(arguments: &Arguments) -> Result<i32, Error> {
-    let run = Run::of_command(arguments.program.found()?)?;
+    let run = Run::of_command(arguments.program.found()?, Project::of_command)?;
     let status = around_program(&run, arguments);
     run.close();
     status

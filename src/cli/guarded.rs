@@ -11,7 +11,7 @@ use clap::Args;
 use super::Program;
 use super::error::{Error, cannot};
 use crate::config::syntax::{self, Unusual};
-use crate::config::{Spec, Stubs};
+use crate::config::{Project, Spec, Stubs};
 use crate::report::json;
 use crate::supervisor::{Run, Runner, new_runner};
 
@@ -92,7 +92,7 @@ impl Guarded {
         check: impl FnOnce(Prepared) -> Result<Checked, Error>,
     ) -> Result<Checked, Error> {
         let (spec, command) = (self.spec()?, self.command(program)?);
-        let run = Run::of_command(&command)?;
+        let run = Run::of_command(&command, Project::of_command)?;
         let checked = run.open().map_err(Error::from).and_then(|()| {
             self.env.iter().for_each(|(name, value)| run.redactor().learn_variable(name, value));
             let name = &run.redactor().text(&program.words[0].to_string_lossy());

@@ -12,13 +12,14 @@ use object::{Endianness, ReadCache};
 
 use super::Program;
 use super::error::{Error, cannot};
+use crate::config::Project;
 use crate::supervisor::{self, Run, STATUS_COMMAND_FAILED, TestBinary};
 use crate::wire::is_under_kernel_guard;
 
 pub(super) fn seal(program: &Program) -> Result<i32, Error> {
     let command = program.found()?;
     if !is_under_kernel_guard() {
-        supervisor::seal(Run::of_test_runner(command)?, command, None);
+        supervisor::seal(Run::of_command(command, Project::of_test_runner)?, command, None);
     }
     become_program(command)
 }

@@ -121,7 +121,7 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
             };
             grant(key, target.trim_start_matches("UDP to "))?
         }
-        // Without a port it is a part of dry-test itself.
+        // A destination without a port is one of dry-test's own sinks, which needs no grant.
         Action::Connection { destination, .. } if destination.contains(':') => {
             grant("connect", destination)?
         }

@@ -85,20 +85,16 @@ pub(crate) fn one_line(effect: &Effect) -> String {
 
 /// Puts `*` for each word that holds a digit, as ids do.
 fn masked(text: &str) -> String {
-    let parts = text.split_inclusive(|letter: char| {
-        !letter.is_alphanumeric() && letter != '-' && letter != '_'
-    });
+    let is_separator = |letter: char| !letter.is_alphanumeric() && letter != '-' && letter != '_';
     let mask = |part: &str| {
-        let word = part.trim_end_matches(|letter: char| {
-            !letter.is_alphanumeric() && letter != '-' && letter != '_'
-        });
+        let word = part.trim_end_matches(is_separator);
         if word.contains(|letter: char| letter.is_ascii_digit()) {
             format!("*{}", &part[word.len()..])
         } else {
             part.to_owned()
         }
     };
-    parts.map(mask).collect()
+    text.split_inclusive(is_separator).map(mask).collect()
 }
 
 /// Keeps the start and the end that both share, to whole words, with `*` between.
@@ -121,7 +117,7 @@ fn common(first: &str, second: &str) -> String {
 fn likeness(action: &Action) -> String {
     match action {
         Action::Mail { subject, refused, .. } => format!("mail {} {refused:?}", masked(subject)),
-        // A port or a process is no id.
+        // Different ports and processes must stay apart, although they are numbers.
         Action::Connection { .. }
         | Action::Blocked { attempt: Attempt::Connect | Attempt::Send, .. } => subject(action),
         _ => format!("{} {}", label(action), masked(&subject(action))),
@@ -159,8 +155,7 @@ fn merge(into: &mut Action, other: &Action) {
     }
 }
 
-/// A new folder goes without saying where something new inside it is listed, and so does what a
-/// deleted folder held.
+/// Leaves out a new folder if something new inside it is listed, and the contents of a deleted one.
 fn without_implied<'a>(effects: &[&'a Effect]) -> Vec<&'a Effect> {
     let changed = |effect: &'a Effect| match &effect.action {
         Action::Changed { path, change } => Some((path.as_str(), *change)),

@@ -164,9 +164,8 @@ impl TestAudit {
             };
             _locks.push(take(source, &folder)?);
         }
-        let audit =
-            (!audited.is_empty()).then(|| Audit::begin(&audited, &run.audit_options())).transpose();
-        Ok(Self { audit: audit?, shared, _locks })
+        let audit = (!audited.is_empty()).then(|| Audit::begin(&audited, &run.audit_options()));
+        Ok(Self { audit: audit.transpose()?, shared, _locks })
     }
 
     pub fn finish(self, run: &Run) -> Result<Vec<Audited>, Error> {

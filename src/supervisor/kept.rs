@@ -8,8 +8,7 @@ use walkdir::WalkDir;
 
 use super::session::Session;
 use crate::config::Folder;
-use crate::model::TestName;
-use crate::model::{Action, Effect};
+use crate::model::{Action, Effect, TestName};
 use crate::scratch::{Bring, copy_tree, remove_tree};
 use crate::secret::{Redactor, Stream};
 

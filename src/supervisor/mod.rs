@@ -2,7 +2,6 @@
 //! that runs, and owns the sinks, the audits and the exit status.
 
 mod audits;
-mod client;
 mod error;
 mod kept;
 mod plain_tests;

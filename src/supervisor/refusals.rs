@@ -45,7 +45,8 @@ pub(super) fn tell(run: &Run, program: &Path, tests: Option<&TestBinary>, refusa
 
 /// For a sealed process that has failed.
 pub(super) fn tell_withheld(run: &Run, granted: &Granted) {
-    let withheld = run.withheld(true, &|name| granted.env.iter().any(|it| it == name), "");
+    let withheld =
+        run.withheld(true, &|name| granted.env.iter().any(|it| it == name), &Default::default());
     if let Some(note) = report::withheld(&withheld, Audience::Seal) {
         report::complain(note);
     }

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 
-use super::client::Client;
 use super::error::Error;
 use super::run::Run;
 use super::runner::Runner;
+use super::session::Session;
 use crate::backend::Serve;
 use crate::lock;
 use crate::model::Actor;
@@ -19,18 +19,24 @@ pub(crate) fn new_runner(run: Arc<Run>) -> Runner {
     Runner::new(run, server_for)
 }
 
-pub(super) fn server_for(client: Client) -> Serve {
-    Arc::new(move |channel, by| drop(serve(channel, &client, &by)))
+/// A sealed process has no session, and can only ask for jobs.
+pub(super) fn server_for(run: Arc<Run>, session: Option<Arc<Session>>) -> Serve {
+    Arc::new(move |channel, by| drop(serve(channel, &run, session.as_deref(), &by)))
 }
 
 /// Returns when the process has hung up.
-fn serve(channel: Channel, client: &Client, by: &Actor) -> io::Result<()> {
+fn serve(
+    channel: Channel,
+    run: &Arc<Run>,
+    session: Option<&Session>,
+    by: &Actor,
+) -> io::Result<()> {
     // A job's output is sent from another thread.
     let channel = Arc::new(Mutex::new(channel));
-    let mut runner = new_runner(client.run().clone());
+    let mut runner = new_runner(run.clone());
     loop {
         let request = lock(&channel).receive_request()?;
-        match (request, client) {
+        match (request, session) {
             (Request::Run(asked), _) => {
                 let relay = channel.clone();
                 let print = move |pipe, bytes| {
@@ -40,25 +46,23 @@ fn serve(channel: Channel, client: &Client, by: &Actor) -> io::Result<()> {
                 lock(&channel).send(&verdict.map(Box::new).map(Progress::Done))?;
                 runner.tidy();
             }
-            (_, Client::Sealed(_)) => {
+            (_, None) => {
                 let refusal = Trouble::new("this works only inside a #[dry_test]");
                 lock(&channel).send(&Err::<(), _>(refusal))?
             }
-            (Request::Sink(call), Client::Guarded(session)) => {
+            (Request::Sink(call), Some(session)) => {
                 let declared =
                     call.declares_command().map_or(Ok(()), |name| session.add_stub(name));
                 reply(&channel, declared.map(|()| session.sinks.call(call, by)))?
             }
-            (Request::BeginCapture, Client::Guarded(session)) => {
+            (Request::BeginCapture, Some(session)) => {
                 reply(&channel, session.checkpoint().map(|()| session.ledger.begin_capture()))?
             }
-            (Request::EndCapture, Client::Guarded(session)) => {
+            (Request::EndCapture, Some(session)) => {
                 let captured = session.checkpoint().map(|()| session.ledger.end_capture());
                 reply(&channel, captured.map(|entries| session.redacted(entries)))?
             }
-            (Request::Stage(name), Client::Guarded(session)) => {
-                reply(&channel, session.stage(&name))?
-            }
+            (Request::Stage(name), Some(session)) => reply(&channel, session.stage(&name))?,
         }
     }
 }

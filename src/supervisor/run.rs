@@ -41,7 +41,7 @@ pub(crate) struct Run {
     pub(super) has_old_copies: OnceLock<bool>,
     redactor: OnceLock<Arc<Redactor>>,
     #[cfg(feature = "tls")]
-    trust: OnceLock<io::Result<()>>,
+    pub(super) trust: OnceLock<io::Result<()>>,
 }
 
 impl Run {
@@ -56,22 +56,16 @@ impl Run {
         Self::new(environment, project, config, true)
     }
 
+    /// `project` finds the project of `command` from the current folder.
     #[cfg(feature = "cli")]
-    pub fn of_command(command: &[OsString]) -> Result<Arc<Self>, Error> {
-        Self::from_current_folder(|current| Project::of_command(current, command))
-    }
-
-    #[cfg(feature = "cli")]
-    pub fn of_test_runner(command: &[OsString]) -> Result<Arc<Self>, Error> {
-        Self::from_current_folder(|current| Project::of_test_runner(current, command))
-    }
-
-    #[cfg(feature = "cli")]
-    fn from_current_folder(project: impl FnOnce(PathBuf) -> Project) -> Result<Arc<Self>, Error> {
+    pub fn of_command(
+        command: &[OsString],
+        project: fn(PathBuf, &[OsString]) -> Project,
+    ) -> Result<Arc<Self>, Error> {
         let environment = Environment::current();
         let current = env::current_dir().map_err(context("cannot find the current folder"))?;
         let config = Config::find(&current, None, environment.home().as_deref())?;
-        Self::new(environment, project(current), config, false)
+        Self::new(environment, project(current, command), config, false)
     }
 
     fn new(
@@ -183,30 +177,22 @@ impl Run {
     }
 
     #[cfg(feature = "tls")]
-    pub(super) fn fill_trust_file(&self) -> Result<(), &io::Error> {
+    pub(super) fn write_roots(&self) -> io::Result<()> {
         const SYSTEM_ROOTS: [&str; 3] = [
             "/etc/ssl/certs/ca-certificates.crt",
             "/etc/pki/tls/certs/ca-bundle.crt",
             "/etc/ssl/cert.pem",
         ];
-        let fill = || {
-            let mut roots = self.sinks.authority_pem()?;
-            // A granted host shows its real certificate.
-            if self.config.grants.iter().any(|grant| !grant.connect.is_empty()) {
-                let mut files = self
-                    .environment
-                    .path("SSL_CERT_FILE")
-                    .into_iter()
-                    .chain(SYSTEM_ROOTS.map(PathBuf::from));
-                roots.extend(files.find_map(|file| std::fs::read_to_string(file).ok()));
-            }
-            std::fs::write(self.site.trust_file(), roots)
-        };
-        self.trust.get_or_init(fill).as_ref().copied()
-    }
-
-    #[cfg(not(feature = "tls"))]
-    pub(super) fn fill_trust_file(&self) -> Result<(), &io::Error> {
-        Ok(())
+        let mut roots = self.sinks.authority_pem()?;
+        // A granted host shows its real certificate.
+        if self.config.grants.iter().any(|grant| !grant.connect.is_empty()) {
+            let mut files = self
+                .environment
+                .path("SSL_CERT_FILE")
+                .into_iter()
+                .chain(SYSTEM_ROOTS.map(PathBuf::from));
+            roots.extend(files.find_map(|file| std::fs::read_to_string(file).ok()));
+        }
+        std::fs::write(self.site.trust_file(), roots)
     }
 }

@@ -5,24 +5,26 @@ use std::sync::{Arc, Mutex};
 use std::{env, fs, io};
 
 use super::audits::TestAudit;
-use super::client::Client;
 use super::error::{Error, context};
 use super::kept::keep_if_failed;
 use super::run::Run;
 use super::session::Session;
+use super::variables::Clues;
 use super::watch::watch;
 use crate::backend::{Backends, Enclosure, Launch, Output, Serve};
 use crate::config::{Folder, Spec, Variables, scratch_variables};
 use crate::lock;
-use crate::model::{Job, Kind, Observed, Outcome};
+use crate::model::{Action, Effect, Job, Kind, Observed, Outcome};
 use crate::scratch::{Area, Baseline, remove_tree};
 use crate::verdict::Verdict;
 use crate::wire::{Printer, Trouble};
 
+type ServerFor = fn(Arc<Run>, Option<Arc<Session>>) -> Serve;
+
 /// Runs jobs one after another, in one scratch area and on one worker.
 pub(crate) struct Runner {
     run: Arc<Run>,
-    server_for: fn(Client) -> Serve,
+    server_for: ServerFor,
     scratch: Option<Scratch>,
 }
 
@@ -60,7 +62,7 @@ impl Scratch {
 }
 
 impl Runner {
-    pub(super) fn new(run: Arc<Run>, server_for: fn(Client) -> Serve) -> Self {
+    pub(super) fn new(run: Arc<Run>, server_for: ServerFor) -> Self {
         Self { run, server_for, scratch: None }
     }
 
@@ -116,7 +118,6 @@ impl Runner {
         let output = Output::new(job.relay, session.redactor.clone(), printer);
         let ended = session.arrange(&job.kind, spec).and_then(|changes| {
             let (allow_write, touches) = (session.allow_write.clone(), session.touches.clone());
-            let client = Client::Guarded(session.clone());
             let launch = Launch {
                 job,
                 spec,
@@ -128,8 +129,9 @@ impl Runner {
                 ledger: &session.ledger,
                 sinks: &session.sinks,
                 output: &output,
-                host: &client,
-                serve: (self.server_for)(client.clone()),
+                host: &**run,
+                twin: &|file| session.twin(file),
+                serve: (self.server_for)(run.clone(), Some(session.clone())),
             };
             let (processes, portable) = backends.choose(&launch, run.config.guard)?;
             Ok((watch(processes, &launch)?, portable))
@@ -157,8 +159,11 @@ fn judge(session: &Session, kind: &Kind, spec: &Spec, observed: Observed) -> Ver
     let mut verdict = Verdict::of(kind, spec.should_panic.as_deref(), observed);
     let (passed, observed) = (verdict.passed(), &mut verdict.observed);
     if verdict.failure.is_some() {
-        let clues = clues(&session.run, kind, &observed.outcome);
-        observed.withheld = session.withheld(kind, spec, &clues);
+        let text = clues(&session.run, kind, &observed.outcome);
+        // What the guard has blocked is the likelier cause.
+        let is_blocked = |it: &Effect| !it.permitted && matches!(it.action, Action::Blocked { .. });
+        let only_mentioned = observed.effects.kept.iter().any(is_blocked);
+        observed.withheld = session.withheld(kind, spec, &Clues { text, only_mentioned });
     }
     if !passed {
         observed.missed = session.missed_in_package();

@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use super::audits::RunAudit;
-use super::client::Client;
 use super::error::Error;
 use super::plain_tests::TestBinary;
 use super::requests::server_for;
@@ -68,7 +67,7 @@ fn supervise(
         false => Relay::Direct,
     };
     let output = Output::new(relay, run.redactor().clone(), Pipe::printer());
-    let (client, sources) = (Client::Sealed(run.clone()), &run.config.sources);
+    let sources = &run.config.sources;
     let launch = Launch {
         job: &Job { kind: Kind::Seal, entry: Entry::Program(command.to_vec()), relay },
         spec: &Spec::default(),
@@ -84,8 +83,9 @@ fn supervise(
         // They answer name lookups, so that a refusal can name its host.
         sinks: &Sinks::new(run.sinks.clone(), Arc::default(), Arc::default(), Arc::default()),
         output: &output,
-        host: &client,
-        serve: server_for(client.clone()),
+        host: &**run,
+        twin: &|file| run.twin(file, granted, &Default::default()),
+        serve: server_for(run.clone(), None),
     };
     let ended = backends.choose(&launch, run.config.guard).and_then(|(processes, portable)| {
         if let Some(reason) = portable.filter(|_| !only_lists) {

@@ -1,9 +1,11 @@
 //! Real files that hold secrets: what a process gets in their place, and what must not be printed.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 
 use super::run::Run;
+use crate::backend::Host;
 use crate::config::credentials::{has_dotenv_name, read_start};
 use crate::config::paths::{real, within};
 use crate::config::{Granted, Twin, has_credential_name};
@@ -32,8 +34,39 @@ impl Run {
         Ok(twin.text)
     }
 
-    /// For a private file that a grant opens. Each is read once.
-    pub(super) fn learn_secrets_of(&self, file: &Path) {
+    /// What a fixture brings of one of its files, whose folder is free of links.
+    pub(super) fn bring(
+        &self,
+        (fixture, file): (&Path, &Path),
+        is_link: bool,
+        granted: &Granted,
+        decoys: &Decoys,
+    ) -> io::Result<Bring> {
+        let places = &self.site.places;
+        let resolved = if is_link { real(file) } else { file.to_owned() };
+        let is_credential = match is_link {
+            true => resolved.is_file() && has_credential_name(file),
+            false => places.credentials.contain(file),
+        };
+        // Whoever names a folder in the home means that folder, but not all of the home.
+        let holds_home = || places.homes.iter().any(|home| within(home, fixture));
+        let is_private = is_credential || (holds_home() && places.is_in_real_home(file));
+        Ok(if !is_private {
+            Bring::Copy
+        } else if granted.may_read(&resolved) {
+            self.learn_secrets_of(&resolved);
+            Bring::Copy
+        } else if is_credential && has_dotenv_name(file) {
+            Bring::Text(self.twin(&resolved, granted, decoys)?)
+        } else {
+            Bring::Nothing
+        })
+    }
+}
+
+impl Host for Run {
+    /// Each file is read once.
+    fn learn_secrets_of(&self, file: &Path) {
         let mut learnt = lock(&self.learnt_files);
         let Some(text) = learnt.insert(file.to_owned()).then(|| read_start(file).ok()).flatten()
         else {
@@ -60,31 +93,17 @@ impl Run {
         }
     }
 
-    /// What a fixture brings of one of its files, whose folder is free of links.
-    pub(super) fn bring(
-        &self,
-        (fixture, file): (&Path, &Path),
-        is_link: bool,
-        granted: &Granted,
-        decoys: &Decoys,
-    ) -> io::Result<Bring> {
-        let places = &self.site.places;
-        let resolved = if is_link { real(file) } else { file.to_owned() };
-        let is_credential = match is_link {
-            true => resolved.is_file() && has_credential_name(file),
-            false => places.credentials.contain(file),
-        };
-        // Whoever names a folder in the home means that folder, but not all of the home.
-        let holds_home = || places.homes.iter().any(|home| within(home, fixture));
-        Ok(if !is_credential && !(holds_home() && places.is_in_real_home(file)) {
-            Bring::Copy
-        } else if granted.may_read(&resolved) {
-            self.learn_secrets_of(&resolved);
-            Bring::Copy
-        } else if is_credential && has_dotenv_name(file) {
-            Bring::Text(self.twin(&resolved, granted, decoys)?)
-        } else {
-            Bring::Nothing
-        })
+    fn has_given(&self, name: &str, value: &OsStr) -> bool {
+        let sealed = self.given_to_sealed.get().into_iter().flatten();
+        let last = self.site.variables.iter().chain(sealed).rfind(|(other, _)| other == name);
+        last.is_some_and(|(_, given)| given == value)
+    }
+
+    fn fill_trust_file(&self) -> io::Result<()> {
+        #[cfg(feature = "tls")]
+        if let Err(error) = self.trust.get_or_init(|| self.write_roots()) {
+            return Err(io::Error::new(error.kind(), error.to_string()));
+        }
+        Ok(())
     }
 }

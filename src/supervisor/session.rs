@@ -9,6 +9,7 @@ use std::{fs, io};
 
 use super::error::{Error, context};
 use super::run::{Run, TRUST_VARIABLES};
+use super::variables::Clues;
 use crate::backend::Changes;
 use crate::config::credentials::has_dotenv_name;
 use crate::config::paths::real;
@@ -150,8 +151,8 @@ impl Session {
         ordinary.iter().filter(move |(name, _)| !is_detour(name)).cloned()
     }
 
-    /// The withheld variables that may be why the job failed. `clues` may mention them.
-    pub fn withheld(&self, kind: &Kind, spec: &Spec, clues: &str) -> Vec<Withheld> {
+    /// The withheld variables that may be why the job failed.
+    pub fn withheld(&self, kind: &Kind, spec: &Spec, clues: &Clues) -> Vec<Withheld> {
         let is_set = |name: &str| {
             let own = spec.env.iter().map(|(name, _)| name).chain(&spec.decoys);
             let mut set = own.chain(&self.granted.env).chain(self.run.config.defaults.env.keys());
@@ -240,7 +241,7 @@ impl Session {
         let copy = folder
             .keep()
             .join(source.path().and_then(|path| path.file_name()).unwrap_or("copy".as_ref()));
-        crate::audit::stage(source, &copy).map(|()| copy).map_err(Error::from)
+        Ok(crate::audit::stage(source, &copy).map(|()| copy)?)
     }
 
     /// Records what has changed in these scratch folders.

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::{env, process};
 
 use super::STATUS_TROUBLE;
-use super::client::Client;
 use super::error::{Error, context};
 use super::plain_tests::TestBinary;
 use super::requests::server_for;
@@ -50,7 +49,7 @@ fn supervise(test: &Test) -> Result<(), Error> {
 /// Runs the guarded tests of a process that is inside another program's seal.
 fn serve_outer_seal(run: &Arc<Run>, connection: wire::Channel) -> Result<(), Error> {
     run.sealed_grants.get_or_init(|| run.granted(None));
-    let serve = server_for(Client::Sealed(run.clone()));
+    let serve = server_for(run.clone(), None);
     let served = run.open().map(|()| serve(connection, Actor::default()));
     run.close();
     served

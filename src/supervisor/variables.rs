@@ -12,6 +12,14 @@ use crate::model::Withheld;
 /// A failing run names no more than these.
 const MOST_NAMED: usize = 8;
 
+/// What tells which variables a failed run looked for.
+#[derive(Default)]
+pub(super) struct Clues {
+    pub text: String,
+    /// Something else explains the failure, so a secret counts only if the text mentions it.
+    pub only_mentioned: bool,
+}
+
 impl Run {
     /// What the sealed process gets on top of what every process sees.
     pub(super) fn sealed_variables(&self, granted: &Granted) -> Result<&Variables, Error> {
@@ -45,18 +53,23 @@ impl Run {
         &self,
         sees_ordinary: bool,
         is_set: &dyn Fn(&str) -> bool,
-        clues: &str,
+        clues: &Clues,
     ) -> Vec<Withheld> {
         let Sorted { ordinary, decoys, credentials, detours, .. } = &self.sorted;
         let is_word_part = |letter: char| letter.is_alphanumeric() || letter == '_';
-        let words: HashSet<_> = clues.split(|letter| !is_word_part(letter)).collect();
+        let words: HashSet<_> = clues.text.split(|letter| !is_word_part(letter)).collect();
         let is_mentioned = |name: &str| name.len() > 2 && words.contains(name);
         let unlisted = |(name, _): &'_ (OsString, _)| name.to_str().map(str::to_owned);
         let unlisted: Vec<_> =
             if sees_ordinary { Vec::new() } else { ordinary.iter().filter_map(unlisted).collect() };
         let harmless = unlisted.iter().filter(|name| !decoys.contains(name)).chain(detours);
         let mut names: Vec<_> = harmless.filter(|name| is_mentioned(name)).collect();
-        names.extend(credentials.iter().chain(decoys));
+        names.extend(
+            credentials
+                .iter()
+                .chain(decoys)
+                .filter(|name| !clues.only_mentioned || is_mentioned(name)),
+        );
         names.retain(|name| !is_set(name) && !self.config.is_audit_variable(name));
         names.sort_by_key(|name| (!is_mentioned(name), *name));
         let describe = |name: &String| Withheld {

@@ -145,62 +145,35 @@ ctor::declarative::ctor! {
     }
 }
 
-/// The constructors that follow ours, for a process that never returns from it.
-pub(crate) struct LaterConstructors {
-    #[cfg(target_os = "linux")]
-    remaining: &'static [Constructor],
-    #[cfg(target_os = "linux")]
-    arguments: &'static [usize],
-}
-
+/// Runs the constructors that follow ours, for a process that never returns from it.
 #[cfg(target_os = "linux")]
-type Constructor = extern "C" fn(std::ffi::c_int, *const usize, *const usize);
+pub(crate) fn run_later_constructors() {
+    use std::ffi::{CString, c_char, c_int};
 
-#[cfg(target_os = "linux")]
-impl LaterConstructors {
-    pub fn find() -> Self {
-        extern "C" fn nothing(_: std::ffi::c_int, _: *const usize, _: *const usize) {}
+    type Texts = *const *mut c_char;
+    type Constructor = extern "C" fn(c_int, Texts, Texts);
+    extern "C" fn nothing(_: c_int, _: Texts, _: Texts) {}
 
-        // Marks our place in the array. Ours may follow it, and does nothing a second time.
-        #[used]
-        #[unsafe(link_section = ".init_array.00100")]
-        static PLACE: Constructor = nothing;
+    // Marks our place in the array. Ours may follow it, and does nothing a second time.
+    #[used]
+    #[unsafe(link_section = ".init_array.00100")]
+    static PLACE: Constructor = nothing;
 
-        unsafe extern "C" {
-            static __init_array_end: [Constructor; 0];
-        }
-
-        static ARGUMENTS: std::sync::LazyLock<Vec<usize>> = std::sync::LazyLock::new(|| {
-            let texts = super::arguments()
-                .iter()
-                .filter_map(|word| std::ffi::CString::new(word.as_encoded_bytes()).ok());
-            texts.map(|text| text.into_raw().expose_provenance()).chain([0]).collect()
-        });
-        // SAFETY: the linker fills the array with such functions.
-        let remaining = unsafe { between(&raw const PLACE, (&raw const __init_array_end).cast()) };
-        Self { remaining, arguments: &ARGUMENTS }
+    unsafe extern "C" {
+        static __init_array_end: [Constructor; 0];
+        static mut environ: Texts;
     }
 
-    pub fn run(mut self) {
-        unsafe extern "C" {
-            static environ: *const usize;
-        }
-        while let [constructor, rest @ ..] = self.remaining {
-            // SAFETY: no other thread changes the environment. glibc passes the same three values.
-            constructor(self.arguments.len() as i32 - 1, self.arguments.as_ptr(), unsafe {
-                environ
-            });
-            self.remaining = rest;
-        }
+    let words = super::arguments().iter().filter_map(|it| CString::new(it.as_encoded_bytes()).ok());
+    // Leaked, since a constructor may keep them.
+    let words = Vec::from_iter(words.map(CString::into_raw).chain([std::ptr::null_mut()])).leak();
+    // SAFETY: the linker fills the array with such functions.
+    for constructor in unsafe { between(&raw const PLACE, (&raw const __init_array_end).cast()) } {
+        // SAFETY: no other thread changes the environment. glibc passes the same three values.
+        constructor(words.len() as c_int - 1, words.as_ptr(), unsafe { environ });
     }
 }
 
 /// Elsewhere ours is the last.
 #[cfg(not(target_os = "linux"))]
-impl LaterConstructors {
-    pub fn find() -> Self {
-        Self {}
-    }
-
-    pub fn run(self) {}
-}
+pub(crate) fn run_later_constructors() {}

@@ -8,5 +8,5 @@ mod platform;
 
 pub(crate) use code::{function_at, offset_of};
 pub use constructor::Test;
-pub(crate) use constructor::{LaterConstructors, index_of, registered, test_at};
+pub(crate) use constructor::{index_of, registered, run_later_constructors, test_at};
 pub(crate) use platform::*;

@@ -14,7 +14,7 @@ use super::fork::{AfterBody, Pipes, Start, Worker, WorkerEvent, worker_is_lost};
 use super::guard::Guard;
 use super::pump::Pump;
 use super::settling::{Next, Settling};
-use crate::backend::interface::{Error, Event, Launch, Processes, time_left};
+use crate::backend::interface::{Error, Event, Launch, Processes};
 use crate::model::{Entry, Kind};
 use crate::sys::{self, procfs};
 use crate::wire::{Channel, Finished, Trouble, take_notes};
@@ -23,14 +23,19 @@ use crate::wire::{Channel, Finished, Trouble, take_notes};
 const REFUSED: i32 = 126 << 8;
 
 pub(super) struct Guarded<'a> {
-    launch: &'a Launch<'a>,
-    folder: &'a Path,
-    worker: &'a Worker,
-    guard: Guard<'a>,
-    pump: Pump,
-    idle_pipes: &'a mut Option<Pipes>,
+    pub launch: &'a Launch<'a>,
+    pub folder: &'a Path,
+    pub worker: &'a Worker,
+    pub guard: Guard<'a>,
+    pub pump: Pump,
+    pub idle_pipes: &'a mut Option<Pipes>,
     /// No later than the start of the process.
-    started: Instant,
+    pub started: Instant,
+    pub state: State<'a>,
+}
+
+#[derive(Default)]
+pub(super) struct State<'a> {
     /// The first process, until it has ended or been killed.
     pid: Option<i32>,
     has_body_ended: bool,
@@ -41,43 +46,20 @@ pub(super) struct Guarded<'a> {
     is_spoilt: bool,
 }
 
-impl<'a> Guarded<'a> {
-    pub fn new(
-        launch: &'a Launch<'a>,
-        folder: &'a Path,
-        worker: &'a Worker,
-        guard: Guard<'a>,
-        pipes: Pipes,
-        idle_pipes: &'a mut Option<Pipes>,
-    ) -> Self {
-        Self {
-            launch,
-            folder,
-            worker,
-            guard,
-            pump: Pump::new(pipes, launch.output),
-            idle_pipes,
-            started: Instant::now(),
-            pid: None,
-            has_body_ended: false,
-            settling: None,
-            pending: VecDeque::new(),
-            is_spoilt: false,
-        }
-    }
-
+impl Guarded<'_> {
     fn emit(&mut self, event: Event) {
-        self.pending.push_back(Ok(event));
+        self.state.pending.push_back(Ok(event));
     }
 
     /// Waits for one thing, and handles it. False if nothing came but the deadline.
     fn step(&mut self, deadline: Option<Instant>) -> io::Result<bool> {
-        let next_look = self.settling.as_ref().map(|(_, at)| *at);
+        let next_look = self.state.settling.as_ref().map(|(_, at)| *at);
+        let wake = deadline.into_iter().chain(next_look).min();
         let [stdout, stderr] = self.pump.waiting_on();
         let Worker { events, test, .. } = self.worker;
         let [has_event, has_message, has_stdout, has_stderr] = self.guard.step(
             [Some(events.as_fd()), Some(test.as_fd()), stdout, stderr],
-            time_left(deadline.into_iter().chain(next_look).min()),
+            wake.map(|wake| wake.saturating_duration_since(Instant::now())),
         )?;
         if has_stdout || has_stderr {
             self.pump.start()?;
@@ -86,7 +68,7 @@ impl<'a> Guarded<'a> {
             self.take_event(has_message)?;
         } else if has_message {
             self.take_message()?;
-        } else if let Some((settling, at)) = &mut self.settling
+        } else if let Some((settling, at)) = &mut self.state.settling
             && Instant::now() >= *at
         {
             let next = settling.look(&self.guard);
@@ -107,7 +89,7 @@ impl<'a> Guarded<'a> {
                 if matches!(job.kind, Kind::Program) {
                     sys::forward_signals_to(Pid::from_raw(pid));
                 }
-                self.pid = Some(pid);
+                self.state.pid = Some(pid);
                 self.emit(Event::Started);
             }
             // The guard refused the program itself, and the report says why.
@@ -117,10 +99,10 @@ impl<'a> Guarded<'a> {
                 self.emit(Event::Exited(ExitStatus::from_raw(REFUSED)));
                 self.end();
             }
-            WorkerEvent::NotStarted(trouble) => self.pending.push_back(Err(trouble)),
+            WorkerEvent::NotStarted(trouble) => self.state.pending.push_back(Err(trouble)),
             WorkerEvent::Exited { status, has_survivors } => {
                 // Its last message may have come between two looks.
-                if !self.has_body_ended
+                if !self.state.has_body_ended
                     && (has_message || rustix::io::ioctl_fionread(&self.worker.test)? > 0)
                 {
                     self.take_message()?;
@@ -129,8 +111,8 @@ impl<'a> Guarded<'a> {
                     sys::forward_signals_to(None);
                 }
                 let status = ExitStatus::from_raw(status);
-                self.is_spoilt |= status.code().is_none();
-                (self.pid, self.settling) = (None, None);
+                self.state.is_spoilt |= status.code().is_none();
+                (self.state.pid, self.state.settling) = (None, None);
                 self.emit(Event::Exited(status));
                 if !has_survivors {
                     self.end();
@@ -143,31 +125,31 @@ impl<'a> Guarded<'a> {
 
     fn end(&mut self) {
         self.guard.catch_up();
-        *self.idle_pipes = self.pump.finish().filter(|_| !self.is_spoilt);
+        *self.idle_pipes = self.pump.finish().filter(|_| !self.state.is_spoilt);
         self.emit(Event::AllGone);
     }
 
     fn take_message(&mut self) -> io::Result<()> {
         let mut test = Channel(&self.worker.test);
-        if self.has_body_ended {
+        if self.state.has_body_ended {
             let can_wake = test.receive()?;
-            let Some((settling, _)) = &mut self.settling else { return Ok(()) };
+            let Some((settling, _)) = &mut self.state.settling else { return Ok(()) };
             let next = settling.conclude(can_wake, &mut self.guard);
             return self.settle(next);
         }
         let finished: Finished = test.receive()?;
-        self.has_body_ended = true;
-        if let (true, Some(pid)) = (finished.waits, self.pid) {
-            self.settling =
+        self.state.has_body_ended = true;
+        if let (true, Some(pid)) = (finished.waits, self.state.pid) {
+            self.state.settling =
                 Some((Settling::new(pid, self.worker, self.launch, self.started), Instant::now()));
-            self.is_spoilt = true;
+            self.state.is_spoilt = true;
         }
         self.emit(Event::BodyEnded(finished));
         Ok(())
     }
 
     fn settle(&mut self, next: Next) -> io::Result<()> {
-        let Some((settling, next_look)) = &mut self.settling else { return Ok(()) };
+        let Some((settling, next_look)) = &mut self.state.settling else { return Ok(()) };
         let mut test = Channel(&self.worker.test);
         match next {
             Next::LookAgain(pause) => *next_look = Instant::now() + pause,
@@ -178,8 +160,8 @@ impl<'a> Guarded<'a> {
             Next::Exit => {
                 test.send(&AfterBody::Exit)?;
                 // The next test must not find a late answer.
-                self.is_spoilt = settling.awaits_answer();
-                self.settling = None;
+                self.state.is_spoilt = settling.awaits_answer();
+                self.state.settling = None;
                 self.emit(Event::Settled);
             }
         }
@@ -210,8 +192,8 @@ impl Processes for Guarded<'_> {
     }
 
     fn next_event(&mut self, deadline: Option<Instant>) -> Result<Option<Event>, Error> {
-        while self.pending.is_empty() && self.step(deadline).map_err(worker_is_lost)? {}
-        Ok(self.pending.pop_front().transpose()?)
+        while self.state.pending.is_empty() && self.step(deadline).map_err(worker_is_lost)? {}
+        Ok(self.state.pending.pop_front().transpose()?)
     }
 
     fn survivors(&self) -> Vec<String> {
@@ -227,6 +209,6 @@ impl Processes for Guarded<'_> {
         for pid in procfs::descendants(self.worker.pid).into_iter().filter_map(Pid::from_raw) {
             let _ = kill_process(pid, Signal::KILL);
         }
-        (self.pid, self.settling, self.is_spoilt) = (None, None, true);
+        (self.state.pid, self.state.settling, self.state.is_spoilt) = (None, None, true);
     }
 }

@@ -85,7 +85,7 @@ impl guard::Host for Launch<'_> {
 
     fn open_twin(&self, file: &Path) -> io::Result<OwnedFd> {
         let twin = File::from(memfd_create("twin", MemfdFlags::CLOEXEC)?);
-        twin.write_all_at(self.host.twin(file)?.as_bytes(), 0)?;
+        twin.write_all_at((self.twin)(file)?.as_bytes(), 0)?;
         // Opened again, so that it is read-only.
         Ok(File::open(format!("/proc/self/fd/{}", twin.as_raw_fd()))?.into())
     }

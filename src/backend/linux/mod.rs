@@ -36,7 +36,7 @@ pub(crate) fn close(folder: &RunFolder) {
 }
 
 pub(super) fn for_area() -> Box<dyn Backend> {
-    Box::new(workers::Workers::new())
+    Box::new(workers::Workers::default())
 }
 
 pub(super) fn for_seal(

@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use rustix::process::Pid;
 
-use super::fork::{Keeper, SealedProcess, end_children, keeper};
+use super::fork::{Keeper, SealedProcess, keeper, keeper_is_lost as lost};
 use super::guard::{Guard, Redirector};
 use super::host::guard_for;
 use super::pump::Pump;
-use crate::backend::interface::{Backend, Error, Event, Launch, Processes, time_left};
+use crate::backend::interface::{Backend, Error, Event, Launch, Processes};
 use crate::sys::{self, Listener};
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ impl Backend for Seal {
         let keeper = keeper().map_err(lost)?;
         let mut process =
             self.process.take().ok_or_else(|| lost(io::ErrorKind::NotFound.into()))?;
-        let (listener, pid) = process.listener().map_err(|error| error.or(lost))?;
+        let (listener, pid) = process.listener()?;
         let listener = self.listener.insert(listener);
         let mut guard = guard_for(launch, listener, &mut self.redirector, keeper.pid);
         if sys::registered().next().is_some() {
@@ -55,18 +55,12 @@ impl Processes for Sealed<'_> {
         Ok(())
     }
 
-    /// The keeper reports the exit only when it has ended every other process.
-    fn next_event(&mut self, deadline: Option<Instant>) -> Result<Option<Event>, Error> {
+    /// A seal has no deadline. The keeper reports the exit only when it has ended all the rest.
+    fn next_event(&mut self, _: Option<Instant>) -> Result<Option<Event>, Error> {
         if self.has_exited {
             return Ok(Some(Event::AllGone));
         }
-        while self.guard.step([Some(self.keeper.as_fd())], time_left(deadline)).map_err(lost)?
-            == [false]
-        {
-            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Ok(None);
-            }
-        }
+        while self.guard.step([Some(self.keeper.as_fd())], None).map_err(lost)? == [false] {}
         sys::forward_signals_to(None);
         self.guard.catch_up();
         self.guard.list_real_changes();
@@ -85,10 +79,4 @@ impl Processes for Sealed<'_> {
     fn kill(&mut self) {
         self.keeper.abort();
     }
-}
-
-fn lost(cause: io::Error) -> Error {
-    // The audit comes next, and nothing may write behind its back.
-    end_children();
-    Error::Io("the fork server has died or cannot be reached", cause)
 }

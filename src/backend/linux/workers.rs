@@ -3,37 +3,32 @@
 use std::io;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
+use std::time::Instant;
 
-use super::fork::{NewWorker, Pipes, Setup, Worker, is_pipe, named_descriptors};
+use super::fork::{Pipes, Setup, Worker, is_pipe, named_descriptors};
 use super::guard::Redirector;
 use super::guarded::Guarded;
 use super::host::guard_for;
+use super::pump::Pump;
 use crate::backend::interface::{Backend, Enclosure, Error, Launch, Processes};
 use crate::model::{Entry, Kind};
 
-const NO_WORKER: &str = "cannot start a worker of the fork server";
-
 /// Keeps a worker from one job to the next, for as long as it fits.
+#[derive(Default)]
 pub(super) struct Workers {
-    forked_ahead: Option<NewWorker>,
     worker: Option<Worker>,
     /// The worker's output. A job gives it back only if the worker can take another.
     idle_pipes: Option<Pipes>,
     redirector: Redirector,
 }
 
-impl Workers {
-    /// The fork happens while the area is made. If it fails, the job tries again and says why.
-    pub fn new() -> Self {
-        let forked_ahead = NewWorker::fork().ok();
-        Self { forked_ahead, worker: None, idle_pipes: None, redirector: Redirector::default() }
-    }
-}
-
 impl Backend for Workers {
     fn prepare<'a>(&'a mut self, launch: &'a Launch) -> Result<Box<dyn Processes + 'a>, Error> {
         let Enclosure::Area { area, folder, .. } = &launch.enclosure else {
-            return Err(Error::Io(NO_WORKER, io::ErrorKind::Unsupported.into()));
+            return Err(Error::Io(
+                "a worker needs a scratch area",
+                io::ErrorKind::Unsupported.into(),
+            ));
         };
         // A granted file may be replaced, or get a journal beside it.
         let folder_of =
@@ -47,24 +42,18 @@ impl Backend for Workers {
         let idle = self.worker.take().zip(self.idle_pipes.take());
         let idle = idle.filter(|(worker, _)| worker.setup == setup);
         let is_new = idle.is_none();
-        let (worker, pipes) = match idle {
-            Some(idle) => idle,
-            None => {
-                let scratch = [&area.root].into_iter().chain(&launch.site.tooling.target_temp);
-                let forked = self.forked_ahead.take().map_or_else(NewWorker::fork, Ok);
-                forked
-                    .map_err(Error::io(NO_WORKER))?
-                    .confine(setup, scratch.map(Into::into).collect(), launch.variables)
-                    .map_err(|error| error.or(Error::io(NO_WORKER)))?
-            }
-        };
+        let scratch =
+            [&area.root].into_iter().chain(&launch.site.tooling.target_temp).map(Into::into);
+        let (worker, pipes) =
+            idle.map_or_else(|| Worker::start(setup, scratch.collect(), launch.variables), Ok)?;
         let worker = self.worker.insert(worker);
         let mut guard = guard_for(launch, &worker.listener, &mut self.redirector, worker.pid);
         if is_new {
             worker.await_proof(&mut guard)?;
         }
-        let idle_pipes = &mut self.idle_pipes;
-        Ok(Box::new(Guarded::new(launch, folder, worker, guard, pipes, idle_pipes)))
+        let (pump, idle_pipes) = (Pump::new(pipes, launch.output), &mut self.idle_pipes);
+        let (started, state) = (Instant::now(), Default::default());
+        Ok(Box::new(Guarded { launch, folder, worker, guard, pump, idle_pipes, started, state }))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::backend::body::{TestContext, run_body};
 use crate::backend::interface::{Error, GRACE, Serve};
 use crate::lock;
 use crate::model::{Actor, Body};
-use crate::sys::{self, LaterConstructors};
+use crate::sys;
 use crate::wire::{Channel, Errand, Finished, KEY_LENGTH, PortableDoor, Trouble};
 
 static ADDRESS: LazyLock<io::Result<SocketAddr>> = LazyLock::new(listen);
@@ -65,7 +65,10 @@ fn admit(mut stream: TcpStream) -> Option<()> {
     let key = str::from_utf8(&key).ok()?;
     let serve = lock(&GUESTS).get(key)?.serve.clone();
     let mut channel: Channel = Channel(Box::new(stream));
-    if let Errand::Requests = channel.receive_request().ok()? {
+    // Hanging up on unread bytes would reset the connection, and the reason would be lost.
+    let errand =
+        channel.receive_request().inspect_err(|_| drop(io::copy(&mut channel.0, &mut io::sink())));
+    if let Errand::Requests = errand.ok()? {
         serve(channel, Actor::default());
         return Some(());
     }
@@ -85,7 +88,7 @@ pub(crate) fn run_body_if_given(door: &PortableDoor) -> Result<(), Trouble> {
     sys::ignore_broken_pipes();
     let workspace = env::current_dir().unwrap_or_default();
     let context = TestContext { workspace, notes: None };
-    run_body(body, context, LaterConstructors::find(), |finished, may_act| {
+    run_body(body, context, |finished, may_act| {
         supervisor.send(&finished).and_then(|()| supervisor.receive::<()>())?;
         // Nothing here can tell what the other threads wait for, so they get the whole grace.
         let until = Instant::now() + GRACE;

@@ -105,27 +105,25 @@ impl Spawned<'_> {
         let Some(child) = &mut self.child else { return Ok(Some(Event::AllGone)) };
         let status = child.try_wait()?;
         // Asked second, so that it holds whatever the process said before that exit.
-        if let Ok(finished) = self.finished.try_recv() {
-            if finished.waits && matches!(self.stage, Stage::Running) {
-                self.stage = Stage::Settling(Instant::now() + 2 * GRACE);
+        let finished =
+            if matches!(self.stage, Stage::New) { None } else { self.finished.try_recv().ok() };
+        let (stage, event) = match (self.stage, finished, status) {
+            (Stage::New, ..) => (Stage::Running, Event::Started),
+            (Stage::Running, Some(finished), _) if finished.waits => {
+                (Stage::Settling(Instant::now() + 2 * GRACE), Event::BodyEnded(finished))
             }
-            return Ok(Some(Event::BodyEnded(finished)));
-        }
-        let (stage, event) = match (self.stage, status) {
-            (Stage::New, _) => (Stage::Running, Event::Started),
-            (Stage::Running | Stage::Settling(_), Some(status)) => {
+            (stage, Some(finished), _) => (stage, Event::BodyEnded(finished)),
+            (Stage::Running | Stage::Settling(_), _, Some(status)) => {
                 (Stage::Exited, Event::Exited(status))
             }
-            (Stage::Settling(end), None) if Instant::now() >= end => {
-                (Stage::Running, Event::Settled)
-            }
-            (Stage::Exited, _)
+            (Stage::Settling(end), ..) if Instant::now() >= end => (Stage::Running, Event::Settled),
+            (Stage::Exited, ..)
                 if self.piped.as_ref().is_none_or(Piped::has_ended)
                     && (is_seal || !end_group(child, false)) =>
             {
                 (Stage::Exited, Event::AllGone)
             }
-            (Stage::Killed, _) => (Stage::Killed, Event::AllGone),
+            (Stage::Killed, ..) => (Stage::Killed, Event::AllGone),
             _ => return Ok(None),
         };
         self.stage = stage;

@@ -16,9 +16,9 @@ use rustix::stdio::{dup2_stderr, dup2_stdout};
 
 use super::work::work;
 use super::{
-    HandoverError, Packed, Pipes, hand_over, reading_ends, receive_descriptors, send_descriptors,
-    take_over,
+    Packed, Pipes, hand_over, output_pipes, receive_descriptors, send_descriptors, take_over,
 };
+use crate::backend::interface::Error;
 use crate::backend::linux::guard::confine_sealed;
 use crate::config::Variables;
 use crate::model::Relay;
@@ -32,6 +32,12 @@ pub(crate) static KEEPER: OnceLock<Keeper> = OnceLock::new();
 
 pub(crate) fn keeper() -> io::Result<&'static Keeper> {
     KEEPER.get().ok_or_else(|| io::Error::other("the fork server has not been started"))
+}
+
+pub(crate) fn keeper_is_lost(cause: io::Error) -> Error {
+    // The audit comes next, and nothing may write behind its back.
+    end_children();
+    Error::Io("the fork server has died or cannot be reached", cause)
 }
 
 /// Which process has returned from [`Keeper::start`].
@@ -53,9 +59,9 @@ pub(crate) struct SealedProcess(Channel<UnixStream>);
 
 impl SealedProcess {
     /// With the process's id. If this machine cannot seal, the process ends.
-    pub fn listener(&mut self) -> Result<(Listener, i32), HandoverError> {
-        let (listener, pid) = take_over(&self.0.0)?;
-        let denied = |error| HandoverError::Unconfined(format!("{}: {error}", Memory::DENIED));
+    pub fn listener(&mut self) -> Result<(Listener, i32), Error> {
+        let (listener, pid) = take_over(&self.0.0, keeper_is_lost)?;
+        let denied = |error| Error::Unavailable(format!("{}: {error}", Memory::DENIED));
         Memory(pid).try_fork().map(|()| (listener, pid)).map_err(denied)
     }
 
@@ -67,10 +73,8 @@ impl SealedProcess {
         if relay == Relay::Direct {
             return Ok(None);
         }
-        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
-        let theirs = [&their_stdout, if relay.is_joined() { &their_stdout } else { &their_stderr }];
-        send_descriptors(&self.0.0, &theirs.map(AsFd::as_fd), 0)?;
-        reading_ends([stdout, stderr], relay).map(Some)
+        let (pipes, theirs) = output_pipes(relay)?;
+        send_descriptors(&self.0.0, &theirs.each_ref().map(AsFd::as_fd), 0).map(|()| Some(pipes))
     }
 }
 
@@ -97,7 +101,7 @@ impl Keeper {
         }
         drop((socket, sealed_ours));
         match keep(&alone, supervisor, sealed_theirs, environment) {
-            Ok(Role::Sealed(socket)) => match enter_seal(&alone, Channel(socket)) {
+            Ok(Some(socket)) => match enter_seal(&alone, Channel(socket)) {
                 Ok(()) => Ok(Side::Sealed),
                 Err(_) => sys::exit_at_once(2),
             },
@@ -142,17 +146,13 @@ impl AsFd for Keeper {
     }
 }
 
-enum Role {
-    Sealed(UnixStream),
-    SupervisorHasGone,
-}
-
+/// Returns in the sealed process, with its socket, and in the keeper once the supervisor has gone.
 fn keep(
     alone: &SingleThreaded,
     supervisor: UnixStream,
     sealed: Option<UnixStream>,
     environment: &Variables,
-) -> io::Result<Role> {
+) -> io::Result<Option<UnixStream>> {
     set_child_subreaper(Some(getpid()))?;
     alone.erase_environment()?;
     environment.iter().for_each(|(name, value)| alone.set_variable(name, Some(value)));
@@ -161,7 +161,7 @@ fn keep(
     if let Some(socket) = sealed {
         match alone.fork()? {
             Some(pid) => sealed_pid = Some(pid),
-            None => return Ok(Role::Sealed(socket)),
+            None => return Ok(Some(socket)),
         }
     }
     // Out of reach of what is sent to the whole job, so that it can clean up after that.
@@ -200,7 +200,7 @@ fn keep(
                 None => end_children(),
             },
             Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {}
-            Err(_) => return Ok(Role::SupervisorHasGone),
+            Err(_) => return Ok(None),
         }
     }
 }

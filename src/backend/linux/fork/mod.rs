@@ -23,7 +23,9 @@ use std::os::unix::net::UnixStream;
 
 pub(crate) use descriptors::{is_pipe, named_descriptors};
 pub(crate) use ending::{AfterBody, Wakers};
-pub(crate) use keeper::{KEEPER, Keeper, SealedProcess, Side, end_children, keeper};
+pub(crate) use keeper::{
+    KEEPER, Keeper, SealedProcess, Side, end_children, keeper, keeper_is_lost,
+};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
@@ -31,7 +33,7 @@ use rustix::net::{
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 pub(crate) use work::{Setup, Start, WorkerEvent};
-pub(crate) use worker::{NewWorker, Worker, worker_is_lost};
+pub(crate) use worker::{Worker, worker_is_lost};
 
 use super::guard::{ConfineError, HANDOVER_FLAGS};
 use crate::backend::interface::Error;
@@ -43,9 +45,17 @@ use crate::wire::Channel;
 /// A job's output and, unless that takes both, its error output. Neither blocks.
 pub(crate) type Pipes = [Option<PipeReader>; 2];
 
-fn reading_ends([stdout, stderr]: [PipeReader; 2], relay: Relay) -> io::Result<Pipes> {
-    [&stdout, &stderr].into_iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
-    Ok([Some(stdout), (!relay.is_joined()).then_some(stderr)])
+/// With the ends that become the job's standard output and error.
+fn output_pipes(relay: Relay) -> io::Result<(Pipes, [OwnedFd; 2])> {
+    let open = || -> io::Result<(_, OwnedFd)> {
+        let (reader, writer) = io::pipe()?;
+        rustix::io::ioctl_fionbio(&reader, true)?;
+        Ok((Some(reader), writer.into()))
+    };
+    let (stdout, their_stdout) = open()?;
+    let (stderr, their_stderr) =
+        if relay.is_joined() { (None, their_stdout.try_clone()?) } else { open()? };
+    Ok(([stdout, stderr], [their_stdout, their_stderr]))
 }
 
 /// Variables on their way to a fork. serde would take an `OsString` byte by byte.
@@ -125,30 +135,14 @@ fn hand_over(
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// The other end of [`hand_over`].
-fn take_over(fork: &UnixStream) -> Result<(Listener, i32), HandoverError> {
-    let pid = Channel(fork).receive()?;
-    match receive_descriptors(fork)?.pop() {
+/// The other end of [`hand_over`]. `lost` words a broken connection.
+fn take_over(
+    fork: &UnixStream,
+    lost: impl Fn(io::Error) -> Error,
+) -> Result<(Listener, i32), Error> {
+    let pid = Channel(fork).receive().map_err(&lost)?;
+    match receive_descriptors(fork).map_err(&lost)?.pop() {
         Some(listener) => Ok((Listener::new(listener), pid)),
-        None => Err(HandoverError::Unconfined(Channel(fork).receive()?)),
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum HandoverError {
-    /// The fork's own words for why this machine has no kernel guard.
-    #[error("{0}")]
-    Unconfined(String),
-    #[error(transparent)]
-    Lost(#[from] io::Error),
-}
-
-impl HandoverError {
-    /// `lost` words a broken connection.
-    pub fn or(self, lost: impl FnOnce(io::Error) -> Error) -> Error {
-        match self {
-            Self::Unconfined(reason) => Error::Unavailable(reason),
-            Self::Lost(cause) => lost(cause),
-        }
+        None => Err(Channel(fork).receive().map_or_else(lost, Error::Unavailable)),
     }
 }

@@ -21,7 +21,7 @@ use crate::backend::body::{TestContext, run_body};
 use crate::backend::interface::{Changes, apply};
 use crate::backend::linux::guard::confine_guarded;
 use crate::model::{Entry, Relay};
-use crate::sys::{Forked, LaterConstructors};
+use crate::sys::Forked;
 use crate::wire::{Channel, Trouble, is_under_kernel_guard};
 
 /// What is fixed for a worker's life, beside its area.
@@ -74,7 +74,7 @@ pub(super) fn work(
     let mut events = Channel(UnixStream::from(events));
     let (setup, scratch, variables): (Setup, Vec<OsString>, Packed) = events.receive()?;
     dup2_stdout(&stdout)?;
-    dup2_stderr(if setup.relay.is_joined() { &stdout } else { &stderr })?;
+    dup2_stderr(&stderr)?;
     if !setup.keeps_input {
         dup2_stdin(File::open("/dev/null")?)?;
     }
@@ -113,10 +113,9 @@ fn start(
     match entry {
         Entry::Body(body) => {
             let context = TestContext { workspace: folder, notes: Some(notes) };
-            let constructors = LaterConstructors::find();
             let forked = worker.fork_into(job_group, |fork| {
                 leave_worker(fork, events.0.as_raw_fd(), &changes);
-                run_body(body, context, constructors, |end, _| report_and_wait(test, end))
+                run_body(body, context, |end, _| report_and_wait(test, end))
             });
             forked.map_err(|error| Trouble::new(format!("cannot fork: {error}")))
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::keeper::{KEEPER, keeper};
 use super::work::Setup;
-use super::{HandoverError, Packed, Pipes, reading_ends, take_over};
+use super::{Packed, Pipes, output_pipes, take_over};
 use crate::backend::interface::Error;
 use crate::backend::linux::guard::Guard;
 use crate::config::Variables;
@@ -28,6 +28,32 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
+    /// Has the keeper fork one, which confines itself so that only `scratch` and what the setup
+    /// opens stay writable.
+    pub fn start(
+        setup: Setup,
+        scratch: Vec<OsString>,
+        variables: &Variables,
+    ) -> Result<(Self, Pipes), Error> {
+        let failed = Error::io("cannot start a worker of the fork server");
+        let fork = || -> io::Result<_> {
+            let (events, their_events) = UnixStream::pair()?;
+            let (test, their_test) = UnixStream::pair()?;
+            let (notes, their_notes) = io::pipe()?;
+            let (pipes, [stdout, stderr]) = output_pipes(setup.relay)?;
+            rustix::io::ioctl_fionbio(&their_notes, true)?;
+            let theirs =
+                [their_events.into(), their_test.into(), their_notes.into(), stdout, stderr];
+            keeper()?.fork_worker(&theirs.each_ref().map(AsFd::as_fd))?;
+            drop(theirs);
+            Channel(&events).send(&(&setup, scratch, Packed::of(variables)))?;
+            Ok((events, test, Arc::new(notes), pipes))
+        };
+        let (events, test, notes, pipes) = fork().map_err(&failed)?;
+        let (listener, pid) = take_over(&events, failed)?;
+        Ok((Self { pid, setup, listener, events, test, notes }, pipes))
+    }
+
     /// A new worker makes one trapped call, to prove that the guard can examine it.
     pub fn await_proof(&self, guard: &mut Guard) -> Result<(), Error> {
         while guard.step([Some(self.events.as_fd())], None).map_err(worker_is_lost)? == [false] {}
@@ -43,44 +69,4 @@ pub(crate) fn worker_is_lost(cause: io::Error) -> Error {
     let first_fault = keeper.fault.get_or_init(|| Trouble::new(fault));
     keeper.abort();
     first_fault.clone().into()
-}
-
-/// A worker that has been asked for, and waits to be told its area.
-pub(crate) struct NewWorker {
-    events: UnixStream,
-    test: UnixStream,
-    notes: PipeReader,
-    output: [PipeReader; 2],
-}
-
-impl NewWorker {
-    /// Does not wait for the fork.
-    pub fn fork() -> io::Result<Self> {
-        let ((events, their_events), (test, their_test)) =
-            (UnixStream::pair()?, UnixStream::pair()?);
-        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
-        let (notes, their_notes) = io::pipe()?;
-        rustix::io::ioctl_fionbio(&their_notes, true)?;
-        keeper()?.fork_worker(&[
-            their_events.as_fd(),
-            their_test.as_fd(),
-            their_notes.as_fd(),
-            their_stdout.as_fd(),
-            their_stderr.as_fd(),
-        ])?;
-        Ok(Self { events, test, notes, output: [stdout, stderr] })
-    }
-
-    pub fn confine(
-        self,
-        setup: Setup,
-        scratch: Vec<OsString>,
-        variables: &Variables,
-    ) -> Result<(Worker, Pipes), HandoverError> {
-        let Self { events, test, notes, output } = self;
-        Channel(&events).send(&(&setup, scratch, Packed::of(variables)))?;
-        let pipes = reading_ends(output, setup.relay)?;
-        let (listener, pid) = take_over(&events)?;
-        Ok((Worker { pid, setup, listener, events, test, notes: Arc::new(notes) }, pipes))
-    }
 }
