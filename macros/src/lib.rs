@@ -30,7 +30,7 @@ use crate::order::{Progress, Step};
 ///
 /// ```
 /// # use dry_test_macros::dry_test;
-/// #[dry_test(fixture = "tests/site", allow_write = "out/**", timeout = "30s")]
+/// #[dry_test(fixture = "tests/site", allow_write = "out/**", timeout = "1m30s")]
 /// fn the_build_writes_only_its_output() {
 ///     build_site();
 /// }

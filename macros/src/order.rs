@@ -10,7 +10,7 @@ use crate::options::Text;
 use crate::source::{self, Neighbours};
 use crate::tokens::{code, flatten, group, is_word};
 
-/// What the attribute carries with it as it steps down the list.
+/// The state that the attribute passes on each time that it moves below other attributes.
 pub struct Progress {
     pub options: TokenStream,
     /// A test attribute has expanded above. Unless it left a `#[test]` in sight, the test is
@@ -18,7 +18,7 @@ pub struct Progress {
     registered: bool,
     /// A lock was written above, so one has to be found in the body.
     locked: bool,
-    /// The paths that it last stepped below. If they are all still there, they are no macros.
+    /// The attributes that it last moved below. If they are all still there, they are not macros.
     waited_for: String,
     /// From a `#[should_panic]` that was taken away before libtest could see it.
     expected_panic: Option<String>,
@@ -157,7 +157,8 @@ fn take_locks_of_every_case(function: &mut Function) -> Vec<Attribute> {
     function.attributes.extract_if(shared, |other| other.role == Role::Lock).collect()
 }
 
-/// test-case puts its `#[test]` first, out of sight, but signs each function that it writes.
+/// test-case puts its `#[test]` first, where this attribute cannot see it, but marks each function
+/// that it writes.
 fn is_from_test_case(function: &Function) -> bool {
     function.attributes.iter().any(|other| other.mentions("bool_assert_comparison"))
         && function.body.to_string().replace([' ', '\n'], "").contains("let_result=super::")

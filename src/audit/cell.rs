@@ -1,14 +1,14 @@
 //! Values as bytes that are equal exactly when type and content are. Written by hand because it
 //! runs once a value in unoptimised builds.
 
-use crate::model::audit::Value;
+use crate::model::audit::{Real, Value};
 
 /// A borrowed value.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Cell<'a> {
     Null,
     Integer(i64),
-    Real(f64),
+    Real(Real),
     Text(&'a [u8]),
     Bytes(&'a [u8]),
 }
@@ -18,7 +18,7 @@ impl<'a> Cell<'a> {
         let (tag, word, content): (u8, u64, &[u8]) = match self {
             Self::Null => return out.push(b'n'),
             Self::Integer(number) => (b'i', number as u64, &[]),
-            Self::Real(number) => (b'r', number.to_bits(), &[]),
+            Self::Real(number) => (b'r', number.0.to_bits(), &[]),
             Self::Text(text) => (b't', text.len() as u64, text),
             Self::Bytes(bytes) => (b'b', bytes.len() as u64, bytes),
         };
@@ -40,27 +40,17 @@ impl<'a> Cell<'a> {
         let word = u64::from_be_bytes(bytes.split_off(..8)?.try_into().ok()?);
         Some(match tag {
             b'i' => Self::Integer(word as i64),
-            b'r' => Self::Real(f64::from_bits(word)),
+            b'r' => Self::Real(Real(f64::from_bits(word))),
             b't' => Self::Text(bytes.split_off(..word as usize)?),
             _ => Self::Bytes(bytes.split_off(..word as usize)?),
         })
-    }
-
-    pub fn is_identical(self, other: Self) -> bool {
-        match (self, other) {
-            (Self::Null, Self::Null) => true,
-            (Self::Integer(a), Self::Integer(b)) => a == b,
-            (Self::Real(a), Self::Real(b)) => a.to_bits() == b.to_bits(),
-            (Self::Text(a), Self::Text(b)) | (Self::Bytes(a), Self::Bytes(b)) => a == b,
-            _ => false,
-        }
     }
 
     pub fn to_value(self) -> Value {
         match self {
             Self::Null => Value::Null,
             Self::Integer(number) => number.into(),
-            Self::Real(number) => number.into(),
+            Self::Real(number) => Value::Real(number),
             Self::Text(text) => {
                 str::from_utf8(text).map_or_else(|_| Value::Bytes(text.into()), Value::from)
             }

@@ -151,7 +151,7 @@ impl Findings<'_> {
         let mut changes = Vec::new();
         for (index, cell) in Cell::decode_all(&row.bytes).into_iter().enumerate() {
             let (before, after) = match &earlier {
-                Some(earlier) if earlier[index].is_identical(cell) => continue,
+                Some(earlier) if earlier[index] == cell => continue,
                 Some(earlier) => (Some(earlier[index]), Some(cell)),
                 None if edit == Edit::Added => (None, Some(cell)),
                 None => (Some(cell), None),

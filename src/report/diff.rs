@@ -7,7 +7,7 @@ use super::text::escape_controls;
 
 const CONTEXT_LINES: usize = 3;
 const MOST_SHOWN: usize = 30;
-/// Comparing takes time and memory in the square of this.
+/// The time and memory of a comparison grow with the square of this.
 const MOST_COMPARED: usize = 500;
 
 /// From just before the first difference. `<` marks the lines of `old`, and `>` those of `new`.

@@ -22,7 +22,7 @@ struct Grant {
     holder: Holder,
 }
 
-/// MariaDB looks up each of these apart, and adds up what it finds.
+/// Whom a grant is given to. MariaDB looks up the grants of each separately, and adds them up.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Holder {
     Login,
@@ -30,7 +30,7 @@ enum Holder {
     Public,
 }
 
-/// `None` stands for every database.
+/// Fails unless the login sees all of the database. `None` stands for every database.
 pub(super) fn check(connection: &mut Conn, database: Option<&str>) -> Result<()> {
     // Unlike the information schema, this includes what comes through roles. It may also hold a
     // password's hash, so no error quotes it.
@@ -93,7 +93,8 @@ fn surely_give(matching: &[Grant], privilege: &str) -> bool {
 }
 
 /// A grant to the same user at another host, or to the anonymous user, can overrule the login's
-/// own, and `SHOW GRANTS` omits it. Only a login that may read every table learns that one is absent.
+/// own, and `SHOW GRANTS` omits it. So this asks for a table that does not exist: the server says
+/// "no such table" only to a login that may read every table.
 fn may_select_anything(connection: &mut Conn, database: &str) -> Result<bool> {
     let query = format!("SELECT 1 FROM {}.dry_test_no_such_table LIMIT 0", quote(database, '`'));
     match connection.query_drop(query) {

@@ -18,7 +18,7 @@ use super::rows::Detail;
 use super::spool::{Spool, Spooled};
 use super::{Context, Recording, align};
 use crate::config::ServerUrl;
-use crate::model::audit::Diff;
+use crate::model::audit::{Diff, Real};
 
 const ROWS_PER_REPORT: u64 = 4096;
 
@@ -112,8 +112,8 @@ fn encode(value: &Value, is_binary: bool, out: &mut Vec<u8>) {
         Value::Bytes(text) => Cell::Text(text),
         Value::Int(number) => Cell::Integer(*number),
         Value::UInt(number) if *number <= i64::MAX as u64 => Cell::Integer(*number as i64),
-        Value::Float(number) => Cell::Real(f64::from(*number)),
-        Value::Double(number) => Cell::Real(*number),
+        Value::Float(number) => Cell::Real(Real(f64::from(*number))),
+        Value::Double(number) => Cell::Real(Real(*number)),
         Value::UInt(_) | Value::Date(..) | Value::Time(..) => {
             printed = value.as_sql(true);
             Cell::Text(printed.trim_matches('\'').as_bytes())

@@ -20,7 +20,7 @@ const CHUNK_PAGES: u64 = 128;
 /// ones come singly, which bounds that value.
 const LONGEST_JOINED_ROW: u32 = 512;
 const MOST_CONNECTIONS: usize = 3;
-/// How much work makes up for another login, in pages to copy.
+/// Another connection is opened for each this many pages to copy.
 const PAGES_PER_CONNECTION: u64 = 4096;
 /// What any query costs, in the same unit.
 const PAGES_PER_QUERY: u64 = 8;
@@ -50,7 +50,7 @@ pub(super) struct Chunk {
 }
 
 impl<'a> Task<'a> {
-    /// Even an empty table gets one, so that one that may not be read is always a failure.
+    /// Even an empty table gets a task, so that the audit fails if it may not read that table.
     pub fn all_of(
         relation: &'a Relation,
         earlier: impl Fn(usize) -> Option<Earlier>,
@@ -161,7 +161,8 @@ impl Task<'_> {
 /// The server never changes a row in place. So pages with as many rows as before, none of them
 /// written since, hold the same rows.
 fn is_untouched(transaction: &mut Transaction<'_>, part: &str, earlier: Earlier) -> Result<bool> {
-    // Rows carry the low 32 bits. A very old one may so look new, which only costs a copy.
+    // A row holds only the low 32 bits of its transaction. So a very old row may look new, which
+    // only costs a copy.
     let (rows, horizon) = (earlier.rows, earlier.horizon as u32);
     let query = format!(
         "SELECT count(*) = {rows} AND coalesce(min(age(xmin)) > age('{horizon}'::xid), true) \

@@ -6,6 +6,7 @@ use crate::audit::catalog::quote;
 use crate::audit::cell::Cell;
 use crate::audit::error::{Error, ErrorKind, Result};
 use crate::audit::rows::{RowDiffer, Side};
+use crate::model::audit::Real;
 
 const BOOL: i32 = 16;
 const BYTEA: i32 = 17;
@@ -67,7 +68,7 @@ fn cell<'a>(&(kind, content): &Field<'a>) -> Cell<'a> {
     let Some(bytes) = content else { return Cell::Null };
     match kind {
         INT2 | INT4 | INT8 => Cell::Integer(integer(bytes)),
-        FLOAT8 => Cell::Real(f64::from_bits(integer(bytes) as u64)),
+        FLOAT8 => Cell::Real(Real(f64::from_bits(integer(bytes) as u64))),
         BOOL => Cell::Text(if bytes == [0] { b"false" } else { b"true" }),
         BYTEA => Cell::Bytes(bytes),
         _ => Cell::Text(bytes),

@@ -87,12 +87,8 @@ impl<'a> Page<'a> {
             _ => return None,
         };
         let cells = u16::from_be_bytes([bytes[start + 3], bytes[start + 4]]);
-        (offsets + 2 * usize::from(cells) <= bytes.len()).then_some(Self {
-            bytes,
-            kind,
-            cells,
-            offsets,
-        })
+        let fits = offsets + 2 * usize::from(cells) <= bytes.len();
+        fits.then_some(Self { bytes, kind, cells, offsets })
     }
 
     fn cell(&self, index: u16) -> Option<&'a [u8]> {
@@ -106,12 +102,9 @@ impl<'a> Page<'a> {
         for index in 0..self.cells {
             let mut cell = self.cell(index)?;
             let child = take_page_number(&mut cell)?;
-            let bound = if self.kind == TABLE_INTERIOR {
-                take_varint(&mut cell)? as i64
-            } else {
-                last_rowid
-            };
-            children.push((child, bound));
+            let has_rowid = self.kind == TABLE_INTERIOR;
+            children
+                .push((child, if has_rowid { take_varint(&mut cell)? as i64 } else { last_rowid }));
         }
         children.push((take_page_number(&mut &self.bytes[self.offsets - 4..])?, last_rowid));
         Some(children)

@@ -88,7 +88,7 @@ pub(super) fn same_content(a: &File, b: &File) -> io::Result<bool> {
     }
 }
 
-/// Shows `go_on` both files side by side, as far as the shorter reaches, until it says no.
+/// Calls `go_on` with each pair of blocks, up to the end of the shorter file or until it returns false.
 fn compare_blocks(
     a: &File,
     b: &File,
@@ -126,7 +126,7 @@ fn read_at(mut file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
 pub(super) struct PageSet(Vec<u64>);
 
 impl PageSet {
-    /// False if it was there already.
+    /// Returns false if the page was in the set already.
     pub fn insert(&mut self, page: u32) -> bool {
         let (is_new, word) = (!self.contains(page), page as usize / 64);
         if word >= self.0.len() {

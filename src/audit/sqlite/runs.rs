@@ -8,6 +8,7 @@ use rusqlite::{Row, Statement, params_from_iter};
 use super::schema::Storage;
 use crate::audit::cell::Cell;
 use crate::audit::error::{Error, ErrorKind, Result};
+use crate::model::audit::Real;
 
 /// Neighbouring pages.
 pub(super) struct Run {
@@ -59,7 +60,7 @@ fn encode(row: &Row<'_>, width: usize) -> Result<Vec<u8>> {
         let cell = match row.get_ref(index)? {
             ValueRef::Null => Cell::Null,
             ValueRef::Integer(number) => Cell::Integer(number),
-            ValueRef::Real(number) => Cell::Real(number),
+            ValueRef::Real(number) => Cell::Real(Real(number)),
             ValueRef::Text(text) => Cell::Text(text),
             ValueRef::Blob(bytes) => Cell::Bytes(bytes),
         };
