@@ -84,7 +84,7 @@ impl Name {
         while start < length {
             let mut end = start;
             while end < length
-                && matches!(letters[end], b'a'..=b'z')
+                && letters[end].is_ascii_lowercase()
                 && !(end > start && written[end] < b'a' && written[end - 1] >= b'a')
             {
                 end += 1;
