@@ -11,7 +11,7 @@ mod tokens;
 mod values;
 
 pub(crate) use decoys::{Decoys, decoy_for};
-pub(crate) use names::{looks_secret, looks_secret as is_credential_header};
+pub(crate) use names::looks_secret;
 pub(crate) use redactor::Redactor;
 pub(crate) use stream::Stream;
 pub(crate) use tokens::holds_private_key;

@@ -16,7 +16,7 @@ use crate::config::stubs::Part;
 use crate::protocols::connection::Connection;
 use crate::protocols::endpoint::Endpoint;
 use crate::protocols::rules::Subject;
-use crate::secret::{Redactor, is_credential_header};
+use crate::secret::{Redactor, looks_secret};
 use crate::wire::sinks::{Arrival, HttpRequest, field_values, header_values};
 
 /// Larger bodies are not searched for secret-looking fields to remember.
@@ -102,7 +102,7 @@ impl Received {
     pub fn learn_secrets(&self, redactor: &Redactor) -> Vec<String> {
         let mut credentials = Vec::new();
         for (name, value) in &self.request.headers {
-            if is_credential_header(name) {
+            if looks_secret(name) {
                 learn_header(redactor, name, value);
                 credentials.push(name.clone());
             }
