@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use super::link::ask;
 use crate::backend::TEST_CONTEXT;
-use crate::config::stubs::{Condition, Rule, Times};
+use crate::config::stubs::{Rule, Times};
 use crate::sys::thread_id;
 use crate::wire::sinks::{Arrival, RuleCall, RuleId, Selection, SinkCall, SinkReply};
 
@@ -26,59 +26,37 @@ pub(super) struct RuleHandle<R> {
 }
 
 impl<R> RuleHandle<R> {
-    #[track_caller]
     pub fn new(sink: Sink<R>, rule: Rule<R>) -> Self {
         let handle = Self::begin(sink);
-        handle.declare(rule);
+        handle.change(RuleCall::Declare, rule);
         handle
     }
 
     /// Starts a chain, whose rule may be declared later or never.
-    #[track_caller]
     pub fn begin(sink: Sink<R>) -> Self {
         static BEGUN: AtomicU64 = AtomicU64::new(0);
         // The process id keeps a fork of the test from repeating a number.
         let id = u64::from(process::id()) << 32 | BEGUN.fetch_add(1, Ordering::Relaxed);
         let handle = Self { sink, id };
-        handle.send(RuleCall::Begin(id, Some(thread_id())));
+        handle.change(RuleCall::Begin, Some(thread_id()));
         handle
     }
 
-    #[track_caller]
-    pub fn declare(&self, rule: Rule<R>) {
-        self.send(RuleCall::Declare(self.id, rule));
-    }
-
-    #[track_caller]
-    pub fn narrow(&self, condition: Condition) {
-        self.send(RuleCall::Narrow(self.id, condition));
-    }
-
-    #[track_caller]
-    pub fn add_reply(&self, reply: R) {
-        self.send(RuleCall::AddReply(self.id, reply));
-    }
-
-    #[track_caller]
-    pub fn set_reply(&self, reply: R) {
-        self.send(RuleCall::SetReply(self.id, reply));
+    /// Sends one step of the chain, such as `RuleCall::Narrow` with its condition.
+    pub fn change<T>(&self, step: fn(RuleId, T) -> RuleCall<R>, value: T) {
+        let call = (self.sink)(step(self.id, value));
+        if !leave_note(&call) {
+            self.tell(call);
+        }
     }
 
     #[track_caller]
     pub fn set_times(&self, times: Times) {
-        self.send(RuleCall::SetTimes(self.id, valid(times.checked())));
+        self.change(RuleCall::SetTimes, valid(times.checked()));
     }
 
     pub fn selection(&self) -> Selection {
         Selection::TakenBy(self.id)
-    }
-
-    #[track_caller]
-    fn send(&self, change: RuleCall<R>) {
-        let call = (self.sink)(change);
-        if !leave_note(&call) {
-            self.tell(call);
-        }
     }
 
     /// Waits for the supervisor, which must not take that wait for the end of the chain.

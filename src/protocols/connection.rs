@@ -42,6 +42,12 @@ pub(super) struct Connection {
     /// Set when TLS starts, to the server that the client named.
     pub secured: OnceLock<Endpoint>,
     pub is_tunnel: bool,
+    seen: Seen,
+}
+
+/// What has happened on a connection so far.
+#[derive(Default)]
+struct Seen {
     /// Decoys in what came before the messages, such as a login.
     decoys: Mutex<BTreeSet<String>>,
     has_served: AtomicBool,
@@ -62,22 +68,8 @@ impl Connection {
         by: Actor,
         is_tunnel: bool,
     ) -> Arc<Self> {
-        Arc::new(Self {
-            context: router.context().clone(),
-            router,
-            by,
-            dialled,
-            secured: OnceLock::new(),
-            is_tunnel,
-            decoys: Mutex::default(),
-            has_served: AtomicBool::new(false),
-            has_spoken: AtomicBool::new(false),
-            is_reported: AtomicBool::new(false),
-            is_handed_over: AtomicBool::new(false),
-            is_midway: AtomicBool::new(false),
-            unrecorded: AtomicUsize::new(0),
-            replying: Arc::default(),
-        })
+        let (context, secured) = (router.context().clone(), OnceLock::new());
+        Arc::new(Self { context, router, by, dialled, secured, is_tunnel, seen: Seen::default() })
     }
 
     /// Starts serving it over TCP.
@@ -115,49 +107,50 @@ impl Connection {
 
     /// From here on the bytes belong to a tunnel, which accounts for them.
     pub fn hand_over(&self) {
-        self.is_handed_over.store(true, Relaxed);
+        self.seen.is_handed_over.store(true, Relaxed);
         self.understood();
     }
 
     /// Bytes have arrived.
     pub fn heard(&self) {
-        self.is_midway.store(!self.is_handed_over.load(Relaxed), Relaxed);
-        self.has_spoken.store(true, Relaxed);
+        self.seen.is_midway.store(!self.seen.is_handed_over.load(Relaxed), Relaxed);
+        self.seen.has_spoken.store(true, Relaxed);
     }
 
     /// The bytes so far were whole and well formed.
     pub fn understood(&self) {
-        self.is_midway.store(false, Relaxed);
+        self.seen.is_midway.store(false, Relaxed);
     }
 
     /// A message has begun. Unless [`Self::served`] follows, the connection is recorded.
     pub fn begin_message(&self) {
-        self.unrecorded.fetch_add(1, Relaxed);
-        self.is_reported.store(false, Relaxed);
+        self.seen.unrecorded.fetch_add(1, Relaxed);
+        self.seen.is_reported.store(false, Relaxed);
     }
 
     /// The message that began is accounted for.
     pub fn served(&self) {
-        self.unrecorded.fetch_sub(1, Relaxed);
-        if !self.has_served.swap(true, Relaxed) {
+        self.seen.unrecorded.fetch_sub(1, Relaxed);
+        if !self.seen.has_served.swap(true, Relaxed) {
             self.context.spares.note_served(&self.dialled, self.endpoint());
         }
     }
 
     /// While the result lives, the client is waiting for the sink and so may be silent.
     pub fn replying(&self) -> Arc<()> {
-        self.replying.clone()
+        self.seen.replying.clone()
     }
 
     pub fn is_replying(&self) -> bool {
-        Arc::strong_count(&self.replying) > 1
+        Arc::strong_count(&self.seen.replying) > 1
     }
 
     /// How long the client may now be silent. Between messages there is no limit.
     pub fn silence_limit(&self) -> Option<Duration> {
-        if self.is_midway.load(Relaxed) || self.unrecorded.load(Relaxed) > 0 {
+        if self.seen.is_midway.load(Relaxed) || self.seen.unrecorded.load(Relaxed) > 0 {
             Some(self.context.shared.stall_limit)
-        } else if self.has_served.load(Relaxed) || self.router.allows_silence(self.endpoint()) {
+        } else if self.seen.has_served.load(Relaxed) || self.router.allows_silence(self.endpoint())
+        {
             None
         } else {
             // It may be waiting for a greeting, in a protocol that no sink speaks.
@@ -167,11 +160,11 @@ impl Connection {
 
     /// Notes the decoys in `bytes`, for every effect of this connection from now on.
     pub fn trace(&self, bytes: &[u8]) {
-        lock(&self.decoys).extend(self.context.decoys.found_in(bytes));
+        lock(&self.seen.decoys).extend(self.context.decoys.found_in(bytes));
     }
 
     pub fn decoys(&self) -> Vec<String> {
-        lock(&self.decoys).iter().cloned().collect()
+        lock(&self.seen.decoys).iter().cloned().collect()
     }
 
     /// Records what was wrong. Of each message's problems only the first is kept.
@@ -183,7 +176,7 @@ impl Connection {
     }
 
     pub fn report_as(&self, action: Action) {
-        if !self.is_reported.swap(true, Relaxed) {
+        if !self.seen.is_reported.swap(true, Relaxed) {
             self.context.record(action, self.by.clone(), false, self.decoys());
         }
     }
@@ -191,10 +184,10 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        if *self.is_midway.get_mut() || *self.unrecorded.get_mut() > 0 {
+        if *self.seen.is_midway.get_mut() || *self.seen.unrecorded.get_mut() > 0 {
             self.report("it began a message that was malformed or cut off");
-        } else if !*self.has_served.get_mut() && !*self.is_reported.get_mut() {
-            self.router.judge_unused(self, self.has_spoken.load(Relaxed));
+        } else if !*self.seen.has_served.get_mut() && !*self.seen.is_reported.get_mut() {
+            self.router.judge_unused(self, self.seen.has_spoken.load(Relaxed));
         }
     }
 }

@@ -8,14 +8,12 @@ use super::closures::Closures;
 use super::endpoint::Endpoint;
 use super::spare::Spares;
 use super::tasks::Tasks;
-use super::threads::IdleThreads;
 use crate::lock;
 use crate::model::{Action, Actor, Effect, Ledger};
 use crate::secret::{Decoys, Redactor};
 
-/// What the sinks of all tests share. Each part is made when it is first needed.
+/// What the sinks of all tests share.
 pub(crate) struct Shared {
-    pub(super) idle_threads: IdleThreads,
     /// How long a client may be silent before its first byte, at a port where none is expected.
     pub(super) greeting_limit: Duration,
     /// How long a client may be silent in the middle of a message.
@@ -27,7 +25,6 @@ pub(crate) struct Shared {
 impl Shared {
     pub fn new() -> Self {
         Self {
-            idle_threads: IdleThreads::default(),
             greeting_limit: Duration::from_secs(3),
             stall_limit: Duration::from_secs(15),
             #[cfg(feature = "tls")]

@@ -23,7 +23,6 @@ mod spare;
 mod tasks;
 #[cfg(test)]
 mod tests;
-mod threads;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
 mod tls;
 
@@ -44,7 +43,6 @@ use self::protocol::Protocol;
 #[cfg(feature = "cli")]
 pub(crate) use self::smtp::MAIL_PORTS;
 use self::smtp::MailSink;
-use self::tasks::Tasks;
 use crate::config::stubs::Stubs;
 use crate::lock;
 use crate::model::{Actor, Ledger, Unmet};
@@ -73,7 +71,7 @@ impl Sinks {
         decoys: Arc<Decoys>,
     ) -> Self {
         let context = Arc::new(Context {
-            tasks: Arc::new(Tasks::new(shared.idle_threads.clone())),
+            tasks: Default::default(),
             shared,
             ledger,
             redactor,
@@ -238,7 +236,7 @@ impl Sinks {
         // Later notes are the next test's.
         *lock(&context.apply_notes) = None;
         context.closures.close();
-        protocols.iter().cloned().for_each(Protocol::record_unfinished);
+        self.commands.record_unfinished();
         context.tasks.finish();
         context.spares.record_unexplained(&context.ledger);
         let mut unmet = context.closures.panics();

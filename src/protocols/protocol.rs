@@ -61,9 +61,6 @@ pub(super) trait Protocol: Send + Sync {
     /// Declares its rules from a stubs file.
     fn load(&self, _stubs: &Stubs) {}
 
-    /// Records what dead clients left half done. The test's tasks are still running.
-    fn record_unfinished(self: Arc<Self>) {}
-
     /// Gives the expectations that were not met, once every connection has ended.
     fn finish(&self) -> Vec<Unmet> {
         Vec::new()

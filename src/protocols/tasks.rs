@@ -8,14 +8,15 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
-use std::{io, mem};
+use std::{io, thread};
 
-use tokio::sync::Notify;
-use tokio::task::{JoinHandle, yield_now};
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::{Notify, oneshot};
+use tokio::task::yield_now;
 
-use super::threads::{IdleThreads, SinkThread};
 use crate::lock;
 
+pub(super) const THREAD_NAME: &str = "dry-test sinks";
 /// The longest wait for clients that never stop sending.
 pub(super) const SETTLE_LIMIT: Duration = Duration::from_secs(10);
 /// How long a dead client's connection may stay open and idle before it is cut.
@@ -24,8 +25,8 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(60);
 
 pub(super) type Task<T = ()> = Pin<Box<dyn Future<Output = T> + Send>>;
 
+#[derive(Default)]
 pub(super) struct Tasks {
-    idle_threads: IdleThreads,
     running: Mutex<Running>,
     all_ended: Condvar,
     /// How often a task has been polled. It stops growing when no task has anything to do.
@@ -39,12 +40,28 @@ pub(super) struct Tasks {
 #[derive(Default)]
 struct Running {
     thread: Option<SinkThread>,
-    handles: Vec<JoinHandle<()>>,
     live: usize,
     is_finished: bool,
 }
 
-/// Counts a task as live until it ends, panics or is aborted.
+/// A thread with a runtime. It ends when this is dropped.
+struct SinkThread {
+    handle: Handle,
+    _keep_running: oneshot::Sender<()>,
+}
+
+impl SinkThread {
+    fn start() -> io::Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let (_keep_running, dropped) = oneshot::channel();
+        let handle = runtime.handle().clone();
+        let builder = thread::Builder::new().name(THREAD_NAME.into()).stack_size(8 << 20);
+        builder.spawn(move || runtime.block_on(dropped))?;
+        Ok(Self { handle, _keep_running })
+    }
+}
+
+/// Counts a task as live until it ends, panics or is dropped.
 struct Live(Arc<Tasks>);
 
 impl Drop for Live {
@@ -73,33 +90,14 @@ impl Future for Counted {
 }
 
 impl Tasks {
-    pub fn new(idle_threads: IdleThreads) -> Self {
-        Self {
-            idle_threads,
-            running: Mutex::default(),
-            all_ended: Condvar::new(),
-            polls: AtomicU64::new(0),
-            is_closing: AtomicBool::new(false),
-            closing: Notify::new(),
-            delayed: Mutex::default(),
-        }
-    }
-
     pub fn spawn(self: &Arc<Self>, task: Task) -> io::Result<()> {
         let mut running = lock(&self.running);
         if running.is_finished {
             return Err(io::Error::other("the test is over"));
         }
-        let Running { thread, handles, live, .. } = &mut *running;
-        let thread = match thread {
-            Some(thread) => thread,
-            None => thread.insert(self.idle_threads.take()?),
-        };
-        if handles.len() > 2 * *live {
-            handles.retain(|handle| !handle.is_finished());
-        }
-        *live += 1;
-        handles.push(thread.handle.spawn(Counted { task, live: Live(self.clone()) }));
+        let thread = running.thread.take().map_or_else(SinkThread::start, Ok)?;
+        running.live += 1;
+        running.thread.insert(thread).handle.spawn(Counted { task, live: Live(self.clone()) });
         Ok(())
     }
 
@@ -166,7 +164,7 @@ impl Tasks {
         let _ = settled.recv_timeout(SETTLE_LIMIT);
     }
 
-    /// Lets every task read what is left, then ends the rest and gives the thread back.
+    /// Lets every task read what is left, then ends the rest and their thread.
     pub fn finish(self: &Arc<Self>) {
         self.is_closing.store(true, Ordering::SeqCst);
         let mut running = lock(&self.running);
@@ -186,16 +184,10 @@ impl Tasks {
             }
         }
         let mut running = lock(&self.running);
-        running.is_finished = true;
-        let (handles, thread) = (mem::take(&mut running.handles), running.thread.take());
+        // The thread drops the remaining tasks as it ends, and they record their connections.
+        (running.is_finished, running.thread) = (true, None);
         drop(running);
-        // The tasks record their connections as they are dropped.
-        handles.iter().for_each(JoinHandle::abort);
-        if let Some(thread) = thread
-            && self.wait_for_all(DRAIN_LIMIT)
-        {
-            self.idle_threads.give_back(thread);
-        }
+        self.wait_for_all(DRAIN_LIMIT);
     }
 
     fn wait_for_all(&self, limit: Duration) -> bool {

@@ -8,7 +8,7 @@ pub(crate) use self::program::act_as;
 use super::closures;
 use super::rule::{Arrived, RuleHandle, Sink, caller, valid};
 use crate::config::stubs::{Check, Condition, Output, Part, Program, Rule, Times};
-use crate::wire::sinks::{Arrival, ProgramRun, Selection, SinkCall};
+use crate::wire::sinks::{Arrival, ProgramRun, RuleCall, Selection, SinkCall};
 
 /// A stub program, first on `PATH`. It answers once its chain of calls ends, and can be changed later.
 ///
@@ -45,14 +45,12 @@ impl Command {
     }
 
     /// Matches only these arguments, one for one. In each, `*` stands for any text.
-    #[track_caller]
     pub fn args(self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let patterns = patterns.into_iter().map(Into::into).collect();
         self.narrow(Condition::new(Part::Arguments, Check::InOrder(patterns)))
     }
 
     /// Matches only if its input is like `pattern`. The program then waits for its input to end.
-    #[track_caller]
     pub fn stdin(self, pattern: &str) -> Self {
         self.narrow(Condition::like(Part::Input, pattern))
     }
@@ -71,25 +69,21 @@ impl Command {
     }
 
     /// Sets what it prints.
-    #[track_caller]
     pub fn stdout(self, bytes: impl Into<Vec<u8>>) -> Self {
         self.change(|output| output.stdout = bytes.into().into())
     }
 
     /// Sets what it prints as errors.
-    #[track_caller]
     pub fn stderr(self, bytes: impl Into<Vec<u8>>) -> Self {
         self.change(|output| output.stderr = bytes.into().into())
     }
 
     /// Sets its exit status.
-    #[track_caller]
     pub fn status(self, status: u8) -> Self {
         self.change(|output| output.status = status)
     }
 
     /// Makes it read no input, as it must inside a shell's `while read` loop.
-    #[track_caller]
     pub fn ignore_stdin(self) -> Self {
         self.change(|output| output.leaves_input = true)
     }
@@ -112,22 +106,20 @@ impl Command {
 
     fn rule(&mut self) -> &RuleHandle<Output> {
         if let Some(rule) = self.undeclared.take() {
-            self.handle.declare(rule);
+            self.handle.change(RuleCall::Declare, rule);
         }
         &self.handle
     }
 
-    #[track_caller]
     fn narrow(mut self, condition: Condition) -> Self {
-        self.rule().narrow(condition);
+        self.rule().change(RuleCall::Narrow, condition);
         self
     }
 
-    #[track_caller]
     fn change(mut self, change: impl FnOnce(&mut Output)) -> Self {
         change(&mut self.output);
         let output = self.output.clone();
-        self.rule().set_reply(output);
+        self.rule().change(RuleCall::SetReply, output);
         self
     }
 }

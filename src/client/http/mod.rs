@@ -12,7 +12,7 @@ pub use self::response::Response;
 use super::closures;
 use super::rule::{Arrived, RuleHandle, address, caller, valid};
 use crate::config::stubs::{Check, Condition, HttpReply, Json, Part, Rule, Times};
-use crate::wire::sinks::{Answer, Selection, SinkCall};
+use crate::wire::sinks::{Answer, RuleCall, Selection, SinkCall};
 
 /// The sink that every HTTP and HTTPS request reaches, whatever its host.
 ///
@@ -84,7 +84,6 @@ pub struct HttpRule(RuleHandle<HttpReply>);
 
 impl HttpRule {
     /// Matches only if a query field of this name is like `pattern`.
-    #[track_caller]
     pub fn query(self, name: &str, pattern: &str) -> Self {
         self.narrow(Condition::like(Part::Query(name.into()), pattern))
     }
@@ -96,19 +95,16 @@ impl HttpRule {
     }
 
     /// Matches only if the body is a URL-encoded form whose field of this name is like `pattern`.
-    #[track_caller]
     pub fn form(self, name: &str, pattern: &str) -> Self {
         self.narrow(Condition::like(Part::Form(name.into()), pattern))
     }
 
     /// Matches only if the body is exactly this text.
-    #[track_caller]
     pub fn body(self, text: &str) -> Self {
         self.narrow(Condition::new(Part::Body, Check::Equals(text.into())))
     }
 
     /// Matches only if the body holds this text.
-    #[track_caller]
     pub fn body_contains(self, text: &str) -> Self {
         self.narrow(Condition::new(Part::Body, Check::Contains(text.into())))
     }
@@ -141,12 +137,11 @@ impl HttpRule {
     /// Adds a reply: a status or a [`Response`]. Replies are given in turn, and the last repeats.
     #[track_caller]
     pub fn reply(self, response: impl Into<Response>) -> Self {
-        self.0.add_reply(HttpReply::Fixed(response.into().0));
+        self.0.change(RuleCall::AddReply, HttpReply::Fixed(response.into().0));
         self
     }
 
     /// Adds a reply of status 200 with this text.
-    #[track_caller]
     pub fn reply_text(self, text: impl Into<String>) -> Self {
         self.reply(Response::new(200).text(text))
     }
@@ -164,7 +159,7 @@ impl HttpRule {
         make: impl Fn(&Request) -> R + Send + Sync + 'static,
     ) -> Self {
         let closure = closures::register(move |request| Answer::Response(make(request).into().0));
-        self.0.add_reply(HttpReply::Computed(closure));
+        self.0.change(RuleCall::AddReply, HttpReply::Computed(closure));
         self
     }
 
@@ -180,9 +175,8 @@ impl HttpRule {
         Request::wait_for(self.0.selection(), count, limit)
     }
 
-    #[track_caller]
     fn narrow(self, condition: Condition) -> Self {
-        self.0.narrow(condition);
+        self.0.change(RuleCall::Narrow, condition);
         self
     }
 }

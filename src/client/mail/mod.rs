@@ -9,7 +9,7 @@ pub use self::message::{Attachment, Message};
 use super::closures;
 use super::rule::{Arrived, RuleHandle, address, caller, valid};
 use crate::config::stubs::{Check, Condition, Part, Rule, SmtpCode, Times};
-use crate::wire::sinks::{Selection, SinkCall};
+use crate::wire::sinks::{RuleCall, Selection, SinkCall};
 
 /// The sink that every mail reaches, by SMTP to any host or through `sendmail`.
 ///
@@ -75,25 +75,21 @@ pub struct MailRule(RuleHandle<SmtpCode>);
 
 impl MailRule {
     /// Matches only if the sender is like `pattern`. The null sender is `""`.
-    #[track_caller]
     pub fn from(self, pattern: &str) -> Self {
         self.narrow(Condition::like(Part::Sender, pattern))
     }
 
     /// Matches only if some recipient, be it To, Cc or Bcc, is like `pattern`.
-    #[track_caller]
     pub fn to(self, pattern: &str) -> Self {
         self.narrow(Condition::like(Part::Recipient, pattern))
     }
 
     /// Matches only if every recipient is like one of `patterns`.
-    #[track_caller]
     pub fn only_to(self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.narrow(Condition::only_to(&patterns.into_iter().map(Into::into).collect::<Vec<_>>()))
     }
 
     /// Matches only if the decoded subject is like `pattern`.
-    #[track_caller]
     pub fn subject(self, pattern: &str) -> Self {
         self.narrow(Condition::like(Part::Subject, pattern))
     }
@@ -105,19 +101,16 @@ impl MailRule {
     }
 
     /// Matches only if [`Message::text`] holds this text.
-    #[track_caller]
     pub fn text_contains(self, text: &str) -> Self {
         self.narrow(Condition::new(Part::Text, Check::Contains(text.into())))
     }
 
     /// Matches only if [`Message::html`] holds this text.
-    #[track_caller]
     pub fn html_contains(self, text: &str) -> Self {
         self.narrow(Condition::new(Part::Html, Check::Contains(text.into())))
     }
 
     /// Matches only if an attachment's file name is like `pattern`.
-    #[track_caller]
     pub fn attachment(self, pattern: &str) -> Self {
         self.narrow(Condition::like(Part::Attachment, pattern))
     }
@@ -141,7 +134,7 @@ impl MailRule {
     /// recipient. Any other refuses the whole mail, once it has been sent.
     #[track_caller]
     pub fn reply(self, code: u16) -> Self {
-        self.0.add_reply(valid(code.try_into()));
+        self.0.change(RuleCall::AddReply, valid(code.try_into()));
         self
     }
 
@@ -157,9 +150,8 @@ impl MailRule {
         Message::wait_for(self.0.selection(), count, limit)
     }
 
-    #[track_caller]
     fn narrow(self, condition: Condition) -> Self {
-        self.0.narrow(condition);
+        self.0.change(RuleCall::Narrow, condition);
         self
     }
 }

@@ -128,27 +128,15 @@ impl fmt::Display for Condition {
 
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Query(name) => return write!(f, "query {name}"),
-            Self::Header(name) => return write!(f, "header {name}"),
-            Self::Form(name) => return write!(f, "field {name}"),
-            Self::Method => "method",
-            Self::Scheme => "scheme",
-            Self::Host => "host",
-            Self::Port => "port",
-            Self::Path => "path",
-            Self::Body => "body",
-            Self::Sender => "sender",
-            Self::Recipient => "recipient",
-            Self::Subject => "subject",
-            Self::Text => "text",
-            Self::Html => "HTML",
-            Self::Attachment => "attachment",
-            Self::Program => "program",
-            Self::Arguments => "arguments",
-            Self::Input => "input",
-            Self::Whole => "closure",
-        })
+        match self {
+            Self::Query(name) => write!(f, "query {name}"),
+            Self::Header(name) => write!(f, "header {name}"),
+            Self::Form(name) => write!(f, "field {name}"),
+            Self::Html => f.write_str("HTML"),
+            Self::Whole => f.write_str("closure"),
+            // Reports call the others by their names here.
+            other => f.write_str(&format!("{other:?}").to_lowercase()),
+        }
     }
 }
 

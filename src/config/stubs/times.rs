@@ -40,46 +40,26 @@ impl fmt::Display for Times {
     }
 }
 
-impl From<usize> for Times {
-    fn from(count: usize) -> Self {
-        (count..=count).into()
-    }
+/// Converts from each kind of count, by way of the half-open range that it means.
+macro_rules! convert {
+    ($($value:tt: $kind:ty => $range:expr,)*) => {$(
+        impl From<$kind> for Times {
+            fn from($value: $kind) -> Self {
+                let Range { start: least, end } = $range;
+                Self { least, end }
+            }
+        }
+    )*};
 }
 
-impl From<Range<usize>> for Times {
-    fn from(range: Range<usize>) -> Self {
-        Self { least: range.start, end: range.end }
-    }
-}
-
-impl From<RangeInclusive<usize>> for Times {
-    fn from(range: RangeInclusive<usize>) -> Self {
-        (*range.start()..range.end().saturating_add(1)).into()
-    }
-}
-
-impl From<RangeFrom<usize>> for Times {
-    fn from(range: RangeFrom<usize>) -> Self {
-        (range.start..usize::MAX).into()
-    }
-}
-
-impl From<RangeTo<usize>> for Times {
-    fn from(range: RangeTo<usize>) -> Self {
-        (0..range.end).into()
-    }
-}
-
-impl From<RangeToInclusive<usize>> for Times {
-    fn from(range: RangeToInclusive<usize>) -> Self {
-        (0..=range.end).into()
-    }
-}
-
-impl From<RangeFull> for Times {
-    fn from(_: RangeFull) -> Self {
-        (0..).into()
-    }
+convert! {
+    count: usize => count..count.saturating_add(1),
+    range: Range<usize> => range,
+    range: RangeInclusive<usize> => *range.start()..range.end().saturating_add(1),
+    range: RangeFrom<usize> => range.start..usize::MAX,
+    range: RangeTo<usize> => 0..range.end,
+    range: RangeToInclusive<usize> => 0..range.end.saturating_add(1),
+    _: RangeFull => 0..usize::MAX,
 }
 
 #[cfg(test)]

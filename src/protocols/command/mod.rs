@@ -46,14 +46,6 @@ impl Protocol for CommandSink {
         self.rules.load(stubs.commands.iter().map(|(_, rule)| rule));
     }
 
-    /// A program that was killed while it read its input has still been run.
-    fn record_unfinished(self: Arc<Self>) {
-        let tickets: Vec<u64> = lock(&self.programs).reading.keys().copied().collect();
-        for ticket in tickets {
-            self.program_read(ticket, Bytes::new());
-        }
-    }
-
     fn finish(&self) -> Vec<Unmet> {
         self.rules.close()
     }
@@ -113,6 +105,14 @@ impl CommandSink {
         };
         self.context.record(unjudged, by, false, Vec::new());
         SinkReply::Failed(problem)
+    }
+
+    /// A program that was killed while it read its input has still been run.
+    pub fn record_unfinished(self: &Arc<Self>) {
+        let tickets: Vec<u64> = lock(&self.programs).reading.keys().copied().collect();
+        for ticket in tickets {
+            self.program_read(ticket, Bytes::new());
+        }
     }
 
     async fn judge_run(&self, run: Run) -> Output {

@@ -83,9 +83,9 @@ fn a_rule_in_a_variable_answers_once_it_is_whole(dry: Dry) {
 
 #[dry_test]
 fn a_rule_in_a_variable_answers_though_its_thread_never_sleeps(dry: Dry) {
-    let mut send = http_client(dry);
+    let send = http_client(dry);
     let _rule = dry.http().expect("HEAD /item").reply(201);
-    let client = thread::spawn(move || send());
+    let client = thread::spawn(send);
     while !client.is_finished() {}
     assert_eq!(client.join().unwrap(), 201);
 }
