@@ -1,14 +1,14 @@
 //! The backend that has the kernel's help.
 
-mod destinations;
 mod fork;
-pub(crate) mod guard;
+mod guard;
 mod guarded;
 mod host;
 mod nested;
 mod pump;
 mod sealed;
 mod settling;
+mod setup;
 mod workers;
 
 use fork::{KEEPER, Keeper, Side, end_children};

@@ -8,8 +8,8 @@ use rustix::process::Pid;
 
 use super::fork::{Keeper, SealedProcess, keeper, keeper_is_lost as lost};
 use super::guard::{Guard, Redirector};
-use super::host::guard_for;
 use super::pump::Pump;
+use super::setup::guard_for;
 use crate::backend::interface::{Backend, Error, Event, Launch, Processes};
 use crate::sys::{self, Listener};
 

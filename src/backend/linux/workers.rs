@@ -8,8 +8,8 @@ use std::time::Instant;
 use super::fork::{Pipes, Setup, Worker, is_pipe, named_descriptors};
 use super::guard::Redirector;
 use super::guarded::Guarded;
-use super::host::guard_for;
 use super::pump::Pump;
+use super::setup::guard_for;
 use crate::backend::interface::{Backend, Enclosure, Error, Launch, Processes};
 use crate::model::{Entry, Kind};
 

@@ -16,43 +16,26 @@ mod trap;
 mod view;
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use confine::{ConfineError, confine_guarded, confine_sealed};
-pub(crate) use net::{Destinations, HANDOVER_FLAGS, NetworkHost, Redirector};
+pub(crate) use net::{Destinations, HANDOVER_FLAGS, Redirector};
 pub(crate) use policy::{Policy, Scope};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
+use crate::backend::interface::Launch;
 use crate::config::{Part, switched_off};
 use crate::model::{Action, Actor, Attempt, Effect, Ledger, Touches};
 use crate::sys::{Listener, Notification, Reply};
-
-/// What the guard needs from the rest of the supervisor.
-pub(crate) trait Host: NetworkHost {
-    /// Answers the opening of a path that is the supervisor's own business.
-    fn open_special(
-        &self,
-        path: &Path,
-        thread: i32,
-        by: &dyn Fn() -> Actor,
-    ) -> Option<io::Result<OwnedFd>>;
-    /// A read-only copy of this `.env` file, with decoys for its secrets.
-    fn open_twin(&self, file: &Path) -> io::Result<OwnedFd>;
-    /// A grant is about to open this private file, whose secrets must then never be printed.
-    fn learn_secrets_of(&self, file: &Path);
-    /// The program that stands in for `sendmail`.
-    fn sendmail(&self) -> PathBuf;
-}
 
 /// Watches one test, or one sealed process, and all it starts.
 pub(crate) struct Guard<'a> {
     listener: &'a Listener,
     policy: Policy,
-    host: &'a dyn Host,
+    launch: &'a Launch<'a>,
     ledger: Arc<Ledger>,
     touches: Arc<Touches>,
     family: processes::Family,
@@ -74,14 +57,14 @@ impl<'a> Guard<'a> {
         redirector: &'a mut Redirector,
         ancestor: i32,
         policy: Policy,
-        host: &'a dyn Host,
-        (ledger, touches): (Arc<Ledger>, Arc<Touches>),
+        launch: &'a Launch<'a>,
+        touches: Arc<Touches>,
     ) -> Self {
         Self {
             listener,
             policy,
-            host,
-            ledger,
+            launch,
+            ledger: launch.ledger.clone(),
             touches,
             family: processes::Family::new(ancestor),
             files: Default::default(),

@@ -34,7 +34,7 @@ impl Guard<'_> {
         if self.is_real_sendmail(asked, &target.path, target.exists())
             && !switched_off(Part::Processes)
         {
-            let stand_in = CString::new(self.host.sendmail().into_os_string().into_vec())?;
+            let stand_in = CString::new(self.launch.sendmail().into_os_string().into_vec())?;
             let can_redirect = !self.policy.is_sealed() && call.number == libc::SYS_execve;
             if can_redirect && let Ok(restart) = self.restart_with_path(thread, stand_in) {
                 return Ok(restart);
@@ -71,7 +71,7 @@ impl Guard<'_> {
         }
         // A project may have a mock of its own, and ours is a link to the test binary.
         let project = &self.policy.places.project;
-        let is_ours = real(&self.host.sendmail()) == resolved;
+        let is_ours = real(&self.launch.sendmail()) == resolved;
         let is_mock = self.is_test_ground(resolved)
             || self.files.lookalikes.contains(resolved)
             || (project.target.is_some() && within(resolved, &project.root));

@@ -121,7 +121,7 @@ impl Guard<'_> {
                 || places.is_in_real_home(path)
                 || places.credentials.contain(path))
         {
-            self.host.learn_secrets_of(path);
+            self.launch.host.learn_secrets_of(path);
         }
         if let Some(granted) =
             self.policy.granted.write.iter().find(|granted| belongs_to(path, granted))

@@ -76,7 +76,8 @@ impl Guard<'_> {
     ) -> Reply {
         let has = |flag: i32| flags & flag == flag;
         let (path, close_on_exec) = (&target.path, has(O_CLOEXEC));
-        if let Some(opened) = self.host.open_special(path, thread, &|| self.family.actor(thread)) {
+        if let Some(opened) = self.launch.open_special(path, thread, &|| self.family.actor(thread))
+        {
             return descriptor(opened, close_on_exec);
         }
         if is_account_lookup(path, flags) {
@@ -180,7 +181,7 @@ impl Guard<'_> {
                 Reply::Continue
             }
             Read::Granted => {
-                self.host.learn_secrets_of(path);
+                self.launch.host.learn_secrets_of(path);
                 Reply::Continue
             }
             Read::Hide => Reply::Fail(libc::ENOENT),
@@ -194,7 +195,7 @@ impl Guard<'_> {
                         .any(|name| places.has_twin(name, is_credential))
                     && path.is_file();
                 if has_twin {
-                    descriptor(self.host.open_twin(path), close_on_exec)
+                    descriptor(self.launch.open_twin(path), close_on_exec)
                 } else {
                     refusal
                 }

@@ -22,7 +22,7 @@ mod undecided;
 mod unix;
 
 use std::io;
-use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::net::SocketAddr;
 
 use address::{Address, Buffer};
 pub(crate) use calls::HANDOVER_FLAGS;
@@ -33,23 +33,8 @@ use rustix::event::{PollFd, PollFlags};
 use socket::{Socket, Transport};
 
 use super::Guard;
-use crate::model::{Actor, Attempt};
+use crate::model::Attempt;
 use crate::sys::{Notification, Reply};
-
-/// What the guard needs from the sinks.
-pub(crate) trait NetworkHost {
-    /// Whether a sink gets the connections to this local port, unless the test itself listens there.
-    fn claims(&self, port: u16) -> bool;
-    /// Whether an HTTP rule gives this port by its number, for any host.
-    fn stubs_port(&self, port: u16) -> bool;
-    /// Whether a bare path or a wildcard could permit a request to this local port.
-    fn may_stub_local_port(&self, port: u16) -> bool;
-    /// Whether any HTTP request could be permitted.
-    fn permits_requests(&self) -> bool;
-    fn host_name(&self, address: IpAddr) -> Option<String>;
-    fn answer_dns(&self, query: &[u8], by: &dyn Fn() -> Actor) -> Option<Vec<u8>>;
-    fn accept(&self, stream: TcpStream, destination: SocketAddr, by: Actor);
-}
 
 pub(super) struct Network<'a> {
     redirector: &'a mut Redirector,
@@ -110,7 +95,7 @@ impl Guard<'_> {
 
     /// As `host:port`, with the name that the stub resolver gave this address to.
     fn show_destination(&self, destination: SocketAddr) -> String {
-        self.host.host_name(destination.ip()).map_or_else(
+        self.launch.sinks.host_name(destination.ip()).map_or_else(
             || destination.to_string(),
             |name| format!("{name}:{}", destination.port()),
         )

@@ -82,7 +82,7 @@ impl Guard<'_> {
         let client = self.shares_network(socket.thread).then(|| self.borrow(socket)).flatten();
         match client.map(|client| self.network.redirector.connect(&client)) {
             Some(Ok(stream)) => {
-                self.host.accept(stream, destination, self.family.actor(socket.thread));
+                self.launch.sinks.serve_tcp(stream, destination, self.family.actor(socket.thread));
                 Reply::Return(0)
             }
             Some(Err(error)) if error.raw_os_error() == Some(libc::EISCONN) => {
@@ -117,10 +117,10 @@ impl Guard<'_> {
             return Ok(Some(decision));
         }
         let refuse = Decision::Refuse { fails: true };
-        Ok(Some(if port == DNS_PORT || self.host.claims(port) {
+        Ok(Some(if port == DNS_PORT || self.launch.sinks.claims(port) {
             Decision::Sink
         } else if !is_local {
-            if is_database_port(port) && !self.host.stubs_port(port) {
+            if is_database_port(port) && !self.launch.sinks.names_port(port) {
                 refuse
             } else {
                 Decision::Sink
@@ -131,7 +131,7 @@ impl Guard<'_> {
             || other_localhost(destination).is_some_and(|other| self.is_granted(other))
         {
             refuse
-        } else if self.host.may_stub_local_port(port) || self.ledger.is_capturing() {
+        } else if self.launch.sinks.may_stub_local_port(port) || self.ledger.is_capturing() {
             return Ok(self.network.undecided.decided.get(&port).copied());
         } else if self.may_show_request(destination)? {
             Decision::Sink
@@ -145,14 +145,14 @@ impl Guard<'_> {
     /// the request in order to report it. That is done only if no rule can permit the request, since
     /// the test must fail: if the stranger is a proxy, a rule for another host would match.
     fn may_show_request(&self, destination: SocketAddr) -> io::Result<bool> {
-        Ok(!self.host.permits_requests()
+        Ok(!self.launch.sinks.permits_requests()
             && self.network.own.peer_at(Transport::Tcp, destination)? == Peer::Stranger)
     }
 
     fn decide_sealed(&mut self, thread: i32, destination: SocketAddr) -> io::Result<Decision> {
         let (port, destinations) = (destination.port(), &self.policy.destinations);
         // Under the seal the sinks claim the mail ports alone.
-        let fails = self.host.claims(port) || destinations.is_audited(destination);
+        let fails = self.launch.sinks.claims(port) || destinations.is_audited(destination);
         if !is_local(destination) {
             return Ok(Decision::Refuse { fails });
         }

@@ -114,7 +114,7 @@ impl Guard<'_> {
                 if destination.port() != DNS_PORT {
                     sent.push((by.clone(), canonical(*destination)));
                 } else if let Some(answer) =
-                    self.host.answer_dns(&datagram[..length], &|| by.clone())
+                    self.launch.sinks.answer_dns(&datagram[..length], &|| by.clone())
                 {
                     let _ = socket.send_to(&answer, sender);
                 }

@@ -1,17 +1,47 @@
-//! Looks up the hosts that `dry-test.toml` names.
+//! Sets a job's guard up.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::guard::{Destinations, NetworkHost};
+use super::guard::{Destinations, Guard, Policy, Redirector, Scope};
 use crate::backend::interface::{Enclosure, Launch};
 use crate::config::Endpoint;
 use crate::config::paths::real;
 use crate::config::ports::is_localhost;
-use crate::model::Actor;
 use crate::protocols::Sinks;
+use crate::sys::Listener;
 
-pub(super) fn destinations(launch: &Launch) -> Destinations {
+/// The guard of a job whose processes descend from `ancestor`.
+pub(super) fn guard_for<'a>(
+    launch: &'a Launch,
+    listener: &'a Listener,
+    redirector: &'a mut Redirector,
+    ancestor: i32,
+) -> Guard<'a> {
+    let (scope, touches) = match &launch.enclosure {
+        Enclosure::Seal { audited_files, .. } => {
+            (Scope::Sealed { audited: audited_files.clone() }, Arc::default())
+        }
+        Enclosure::Area { area, allow_write, touches, .. } => (
+            Scope::Guarded { folders: area.folders.clone(), allow_write: allow_write.clone() },
+            touches.clone(),
+        ),
+    };
+    let policy = Policy {
+        places: launch.site.places.clone(),
+        tooling: launch.site.tooling.clone(),
+        granted: launch.granted.clone(),
+        destinations: destinations(launch),
+        run_folder: launch.site.folder.path.clone(),
+        snapshots: launch.site.folder.snapshots(),
+        scope,
+    };
+    Guard::new(listener, redirector, ancestor, policy, launch, touches)
+}
+
+/// Looks up the hosts that `dry-test.toml` names.
+fn destinations(launch: &Launch) -> Destinations {
     let mut destinations = Destinations::default();
     (destinations.granted, destinations.granted_sockets) =
         look_up(&launch.granted.connect, launch.sinks);
@@ -55,34 +85,4 @@ fn addresses_of(host: &str, sinks: &Sinks) -> Vec<IpAddr> {
     let found: Vec<_> = found.map(|address| address.ip()).collect();
     sinks.pin_host(host, found.clone());
     found
-}
-
-impl NetworkHost for Launch<'_> {
-    fn claims(&self, port: u16) -> bool {
-        self.sinks.claims(port)
-    }
-
-    fn stubs_port(&self, port: u16) -> bool {
-        self.sinks.names_port(port)
-    }
-
-    fn may_stub_local_port(&self, port: u16) -> bool {
-        self.sinks.may_stub_local_port(port)
-    }
-
-    fn permits_requests(&self) -> bool {
-        self.sinks.permits_requests()
-    }
-
-    fn host_name(&self, address: IpAddr) -> Option<String> {
-        self.sinks.host_name(address)
-    }
-
-    fn answer_dns(&self, query: &[u8], by: &dyn Fn() -> Actor) -> Option<Vec<u8>> {
-        self.sinks.answer_dns(query, by)
-    }
-
-    fn accept(&self, stream: TcpStream, destination: SocketAddr, by: Actor) {
-        self.sinks.serve_tcp(stream, destination, by);
-    }
 }
