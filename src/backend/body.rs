@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
 
 use super::interface::GRACE;
-use crate::model::{Body, Code, Outcome};
+use crate::model::{Body, Outcome};
 use crate::sys;
 use crate::wire::{Finished, Trouble};
 
@@ -43,7 +43,7 @@ pub(super) fn run_body(
     sys::run_later_constructors();
     let own = process::id();
     let running = thread::Builder::new().name(thread_name).spawn(move || {
-        let outcome = match panic::catch_unwind(|| call(code)) {
+        let outcome = match panic::catch_unwind(|| sys::call(code)) {
             Ok(Some(ExitCode::SUCCESS)) => Ok(Outcome::Returned),
             Ok(Some(_)) => Ok(Outcome::ReturnedFailure),
             Ok(None) => Err(Trouble::new("its code is not part of the supervisor's executable")),
@@ -63,20 +63,6 @@ pub(super) fn run_body(
     // It fails only if the supervisor has gone.
     let _ = report(Finished { outcome, waits: may_act() }, &may_act);
     process::exit(0)
-}
-
-/// Gives `None` if this executable has no such code.
-#[allow(unsafe_code)]
-fn call(code: Code) -> Option<ExitCode> {
-    match code {
-        Code::Test(index) => sys::test_at(index).map(|test| (test.body)()),
-        Code::Function(offset) => {
-            // SAFETY: only a switch trial has an offset, and only the kernel backend runs those. It
-            // serves a process only if its executable is the very file that this one was forked from.
-            unsafe { sys::function_at(offset) }?();
-            Some(ExitCode::SUCCESS)
-        }
-    }
 }
 
 fn panicked(payload: &dyn Any) -> Outcome {

@@ -21,7 +21,9 @@ mod treatment;
 mod twin;
 
 pub(crate) use allow_write::{AllowWrite, Folder};
-pub(crate) use check::syntax::{self, expand};
+#[cfg(feature = "cli")]
+pub(crate) use check::syntax;
+pub(crate) use check::syntax::expand;
 pub(crate) use check::{OptionError, check_options};
 pub(crate) use credentials::{Credentials, has_credential_name};
 pub(crate) use environment::{Environment, Variables, is_allowed, scratch_variables};

@@ -1,6 +1,10 @@
-//! Names a `fn()` so that another process of the same executable can find it.
+//! Finds the code that another process of the same executable has named.
 
 use std::fs;
+use std::process::ExitCode;
+
+use super::constructor::test_at;
+use crate::model::Code;
 
 /// A fixed function. Address randomisation does not change the distance from it to another.
 fn origin() -> usize {
@@ -11,11 +15,24 @@ pub(crate) fn offset_of(function: fn()) -> usize {
     (function as usize).wrapping_sub(origin())
 }
 
+/// Gives `None` if this executable has no such code.
+pub(crate) fn call(code: Code) -> Option<ExitCode> {
+    match code {
+        Code::Test(index) => test_at(index).map(|test| (test.body)()),
+        Code::Function(offset) => {
+            // SAFETY: only a switch trial has an offset, and only the kernel backend runs those. It
+            // serves a process only if its executable is the very file that this one was forked from.
+            unsafe { function_at(offset) }?();
+            Some(ExitCode::SUCCESS)
+        }
+    }
+}
+
 /// Gives `None` unless the offset leads into this executable's code.
 ///
 /// # Safety
 /// The offset comes from [`offset_of`], in a process of this same executable file.
-pub(crate) unsafe fn function_at(offset: usize) -> Option<fn()> {
+unsafe fn function_at(offset: usize) -> Option<fn()> {
     let address = origin().wrapping_add(offset);
     let maps = fs::read("/proc/self/maps").ok()?;
     let maps = String::from_utf8_lossy(&maps);

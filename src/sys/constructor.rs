@@ -112,7 +112,7 @@ pub(crate) fn index_of(entry: &'static Entry) -> usize {
     std::ptr::from_ref(entry).addr().wrapping_sub(entries().as_ptr().addr()) / size_of::<Entry>()
 }
 
-pub(crate) fn test_at(index: usize) -> Option<&'static Test> {
+pub(super) fn test_at(index: usize) -> Option<&'static Test> {
     *entries().get(index)?
 }
 
@@ -169,7 +169,7 @@ pub(crate) fn run_later_constructors() {
     let words = Vec::from_iter(words.map(CString::into_raw).chain([std::ptr::null_mut()])).leak();
     // SAFETY: the linker fills the array with such functions.
     for constructor in unsafe { between(&raw const PLACE, (&raw const __init_array_end).cast()) } {
-        // SAFETY: no other thread changes the environment. glibc passes the same three values.
+        // SAFETY: whoever changes the environment must rule out readers. glibc passes the same values.
         constructor(words.len() as c_int - 1, words.as_ptr(), unsafe { environ });
     }
 }

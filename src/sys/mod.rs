@@ -6,7 +6,7 @@ mod constructor;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 mod platform;
 
-pub(crate) use code::{function_at, offset_of};
+pub(crate) use code::{call, offset_of};
 pub use constructor::Test;
-pub(crate) use constructor::{index_of, registered, run_later_constructors, test_at};
+pub(crate) use constructor::{index_of, registered, run_later_constructors};
 pub(crate) use platform::*;
