@@ -4,19 +4,16 @@ use std::{fs, io};
 
 use rustix::thread::{Uid, set_thread_uid};
 
+use super::procfs::Fields;
+
 const NOBODY: u32 = 65_534;
 
 /// The guard starts to trace a process when it installs a signal handler.
 pub(crate) fn try_being_traced() -> io::Result<()> {
-    let tracer = || {
-        let status = fs::read_to_string("/proc/self/status")?;
-        io::Result::Ok(
-            status.lines().find(|line| line.starts_with("TracerPid:")).map(str::to_owned),
-        )
-    };
-    let before = tracer()?;
+    let tracer = || Fields::of_thread(std::process::id() as i32).number::<i32>("TracerPid");
+    let before = tracer();
     super::catch_wake_signal();
-    if tracer()? == before { Err(io::ErrorKind::PermissionDenied.into()) } else { Ok(()) }
+    if tracer() == before { Err(io::ErrorKind::PermissionDenied.into()) } else { Ok(()) }
 }
 
 /// It succeeds too where this thread cannot become another user, since then neither can a test.

@@ -15,7 +15,6 @@ mod range_lock;
 mod seccomp;
 mod signals;
 mod sockets;
-mod terminal;
 mod thread_signals;
 pub(crate) mod waits;
 pub(crate) mod wakers;
@@ -38,7 +37,6 @@ pub(crate) use signals::{
     send_signal, wake_tracer,
 };
 pub(crate) use sockets::{bind_to_device, bound_device};
-pub(crate) use terminal::window_size;
 pub(crate) use thread_signals::{SignalInfo, ThreadSignals, send_placeholder};
 
 /// Turns C's `-1` and `errno` into an error.

@@ -1,6 +1,8 @@
 //! What `/proc` says about processes. One that has gone simply has no answer.
 
+use std::fmt::Display;
 use std::fs;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -66,6 +68,16 @@ pub(crate) fn status(thread: i32) -> Option<Status> {
 /// The thread's process, then its ancestors.
 pub(crate) fn lineage(thread: i32) -> impl Iterator<Item = Status> {
     std::iter::successors(status(thread), |child| status(child.parent))
+}
+
+/// `kind` is the name of a link in `/proc/self/ns`.
+pub(crate) fn namespace(process: impl Display, kind: &str) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{process}/ns/{kind}")).ok()
+}
+
+/// In doubt the answer is yes, since a test may do more in a namespace of its own.
+pub(crate) fn shares_namespace(thread: i32, kind: &str) -> bool {
+    namespace(thread, kind).zip(namespace("self", kind)).is_none_or(|(its, ours)| its == ours)
 }
 
 pub(crate) fn has_thread(process: i32, thread: i32) -> bool {

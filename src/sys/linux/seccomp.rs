@@ -24,7 +24,7 @@ pub(crate) fn install_filter(program: &[libc::sock_filter]) -> io::Result<OwnedF
 }
 
 /// A system call that waits for an answer.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct Notification {
     id: u64,
     pub thread: i32,

@@ -88,19 +88,10 @@ impl<'a> Guard<'a> {
         others: [Option<BorrowedFd>; N],
         limit: Option<Duration>,
     ) -> io::Result<[bool; N]> {
-        let listener = self.listener.as_fd();
         let watch = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
-        let mut watched = Vec::with_capacity(N + 2);
-        let mut places = [None; N];
-        for (index, fd) in others.into_iter().enumerate() {
-            if let Some(fd) = fd {
-                places[index] = Some(watched.len());
-                watched.push(watch(fd));
-            }
-        }
-        let ours = watched.len();
+        let mut watched: Vec<_> = others.into_iter().flatten().map(watch).collect();
         if !self.hung_up {
-            watched.push(watch(listener));
+            watched.push(watch(self.listener.as_fd()));
             self.network.watch(&mut watched);
         }
         let limit = self.retries.limit(limit).and_then(|limit| Timespec::try_from(limit).ok());
@@ -108,13 +99,10 @@ impl<'a> Guard<'a> {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
-        let ready =
-            places.map(|place| place.is_some_and(|place| !watched[place].revents().is_empty()));
-        if self.hung_up {
-            return Ok(ready);
-        }
-        let calls = watched[ours].revents();
-        let has_datagrams = watched[ours + 1..].iter().any(|trap| !trap.revents().is_empty());
+        let mut events = watched.iter().map(PollFd::revents);
+        let ready = others.map(|fd| fd.is_some() && events.next().is_some_and(|it| !it.is_empty()));
+        let Some(calls) = events.next() else { return Ok(ready) };
+        let has_datagrams = events.any(|trap| !trap.is_empty());
         if calls.contains(PollFlags::IN) {
             self.answer_next()?;
         } else {

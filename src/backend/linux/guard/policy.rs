@@ -133,11 +133,9 @@ impl Policy {
 
     /// `moves_contents` says that whatever lies below `path` would change too.
     pub(super) fn change(&self, path: &Path, is_folder: bool, moves_contents: bool) -> Change {
-        if let Some((folder, root)) = self.scratch_folder(path) {
-            return Change::Scratch {
-                counts: folder != Folder::Temp
-                    && !self.is_allowed_write(folder, root, path, is_folder),
-            };
+        if let Some((folder, _)) = self.scratch_folder(path) {
+            let counts = folder != Folder::Temp && !self.allows_write(path, is_folder);
+            return Change::Scratch { counts };
         }
         if self.granted.may_write(path) {
             return Change::Granted;
@@ -179,12 +177,8 @@ impl Policy {
 
     /// Whether `allow_write` covers it.
     pub(super) fn allows_write(&self, path: &Path, is_folder: bool) -> bool {
-        self.scratch_folder(path)
-            .is_some_and(|(folder, root)| self.is_allowed_write(folder, root, path, is_folder))
-    }
-
-    fn is_allowed_write(&self, folder: Folder, root: &Path, path: &Path, is_folder: bool) -> bool {
         let Scope::Guarded { allow_write, .. } = &self.scope else { return false };
+        let Some((folder, root)) = self.scratch_folder(path) else { return false };
         let inner = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
         allow_write.covers(folder, &inner)
             || (is_folder && allow_write.leads_through(folder, &inner))

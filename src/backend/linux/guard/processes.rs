@@ -100,18 +100,6 @@ impl Guard<'_> {
         }
     }
 
-    pub(super) fn signal_by_descriptor(
-        &self,
-        thread: i32,
-        fd: i32,
-        signal: i32,
-    ) -> io::Result<Reply> {
-        Ok(match signal {
-            0 => Reply::Continue,
-            _ => self.reach(thread, Attempt::Signal, process_behind(thread, fd)?),
-        })
-    }
-
     /// A target of 0 is the caller.
     pub(super) fn control(&self, thread: i32, target: i32) -> Reply {
         match target {
@@ -120,8 +108,8 @@ impl Guard<'_> {
         }
     }
 
-    pub(super) fn control_by_descriptor(&self, thread: i32, fd: i32) -> io::Result<Reply> {
-        Ok(self.reach(thread, Attempt::Control, process_behind(thread, fd)?))
+    pub(super) fn reach_by_fd(&self, thread: i32, attempt: Attempt, fd: i32) -> io::Result<Reply> {
+        Ok(self.reach(thread, attempt, process_behind(thread, fd)?))
     }
 
     /// `setpriority` and `ioprio_set` can also name a whole group or user.
@@ -183,13 +171,9 @@ impl Guard<'_> {
     }
 }
 
-fn pid_namespace(process: impl std::fmt::Display) -> Option<std::path::PathBuf> {
-    fs::read_link(format!("/proc/{process}/ns/pid")).ok()
-}
-
 /// In a PID namespace that the test has made, every id names one of the test's own processes.
 fn has_own_namespace(thread: i32) -> bool {
-    pid_namespace(thread).zip(pid_namespace("self")).is_some_and(|(its, ours)| its != ours)
+    !procfs::shares_namespace(thread, "pid")
 }
 
 /// The id that we know a descendant of `ancestor` by, given the one that `asker` knows it by.
@@ -197,10 +181,12 @@ pub(super) fn in_our_namespace(asker: i32, id: i32, ancestor: i32) -> Option<i32
     if !has_own_namespace(asker) {
         return Some(id);
     }
-    let namespace = pid_namespace(asker);
+    let namespace = procfs::namespace(asker, "pid");
     let innermost_id = |thread| Fields::of_thread(thread).number("NSpid");
     let mut threads = procfs::descendants(ancestor).into_iter().flat_map(procfs::threads);
-    threads.find(|&thread| innermost_id(thread) == Some(id) && pid_namespace(thread) == namespace)
+    threads.find(|&thread| {
+        innermost_id(thread) == Some(id) && procfs::namespace(thread, "pid") == namespace
+    })
 }
 
 /// Explains an error that comes of the kernel hiding a process from the guard.

@@ -26,6 +26,8 @@ pub(super) enum Found {
 
 #[derive(Debug)]
 pub(super) struct Target {
+    /// The thread whose call names it.
+    pub thread: i32,
     /// Absolute, and free of links, `.` and `..`.
     pub path: PathBuf,
     pub found: Found,
@@ -49,21 +51,21 @@ impl Target {
     }
 }
 
-pub(super) fn read_path(thread: i32, at: PathArg) -> io::Result<Vec<u8>> {
+pub(super) fn read_path(at: PathArg) -> io::Result<Vec<u8>> {
     if at.address == 0 && at.may_be_empty {
         Ok(Vec::new())
     } else {
-        Memory(thread).string(at.address)
+        Memory(at.thread).string(at.address)
     }
 }
 
-pub(super) fn resolve_argument(thread: i32, at: PathArg) -> io::Result<Target> {
-    resolve(thread, at, read_path(thread, at)?)
+pub(super) fn resolve_argument(at: PathArg) -> io::Result<Target> {
+    resolve(at, read_path(at)?)
 }
 
 /// Fails with `NotFound` unless the file exists.
-pub(super) fn resolve_existing(thread: i32, at: PathArg) -> io::Result<Target> {
-    let target = resolve_argument(thread, at)?;
+pub(super) fn resolve_existing(at: PathArg) -> io::Result<Target> {
+    let target = resolve_argument(at)?;
     if target.exists() { Ok(target) } else { Err(Errno::NOENT.into()) }
 }
 
@@ -81,8 +83,9 @@ pub(super) fn process_of(path: &Path) -> Option<i32> {
 }
 
 /// `written` is the path as the caller wrote it.
-pub(super) fn resolve(thread: i32, at: PathArg, written: Vec<u8>) -> io::Result<Target> {
+pub(super) fn resolve(at: PathArg, written: Vec<u8>) -> io::Result<Target> {
     let mut target = Target {
+        thread: at.thread,
         path: PathBuf::new(),
         found: Found::Missing,
         kind: FileType::Unknown,
@@ -93,11 +96,11 @@ pub(super) fn resolve(thread: i32, at: PathArg, written: Vec<u8>) -> io::Result<
     if written.is_empty() && !at.may_be_empty {
         return Err(Errno::NOENT.into());
     }
-    let written = view::translate(thread, at, written)?;
+    let written = view::translate(at, written)?;
     let path = if written.first() == Some(&b'/') {
         written
     } else {
-        let mut base = readlink(at.start(thread), Vec::new())
+        let mut base = readlink(at.start(), Vec::new())
             .map_err(|error| if error == Errno::NOENT { Errno::BADF } else { error })?
             .into_bytes();
         if written.is_empty() || is_unnamed(&base) {
@@ -119,7 +122,7 @@ pub(super) fn resolve(thread: i32, at: PathArg, written: Vec<u8>) -> io::Result<
         OFlags::PATH | OFlags::CLOEXEC | if at.follow { OFlags::empty() } else { OFlags::NOFOLLOW };
     match openat2(CWD, &path[..], flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
         Err(Errno::LOOP) => {
-            walk(thread, &path, at.follow, &mut target)?;
+            walk(&path, at.follow, &mut target)?;
             target.kind = kind_of(rustix::fs::lstat(&target.path));
         }
         opened => {
@@ -188,9 +191,10 @@ fn step(path: &mut Vec<u8>, name: &[u8]) -> bool {
 }
 
 /// Follows links one at a time, as the caller would see them: its `/proc/self` is not ours.
-fn walk(thread: i32, path: &[u8], follow: bool, target: &mut Target) -> io::Result<()> {
+fn walk(path: &[u8], follow: bool, target: &mut Target) -> io::Result<()> {
     let (mut rest, mut start) = (path.to_vec(), 0);
     let (mut current, mut links) = (Vec::with_capacity(path.len() + 32), 0);
+    let own_folder = format!("/proc/{}", target.thread);
     target.found = Found::Existing;
     while start < rest.len() {
         let mut end = start;
@@ -204,7 +208,7 @@ fn walk(thread: i32, path: &[u8], follow: bool, target: &mut Target) -> io::Resu
             continue;
         }
         if current == b"/proc/self" || current == b"/proc/thread-self" {
-            current = format!("/proc/{thread}").into_bytes();
+            current = own_folder.clone().into_bytes();
             continue;
         }
         let mut link = match readlink(&current[..], Vec::new()) {
@@ -217,7 +221,7 @@ fn walk(thread: i32, path: &[u8], follow: bool, target: &mut Target) -> io::Resu
             }
         };
         if current.starts_with(b"/proc/") {
-            let own_descriptor = current.strip_prefix(format!("/proc/{thread}/fd/").as_bytes());
+            let own_descriptor = current.strip_prefix(format!("{own_folder}/fd/").as_bytes());
             if let (Some(&[digit @ b'0'..=b'2']), true) = (own_descriptor, is_last) {
                 target.standard_stream = Some(digit - b'0');
             }
@@ -266,11 +270,11 @@ mod tests {
         {
             symlink(to, root.join(link)).unwrap();
         }
-        let at = PathArg::from_working_folder(true);
+        let at = PathArg::from_working_folder(std::process::id() as i32, true);
         let names = prop::sample::select(vec!["a", "b", "l", "f", ".", "..", ""]);
         proptest!(crate::secret::seeded(), |(names in prop::collection::vec(names, 1..5))| {
             let path = format!("{}/{}", root.display(), names.join("/"));
-            let target = resolve(std::process::id() as i32, at, path.clone().into_bytes()).unwrap();
+            let target = resolve(at, path.clone().into_bytes()).unwrap();
             match fs::canonicalize(&path) {
                 Ok(real) => prop_assert_eq!((target.path.as_os_str(), target.found), (real.as_os_str(), Found::Existing)),
                 // After a file, `.` and `..` fail in the kernel whatever the guard says.

@@ -49,9 +49,10 @@ pub(super) const fn trap_if(number: i64, when: When, answer: Answer) -> Trap {
     Trap { number, when, answer }
 }
 
-/// A path in the caller's memory, relative to one of its descriptors.
+/// A path in a thread's memory, relative to one of its descriptors.
 #[derive(Clone, Copy)]
 pub(super) struct PathArg {
+    pub thread: i32,
     pub folder: i32,
     pub address: u64,
     pub follow: bool,
@@ -61,15 +62,15 @@ pub(super) struct PathArg {
 
 impl PathArg {
     /// For a path that the guard has read already, and that starts at the working folder.
-    pub const fn from_working_folder(follow: bool) -> Self {
-        Self { folder: AT_FDCWD, address: 0, follow, may_be_empty: false }
+    pub const fn from_working_folder(thread: i32, follow: bool) -> Self {
+        Self { thread, folder: AT_FDCWD, address: 0, follow, may_be_empty: false }
     }
 
     /// The link in `/proc` to where a relative path starts.
-    pub fn start(&self, thread: i32) -> String {
+    pub fn start(&self) -> String {
         match self.folder {
-            AT_FDCWD => format!("/proc/{thread}/cwd"),
-            fd => format!("/proc/{thread}/fd/{fd}"),
+            AT_FDCWD => format!("/proc/{}/cwd", self.thread),
+            fd => format!("/proc/{}/fd/{fd}", self.thread),
         }
     }
 }

@@ -40,15 +40,16 @@ impl OutOfSight {
 }
 
 /// A path that leads us to the file that `written` leads the thread to, or else [`OutOfSight`].
-pub(super) fn translate(thread: i32, at: PathArg, written: Vec<u8>) -> io::Result<Vec<u8>> {
+pub(super) fn translate(at: PathArg, written: Vec<u8>) -> io::Result<Vec<u8>> {
     if !MAY_DIFFER.load(Ordering::Relaxed) {
         return Ok(written);
     }
-    let root = format!("/proc/{thread}/root");
+    let root = format!("/proc/{}/root", at.thread);
     if place_of(&root)? == place_of("/")? {
         return Ok(written);
     }
-    let view = View { thread, root_name: fs::read_link(&root)?, root, start: at.start(thread) };
+    let view =
+        View { thread: at.thread, root_name: fs::read_link(&root)?, root, start: at.start() };
     let path = PathBuf::from(OsString::from_vec(written));
     // When we follow `/proc/self` it leads to our own files, but the caller means its own.
     let is_own = |ours: &PathBuf| {

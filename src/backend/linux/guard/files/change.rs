@@ -7,7 +7,7 @@ use rustix::fs::{AtFlags, CWD, FileType, RenameFlags};
 use rustix::io::Errno;
 
 use super::gate::Edit;
-use super::on_behalf::Caller;
+use super::on_behalf::{Caller, How};
 use super::terminal::Terminal;
 use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::policy::{Change, is_harmless_device};
@@ -25,13 +25,13 @@ fn succeeded(_: ()) -> Reply {
 }
 
 impl Guard<'_> {
-    pub(super) fn make_folder(&mut self, thread: i32, at: PathArg, mode: u32) -> io::Result<Reply> {
-        let mut target = resolve_argument(thread, at)?;
+    pub(super) fn make_folder(&mut self, at: PathArg, mode: u32) -> io::Result<Reply> {
+        let mut target = resolve_argument(at)?;
         if target.path.ends_with(PROPTEST_FOLDER)
             && target.path.parent() == Some(&self.policy.run_folder)
         {
             // Our link to the project's folder, which proptest is about to make.
-            target = resolve_argument(thread, PathArg { follow: true, ..at })?;
+            target = resolve_argument(PathArg { follow: true, ..at })?;
         }
         // If another test made the folder, the call goes on, so that this test claims it too.
         if target.exists()
@@ -40,77 +40,50 @@ impl Guard<'_> {
             return Ok(Reply::Fail(libc::EEXIST));
         }
         let edit = Edit { is_folder: true, ..Edit::new(Attempt::Create, &target) };
-        Ok(self
-            .edit(thread, &[edit], |caller| caller.make_folder(&target.path, mode).map(succeeded)))
+        Ok(self.edit(&[edit], |caller| caller.make_folder(&target.path, mode).map(succeeded)))
     }
 
-    pub(super) fn make_node(&mut self, thread: i32, at: PathArg, mode: u32) -> io::Result<Reply> {
-        let target = resolve_argument(thread, at)?;
-        Ok(self.create(thread, &target, |caller| {
-            caller.make_node(&target.for_call(), mode).map(succeeded)
-        }))
+    pub(super) fn make_node(&mut self, at: PathArg, mode: u32) -> io::Result<Reply> {
+        let target = resolve_argument(at)?;
+        Ok(self.create(&target, |caller| caller.make_node(&target.for_call(), mode).map(succeeded)))
     }
 
-    pub(super) fn make_link(
-        &mut self,
-        thread: i32,
-        at: PathArg,
-        content: u64,
-    ) -> io::Result<Reply> {
-        let (target, content) = (resolve_argument(thread, at)?, Memory(thread).string(content)?);
-        Ok(self.create(thread, &target, |_| {
-            rustix::fs::symlink(content, target.for_call()).map(succeeded)
-        }))
+    pub(super) fn make_link(&mut self, at: PathArg, content: u64) -> io::Result<Reply> {
+        let (target, content) = (resolve_argument(at)?, Memory(at.thread).string(content)?);
+        Ok(self.create(&target, |_| rustix::fs::symlink(content, target.for_call()).map(succeeded)))
     }
 
     /// Judges the file that `bind` makes for a Unix socket. Only the caller can make that call.
-    pub(in crate::backend::linux::guard) fn make_socket_file(
-        &mut self,
-        thread: i32,
-        target: &Target,
-    ) -> Reply {
-        self.create(thread, target, |_| Ok(Reply::Continue))
+    pub(in crate::backend::linux::guard) fn make_socket_file(&mut self, target: &Target) -> Reply {
+        self.create(target, |_| Ok(Reply::Continue))
     }
 
     fn create(
         &mut self,
-        thread: i32,
         target: &Target,
         on_behalf: impl FnOnce(&Caller) -> rustix::io::Result<Reply>,
     ) -> Reply {
         if target.exists() {
             return Reply::Continue;
         }
-        self.edit(thread, &[Edit::new(Attempt::Create, target)], on_behalf)
+        self.edit(&[Edit::new(Attempt::Create, target)], on_behalf)
     }
 
-    pub(super) fn remove(
-        &mut self,
-        thread: i32,
-        at: PathArg,
-        is_folder: bool,
-    ) -> io::Result<Reply> {
-        let target = resolve_existing(thread, at)?;
+    pub(super) fn remove(&mut self, at: PathArg, is_folder: bool) -> io::Result<Reply> {
+        let target = resolve_existing(at)?;
         let flags = if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
         let edit = Edit { is_folder, is_certain: false, ..Edit::new(Attempt::Delete, &target) };
-        Ok(self.edit(thread, &[edit], |_| {
-            rustix::fs::unlinkat(CWD, target.for_call(), flags).map(succeeded)
-        }))
+        Ok(self
+            .edit(&[edit], |_| rustix::fs::unlinkat(CWD, target.for_call(), flags).map(succeeded)))
     }
 
-    pub(super) fn rename(
-        &mut self,
-        thread: i32,
-        from: PathArg,
-        to: PathArg,
-        flags: u32,
-    ) -> io::Result<Reply> {
-        let (from, to) = (resolve_existing(thread, from)?, resolve_argument(thread, to)?);
+    pub(super) fn rename(&mut self, from: PathArg, to: PathArg, flags: u32) -> io::Result<Reply> {
+        let (from, to) = (resolve_existing(from)?, resolve_argument(to)?);
         let is_folder = from.kind == FileType::Directory;
         let edits =
             [&from, &to].map(|target| Edit { is_folder, ..Edit::new(Attempt::Rename, target) });
         let flags = RenameFlags::from_bits_retain(flags);
-        let reply = self.edit(thread, &edits, |_| {
+        let reply = self.edit(&edits, |_| {
             rustix::fs::renameat_with(CWD, from.for_call(), CWD, to.for_call(), flags)
                 .map(succeeded)
         });
@@ -121,14 +94,14 @@ impl Guard<'_> {
     }
 
     /// A second name would open the file to writes that no rule sees, so both ends must be writable.
-    pub(super) fn link(&mut self, thread: i32, old: PathArg, to: PathArg) -> io::Result<Reply> {
-        let (from, to) = (resolve_existing(thread, old)?, resolve_argument(thread, to)?);
+    pub(super) fn link(&mut self, old: PathArg, to: PathArg) -> io::Result<Reply> {
+        let (from, to) = (resolve_existing(old)?, resolve_argument(to)?);
         if to.exists() {
             return Ok(Reply::Fail(libc::EEXIST));
         }
         let source = Edit { is_certain: false, ..Edit::new(Attempt::Link, &from) };
         // A local `git clone` links objects only to save space, and copies where it cannot.
-        if self.family.actor(thread).0.first().is_some_and(|name| name == "git")
+        if self.family.actor(old.thread).0.first().is_some_and(|name| name == "git")
             && matches!(self.rule_on(&source), Change::Refuse { .. })
         {
             return Ok(Reply::Fail(libc::EXDEV));
@@ -137,9 +110,7 @@ impl Guard<'_> {
             Found::Unnamed if process_of(&from.path).is_some() => {
                 (from.path.clone(), AtFlags::SYMLINK_FOLLOW)
             }
-            Found::Unnamed => {
-                (format!("/proc/{thread}/fd/{}", old.folder).into(), AtFlags::SYMLINK_FOLLOW)
-            }
+            Found::Unnamed => (old.start().into(), AtFlags::SYMLINK_FOLLOW),
             _ => (from.path.clone(), AtFlags::empty()),
         };
         // What `O_TMPFILE` made may lie in any folder. A deleted file may be real under another name.
@@ -149,29 +120,25 @@ impl Guard<'_> {
             Found::Unnamed if !is_new => Err(Errno::XDEV),
             _ => rustix::fs::linkat(CWD, &original, CWD, to.for_call(), flags).map(succeeded),
         };
-        Ok(match self.edit(thread, &[source, Edit::new(Attempt::Create, &to)], link) {
-            Reply::Continue if is_new && !self.policy.is_sealed() => Caller::act(thread, link),
+        Ok(match self.edit(&[source, Edit::new(Attempt::Create, &to)], link) {
+            Reply::Continue if is_new && !self.policy.is_sealed() => Caller::act(old.thread, link),
             reply => reply,
         })
     }
 
-    pub(super) fn truncate(&mut self, thread: i32, at: PathArg, length: i64) -> io::Result<Reply> {
-        let target = resolve_existing(thread, at)?;
-        Ok(self.edit(thread, &[Edit::new(Attempt::Write, &target)], |caller| {
-            let file = caller.open(&target.path, libc::O_WRONLY | libc::O_NONBLOCK, 0, false)?;
-            rustix::fs::ftruncate(file, length as u64).map(succeeded)
+    pub(super) fn truncate(&mut self, at: PathArg, length: i64) -> io::Result<Reply> {
+        let target = resolve_existing(at)?;
+        Ok(self.edit(&[Edit::new(Attempt::Write, &target)], |caller| {
+            let how = How { flags: libc::O_WRONLY | libc::O_NONBLOCK, mode: 0 };
+            rustix::fs::ftruncate(caller.open(&target.path, how, false)?, length as u64)
+                .map(succeeded)
         }))
     }
 
-    pub(super) fn set_attributes(
-        &mut self,
-        thread: i32,
-        at: PathArg,
-        mode: Option<u32>,
-    ) -> io::Result<Reply> {
-        let target = &resolve_existing(thread, at)?;
+    pub(super) fn set_attributes(&mut self, at: PathArg, mode: Option<u32>) -> io::Result<Reply> {
+        let target = &resolve_existing(at)?;
         let path = &target.path;
-        if is_harmless_device(path) && self.terminal_at(thread, path) != Some(Terminal::Foreign) {
+        if is_harmless_device(path) && self.terminal_at(target) != Some(Terminal::Foreign) {
             return Ok(Reply::Return(0));
         }
         let current = || path.symlink_metadata().ok().map(|current| current.mode() & 0o7777);
@@ -181,6 +148,6 @@ impl Guard<'_> {
             ..Edit::new(Attempt::SetAttributes, target)
         };
         // Landlock does not cover attributes, so the caller can make the call itself.
-        Ok(self.edit(thread, &[edit], |_| Ok(Reply::Continue)))
+        Ok(self.edit(&[edit], |_| Ok(Reply::Continue)))
     }
 }

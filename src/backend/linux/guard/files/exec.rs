@@ -28,12 +28,10 @@ impl Guard<'_> {
     pub(super) fn exec(&mut self, call: &Notification, at: PathArg) -> io::Result<Reply> {
         let thread = call.thread;
         self.family.forget(thread);
-        let written = read_path(thread, at)?;
+        let written = read_path(at)?;
         let asked = Path::new(OsStr::from_bytes(&written));
-        let target = resolve(thread, at, written.clone())?;
-        if self.is_real_sendmail(asked, &target.path, target.exists())
-            && !switched_off(Part::Processes)
-        {
+        let target = resolve(at, written.clone())?;
+        if self.is_real_sendmail(asked, &target) && !switched_off(Part::Processes) {
             let stand_in = CString::new(self.launch.sendmail().into_os_string().into_vec())?;
             let can_redirect = !self.policy.is_sealed() && call.number == libc::SYS_execve;
             if can_redirect && let Ok(restart) = self.restart_with_path(thread, stand_in) {
@@ -43,7 +41,7 @@ impl Guard<'_> {
             return Ok(Reply::Fail(libc::EACCES));
         }
         Ok(match target.found {
-            Found::Existing => self.run(thread, target),
+            Found::Existing => self.run(target),
             Found::Unnamed => Reply::Continue,
             Found::Missing => {
                 self.note_miss(&target.path);
@@ -53,19 +51,20 @@ impl Guard<'_> {
     }
 
     /// The kernel starts a script's interpreter without another call, so that is judged here too.
-    fn run(&self, thread: i32, program: Target) -> Reply {
-        std::iter::successors(Some(program), |script| interpreter_of(thread, script))
+    fn run(&self, program: Target) -> Reply {
+        std::iter::successors(Some(program), interpreter_of)
             .take(1 + MOST_INTERPRETERS)
-            .map(|program| self.read(thread, &program, Attempt::Run, false))
+            .map(|program| self.read(&program, Attempt::Run, false))
             .find(|reply| !matches!(reply, Reply::Continue))
             .unwrap_or(Reply::Continue)
     }
 
-    fn is_real_sendmail(&self, asked: &Path, resolved: &Path, exists: bool) -> bool {
+    fn is_real_sendmail(&self, asked: &Path, target: &Target) -> bool {
+        let resolved = &*target.path;
         if last_name(asked) != b"sendmail" && last_name(resolved) != b"sendmail" {
             return false;
         }
-        if !exists {
+        if !target.exists() {
             return !self.policy.is_sealed()
                 && USUAL_SENDMAILS.iter().any(|usual| asked == Path::new(usual));
         }
@@ -79,14 +78,14 @@ impl Guard<'_> {
     }
 }
 
-fn interpreter_of(thread: i32, script: &Target) -> Option<Target> {
+fn interpreter_of(script: &Target) -> Option<Target> {
     if script.kind != FileType::RegularFile {
         return None;
     }
     let mut head = [0; HEAD_LENGTH];
     let length = File::open(&script.path).ok()?.read(&mut head).ok()?;
     let written = interpreter_in(&head[..length])?.to_vec();
-    resolve(thread, PathArg::from_working_folder(true), written)
+    resolve(PathArg::from_working_folder(script.thread, true), written)
         .ok()
         .filter(|program| program.found == Found::Existing)
 }

@@ -18,7 +18,8 @@ pub(super) struct Edit<'a> {
     pub attempt: Attempt,
     pub target: &'a Target,
     pub is_folder: bool,
-    /// False where the call may fail or change nothing, and the walk will see it if it does.
+    /// False where the call may fail or change nothing, and the search of the scratch area
+    /// after the test will find what it did change.
     pub is_certain: bool,
 }
 
@@ -32,47 +33,48 @@ impl Guard<'_> {
     /// Lets a call through if all its edits may happen. `on_behalf` makes the same call from here.
     pub(super) fn edit(
         &mut self,
-        thread: i32,
         edits: &[Edit],
         on_behalf: impl FnOnce(&Caller) -> rustix::io::Result<Reply>,
     ) -> Reply {
         let rulings: Vec<_> = edits.iter().map(|edit| self.rule_on(edit)).collect();
-        for (edit, ruling) in edits.iter().zip(&rulings) {
+        for (&Edit { attempt, target, .. }, ruling) in edits.iter().zip(&rulings) {
             match *ruling {
-                Change::Refuse { fails } => self.record(
-                    thread,
-                    edit.attempt,
-                    self.policy.places.show(&edit.target.path),
-                    fails,
-                ),
+                Change::Refuse { fails } => {
+                    self.record(
+                        target.thread,
+                        attempt,
+                        self.policy.places.show(&target.path),
+                        fails,
+                    );
+                }
                 Change::Ignore => {}
                 _ => continue,
             }
             return Reply::Fail(libc::EACCES);
         }
         for (edit, &ruling) in edits.iter().zip(&rulings) {
-            self.note_edit(thread, edit, ruling);
+            self.note_edit(edit, ruling);
         }
         if !rulings.iter().any(|ruling| matches!(ruling, Change::OnBehalf | Change::Shared)) {
             return Reply::Continue;
         }
-        let reply = Caller::act(thread, on_behalf);
+        let reply = Caller::act(edits[0].target.thread, on_behalf);
         for (edit, _) in edits.iter().zip(rulings).filter(|(_, ruling)| *ruling == Change::Shared) {
-            self.settle_claim(thread, edit, &reply);
+            self.settle_claim(edit, &reply);
         }
         reply
     }
 
     /// For an edit that is about to happen.
-    fn note_edit(&mut self, thread: i32, edit: &Edit, ruling: Change) {
+    fn note_edit(&mut self, edit: &Edit, ruling: Change) {
         let Target { path, found, .. } = edit.target;
         if ruling == Change::Granted {
             self.note_write_grant(edit.target);
         }
         if self.policy.is_sealed() && *found != Found::Unnamed {
-            self.watch_real_file(thread, edit.target, edit.is_folder);
+            self.watch_real_file(edit.target, edit.is_folder);
         }
-        let by = || self.family.actor(thread);
+        let by = || self.family.actor(edit.target.thread);
         let can_succeed = || *found == Found::Existing || path.parent().is_some_and(Path::is_dir);
         match ruling {
             Change::Scratch { counts } if !switched_off(Part::Records) && can_succeed() => {
@@ -92,8 +94,8 @@ impl Guard<'_> {
         }
     }
 
-    fn settle_claim(&mut self, thread: i32, edit: &Edit, reply: &Reply) {
-        let path = edit.target.path.clone();
+    fn settle_claim(&mut self, edit: &Edit, reply: &Reply) {
+        let (thread, path) = (edit.target.thread, edit.target.path.clone());
         if !(matches!(reply, Reply::Continue) && self.files.shared.is_pending(&path)) {
             let may_have_made = edit.attempt != Attempt::Delete && !matches!(reply, Reply::Fail(_));
             return self.files.shared.settle(&path, may_have_made);
@@ -138,14 +140,9 @@ impl Guard<'_> {
             return Change::Allow;
         }
         match self.policy.change(path, edit.is_folder, edit.attempt == Attempt::Rename) {
-            Change::Refuse { .. } if !self.policy.is_sealed() && self.is_own_process_file(path) => {
-                Change::OnBehalf
-            }
-            Change::Refuse { .. }
-                if !self.policy.is_sealed() && self.files.shared.is_free_for_tests(path) =>
-            {
-                Change::Shared
-            }
+            refusal @ Change::Refuse { .. } if self.policy.is_sealed() => refusal,
+            Change::Refuse { .. } if self.is_own_process_file(path) => Change::OnBehalf,
+            Change::Refuse { .. } if self.files.shared.is_free_for_tests(path) => Change::Shared,
             Change::Ignore if self.files.shared.is_made_by_a_test(path) => Change::Shared,
             Change::Allow if credential_link.is_some() && !self.policy.is_test_ground(path) => {
                 Change::Refuse { fails: !self.policy.is_sealed() }

@@ -46,27 +46,21 @@ fn changes_file_system(request: u32) -> bool {
 }
 
 impl Guard<'_> {
-    pub(super) fn ioctl(
-        &mut self,
-        thread: i32,
-        at: PathArg,
-        request: u32,
-        argument: u64,
-    ) -> io::Result<Reply> {
+    pub(super) fn ioctl(&mut self, at: PathArg, request: u32, argument: u64) -> io::Result<Reply> {
         if TERMINAL_CHANGES.contains(&(request as libc::Ioctl)) && !self.policy.is_sealed() {
-            let path = resolve_argument(thread, at)?.path;
-            let is_harmless = matches!(self.terminal_at(thread, &path), None | Some(Terminal::Own))
-                || (request == libc::TIOCSWINSZ as u32 && has_window_size(thread, &path, argument))
-                || self.policy.granted.may_write(&path);
+            let target = resolve_argument(at)?;
+            let is_harmless = matches!(self.terminal_at(&target), None | Some(Terminal::Own))
+                || (request == libc::TIOCSWINSZ as u32 && has_window_size(&target, argument))
+                || self.policy.granted.may_write(&target.path);
             if !is_harmless {
-                let shown = self.policy.places.show(&path);
-                return Ok(self.refuse(thread, Attempt::SetAttributes, shown, libc::EPERM));
+                let shown = self.policy.places.show(&target.path);
+                return Ok(self.refuse(at.thread, Attempt::SetAttributes, shown, libc::EPERM));
             }
         } else if changes_file_system(request) {
             // Other devices use some of the same numbers.
-            let kind = resolve_argument(thread, at)?.kind;
+            let kind = resolve_argument(at)?.kind;
             if matches!(kind, FileType::RegularFile | FileType::Directory | FileType::BlockDevice) {
-                return self.set_attributes(thread, at, None);
+                return self.set_attributes(at, None);
             }
         }
         Ok(Reply::Continue)

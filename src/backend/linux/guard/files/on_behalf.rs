@@ -1,15 +1,29 @@
 //! Calls that the supervisor makes in a test's place, where Landlock keeps the folder closed.
 
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{getegid, geteuid};
 
 use crate::backend::linux::guard::Guard;
+use crate::backend::linux::guard::resolve::Target;
 use crate::sys::procfs::Fields;
 use crate::sys::{self, Notification, Reply};
+
+/// The flags of an `open`, and the mode for a file that it creates.
+#[derive(Clone, Copy)]
+pub(super) struct How {
+    pub flags: i32,
+    pub mode: u32,
+}
+
+impl How {
+    pub fn has(self, flags: i32) -> bool {
+        self.flags & flags == flags
+    }
+}
 
 /// The thread in whose place a call is made.
 pub(super) struct Caller {
@@ -41,23 +55,31 @@ impl Caller {
     }
 
     /// A file that it `creates` must be new, since a real one may have appeared after the ruling.
-    pub fn open(
-        &self,
-        path: &Path,
-        flags: i32,
-        mode: u32,
-        creates: bool,
-    ) -> rustix::io::Result<OwnedFd> {
-        let mut flags = OFlags::from_bits_retain(flags as u32) | OFlags::CLOEXEC | OFlags::NOCTTY;
+    pub fn open(&self, path: &Path, how: How, creates: bool) -> rustix::io::Result<OwnedFd> {
+        let mut flags =
+            OFlags::from_bits_retain(how.flags as u32) | OFlags::CLOEXEC | OFlags::NOCTTY;
         if creates && flags.contains(OFlags::CREATE) {
             flags |= OFlags::EXCL;
         }
-        let file = rustix::fs::open(path, flags, self.masked(mode))?;
+        let file = rustix::fs::open(path, flags, self.masked(how.mode))?;
         if creates {
             // Our own umask has applied as well. Some file systems have no modes.
-            let _ = rustix::fs::fchmod(&file, self.masked(mode));
+            let _ = rustix::fs::fchmod(&file, self.masked(how.mode));
         }
         Ok(file)
+    }
+
+    /// Opens the target for the caller. It does not wait for a FIFO's reader, but fails with `ENXIO`.
+    pub fn open_target(&self, target: &Target, how: How, creates: bool) -> Result<Reply, Errno> {
+        let fd = if target.kind == FileType::Fifo {
+            let flags = (how.flags | libc::O_NONBLOCK) & !libc::O_CREAT;
+            let fifo = self.open(&target.path, How { flags, mode: 0 }, false)?;
+            rustix::io::ioctl_fionbio(&fifo, how.has(libc::O_NONBLOCK))?;
+            fifo
+        } else {
+            self.open(&target.for_call(), how, creates || how.has(libc::O_TMPFILE))?
+        };
+        Ok(Reply::Descriptor { fd, close_on_exec: how.has(libc::O_CLOEXEC) })
     }
 
     pub fn make_folder(&self, path: &Path, mode: u32) -> rustix::io::Result<()> {
@@ -82,30 +104,14 @@ impl Caller {
     }
 }
 
-/// Opens a FIFO for writing without waiting. It fails with `ENXIO` while nobody reads.
-pub(super) fn open_fifo(caller: &Caller, path: &Path, flags: i32) -> rustix::io::Result<OwnedFd> {
-    let fifo = caller.open(path, (flags | libc::O_NONBLOCK) & !libc::O_CREAT, 0, false)?;
-    rustix::io::ioctl_fionbio(&fifo, flags & libc::O_NONBLOCK != 0)?;
-    Ok(fifo)
-}
-
 impl Guard<'_> {
     /// Answers `call` once the FIFO has a reader, or the caller has a signal.
-    pub(super) fn open_fifo_later(
-        &mut self,
-        call: Notification,
-        path: PathBuf,
-        flags: i32,
-    ) -> Reply {
-        let close_on_exec = flags & libc::O_CLOEXEC != 0;
+    pub(super) fn open_fifo_later(&mut self, call: Notification, fifo: Target, how: How) -> Reply {
         self.retry_until(move |Guard { listener, .. }| {
             if !listener.is_waiting(&call) {
                 return true;
             }
-            let open = |caller: &Caller| {
-                open_fifo(caller, &path, flags).map(|fd| Reply::Descriptor { fd, close_on_exec })
-            };
-            match Caller::act(call.thread, open) {
+            match Caller::act(call.thread, |caller| caller.open_target(&fifo, how, false)) {
                 Reply::Fail(libc::ENXIO) => return listener.yield_to_signal(&call),
                 reply => listener.reply(&call, reply),
             }
@@ -123,8 +129,8 @@ mod tests {
     fn a_file_that_was_to_be_new_is_never_overwritten() {
         let real = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&real, "real").unwrap();
-        let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC;
-        let opened = Caller::of(sys::thread_id()).unwrap().open(real.path(), flags, 0o666, true);
+        let how = How { flags: libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC, mode: 0o666 };
+        let opened = Caller::of(sys::thread_id()).unwrap().open(real.path(), how, true);
         assert_eq!(opened.err(), Some(Errno::EXIST));
         assert_eq!(std::fs::read(&real).unwrap(), b"real");
     }

@@ -1,6 +1,7 @@
 //! `open`, for reading and for writing.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use libc::{
@@ -11,7 +12,7 @@ use rustix::fs::FileType;
 use super::accounts::{is_account_lookup, open_accounts};
 use super::gate::Edit;
 use super::habits::{is_library_constant, is_process_lister};
-use super::on_behalf::{Caller, open_fifo};
+use super::on_behalf::{Caller, How};
 use super::terminal::Terminal;
 use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::policy::{Read, is_harmless_device};
@@ -23,36 +24,26 @@ use crate::model::Attempt;
 use crate::sys::{Memory, Notification, Reply};
 
 impl Guard<'_> {
-    pub(super) fn open(
-        &mut self,
-        call: &Notification,
-        at: PathArg,
-        flags: i32,
-        mode: u32,
-    ) -> io::Result<Reply> {
-        let has = |flag: i32| flags & flag == flag;
-        if has(O_PATH) {
+    pub(super) fn open(&mut self, call: &Notification, at: PathArg, how: How) -> io::Result<Reply> {
+        if how.has(O_PATH) {
             return Ok(Reply::Continue);
         }
-        let at = PathArg { follow: !has(O_NOFOLLOW) && !has(O_CREAT | O_EXCL), ..at };
+        let at = PathArg { follow: !how.has(O_NOFOLLOW) && !how.has(O_CREAT | O_EXCL), ..at };
         let mut tries = 0..100;
         loop {
-            let target = resolve_argument(call.thread, at)?;
-            return Ok(match self.open_target(call.thread, &target, at.address, flags, mode) {
+            let target = resolve_argument(at)?;
+            let may_wait = target.kind == FileType::Fifo && !how.has(libc::O_NONBLOCK);
+            return Ok(match self.open_target(&target, at.address, how) {
                 // The file appeared while the guard was making it, and must be judged as it now is.
-                Reply::Fail(libc::EEXIST) if !has(O_EXCL) && tries.next().is_some() => continue,
-                Reply::Fail(libc::ENXIO)
-                    if target.kind == FileType::Fifo && !has(libc::O_NONBLOCK) =>
-                {
-                    self.open_fifo_later(call.clone(), target.path, flags)
-                }
+                Reply::Fail(libc::EEXIST) if !how.has(O_EXCL) && tries.next().is_some() => continue,
+                Reply::Fail(libc::ENXIO) if may_wait => self.open_fifo_later(*call, target, how),
                 reply => reply,
             });
         }
     }
 
-    /// `openat2`, whose flags are in memory.
-    pub(super) fn open_how(
+    /// Its flags lie in the caller's memory, at the address `how`.
+    pub(super) fn openat2(
         &mut self,
         call: &Notification,
         at: PathArg,
@@ -61,40 +52,32 @@ impl Guard<'_> {
         match Memory(call.thread).words(how)? {
             // With another root the path means something else. Callers expect older kernels.
             [_, _, rules] if rules & libc::RESOLVE_IN_ROOT != 0 => Ok(Reply::Fail(libc::ENOSYS)),
-            [flags, mode, _] => self.open(call, at, flags as i32, mode as u32),
+            [flags, mode, _] => self.open(call, at, How { flags: flags as i32, mode: mode as u32 }),
         }
     }
 
     /// `address` is where the path lies in the caller's memory.
-    fn open_target(
-        &mut self,
-        thread: i32,
-        target: &Target,
-        address: u64,
-        flags: i32,
-        mode: u32,
-    ) -> Reply {
-        let has = |flag: i32| flags & flag == flag;
-        let (path, close_on_exec) = (&target.path, has(O_CLOEXEC));
+    fn open_target(&mut self, target: &Target, address: u64, how: How) -> Reply {
+        let (thread, path, close_on_exec) = (target.thread, &target.path, how.has(O_CLOEXEC));
         if let Some(opened) = self.launch.open_special(path, thread, &|| self.family.actor(thread))
         {
             return descriptor(opened, close_on_exec);
         }
-        if is_account_lookup(path, flags) {
+        if is_account_lookup(path, how.flags) {
             let accounts = open_accounts(&self.policy.scratch_home());
             return accounts.map_or(Reply::Continue, |fd| Reply::Descriptor { fd, close_on_exec });
         }
-        let writes =
-            flags & O_ACCMODE != O_RDONLY || (has(O_TRUNC) && target.kind != FileType::Fifo);
+        let writes = how.flags & O_ACCMODE != O_RDONLY
+            || (how.has(O_TRUNC) && target.kind != FileType::Fifo);
         if target.standard_stream.is_some_and(|stream| stream != 0 || !writes) {
             return Reply::Continue;
         }
-        let creates = has(O_CREAT) && !target.exists();
+        let creates = how.has(O_CREAT) && !target.exists();
         if !creates && !target.exists() {
             self.note_miss(path);
             return Reply::Continue;
         }
-        if !creates && has(O_CREAT | O_EXCL) {
+        if !creates && how.has(O_CREAT | O_EXCL) {
             return Reply::Fail(libc::EEXIST);
         }
         let attempt = match (creates, writes) {
@@ -102,26 +85,20 @@ impl Guard<'_> {
             (false, true) => Attempt::Write,
             (false, false) => Attempt::Read,
         };
-        if let Some(refusal) = self.refuse_other_process_file(thread, target, attempt) {
+        if let Some(refusal) = self.refuse_other_process_file(target, attempt) {
             return refusal;
         }
         if target.found == Found::Unnamed {
             return Reply::Continue;
         }
-        if self.is_real_stream(thread, target) {
-            return self.open_real_stream(thread, target, attempt);
+        if self.is_real_stream(target) {
+            return self.open_real_stream(target, attempt);
         }
         if attempt == Attempt::Read {
-            return self.read(thread, target, attempt, close_on_exec);
+            return self.read(target, attempt, close_on_exec);
         }
-        let open_instead = |caller: &Caller| {
-            let opened = match target.kind {
-                FileType::Fifo => open_fifo(caller, path, flags),
-                _ => caller.open(&target.for_call(), flags, mode, creates || has(O_TMPFILE)),
-            };
-            opened.map(|fd| Reply::Descriptor { fd, close_on_exec })
-        };
-        if has(O_TMPFILE) && !self.policy.is_sealed() {
+        let open_instead = |caller: &Caller| caller.open_target(target, how, creates);
+        if how.has(O_TMPFILE) && !self.policy.is_sealed() {
             // It has no name, and so changes no folder until it is linked.
             return Caller::act(thread, open_instead);
         }
@@ -134,28 +111,31 @@ impl Guard<'_> {
         {
             return Reply::Fail(libc::ENOENT);
         }
-        let edit = Edit { is_certain: creates || has(O_TRUNC), ..Edit::new(attempt, target) };
-        self.edit(thread, &[edit], open_instead)
+        let edit = Edit { is_certain: creates || how.has(O_TRUNC), ..Edit::new(attempt, target) };
+        self.edit(&[edit], open_instead)
     }
 
     /// Whether it is a FIFO or terminal of someone else's, where even a reader takes data away.
-    fn is_real_stream(&self, thread: i32, Target { path, kind, .. }: &Target) -> bool {
-        !self.policy.is_sealed()
-            && match kind {
-                FileType::Fifo => !self.is_test_ground(path),
-                FileType::CharacterDevice => {
-                    self.terminal_at(thread, path) == Some(Terminal::Foreign)
-                }
-                _ => false,
-            }
+    fn is_real_stream(&self, target: &Target) -> bool {
+        match target.kind {
+            _ if self.policy.is_sealed() => false,
+            FileType::Fifo => !self.is_test_ground(&target.path),
+            FileType::CharacterDevice => self.terminal_at(target) == Some(Terminal::Foreign),
+            _ => false,
+        }
     }
 
-    fn open_real_stream(&mut self, thread: i32, target: &Target, attempt: Attempt) -> Reply {
+    fn open_real_stream(&mut self, target: &Target, attempt: Attempt) -> Reply {
         let (path, granted) = (&target.path, &self.policy.granted);
         if granted.may_write(path) {
             self.note_write_grant(target);
         } else if attempt != Attempt::Read || !granted.may_read(path) {
-            return self.refuse(thread, attempt, self.policy.places.show(path), libc::EACCES);
+            return self.refuse(
+                target.thread,
+                attempt,
+                self.policy.places.show(path),
+                libc::EACCES,
+            );
         }
         Reply::Continue
     }
@@ -167,13 +147,7 @@ impl Guard<'_> {
     }
 
     /// Answers a call that reads or runs a file that exists.
-    pub(super) fn read(
-        &self,
-        thread: i32,
-        target: &Target,
-        attempt: Attempt,
-        close_on_exec: bool,
-    ) -> Reply {
+    pub(super) fn read(&self, target: &Target, attempt: Attempt, close_on_exec: bool) -> Reply {
         let (path, link) = (&target.path, target.credential_link.as_deref());
         match self.policy.read(path, link.is_some()) {
             Read::Allow => Reply::Continue,
@@ -187,7 +161,7 @@ impl Guard<'_> {
             Read::Hide => Reply::Fail(libc::ENOENT),
             Read::Refuse { is_credential } => {
                 let places = &self.policy.places;
-                let refusal = self.refuse(thread, attempt, places.show(path), libc::EACCES);
+                let refusal = self.refuse(target.thread, attempt, places.show(path), libc::EACCES);
                 let has_twin = attempt == Attempt::Read
                     && link
                         .into_iter()
@@ -204,12 +178,7 @@ impl Guard<'_> {
     }
 
     /// Other processes, cargo among them, still have the real environment, and pipes of their own.
-    fn refuse_other_process_file(
-        &self,
-        thread: i32,
-        target: &Target,
-        attempt: Attempt,
-    ) -> Option<Reply> {
+    fn refuse_other_process_file(&self, target: &Target, attempt: Attempt) -> Option<Reply> {
         let path = &target.path;
         let owner = process_of(path).filter(|_| {
             matches!(last_name(path), b"environ" | b"mem")
@@ -217,14 +186,14 @@ impl Guard<'_> {
         })?;
         if self.family.contains(owner) || switched_off(Part::Reads) {
             None
-        } else if is_process_lister(thread) {
+        } else if is_process_lister(target.thread) {
             Some(Reply::Fail(libc::EACCES))
         } else {
-            Some(self.refuse(thread, attempt, path.display().to_string(), libc::EACCES))
+            Some(self.refuse(target.thread, attempt, path.display().to_string(), libc::EACCES))
         }
     }
 }
 
-fn descriptor(opened: io::Result<std::os::fd::OwnedFd>, close_on_exec: bool) -> Reply {
+fn descriptor(opened: io::Result<OwnedFd>, close_on_exec: bool) -> Reply {
     opened.map_or_else(Reply::error, |fd| Reply::Descriptor { fd, close_on_exec })
 }

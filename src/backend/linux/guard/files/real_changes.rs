@@ -69,7 +69,7 @@ impl RealChanges {
 
 impl Guard<'_> {
     /// A sealed test's call is about to go through, and may change `target`.
-    pub(super) fn watch_real_file(&mut self, thread: i32, target: &Target, is_folder: bool) {
+    pub(super) fn watch_real_file(&mut self, target: &Target, is_folder: bool) {
         let (path, changes) = (&target.path, &mut self.files.real_changes);
         if changes.watched.contains_key(path) || self.policy.is_disposable(path, is_folder) {
             return;
@@ -77,7 +77,7 @@ impl Guard<'_> {
         match path.symlink_metadata() {
             Err(_) => changes.note_new_name(path),
             Ok(file) if changes.is_worth_watching(&file) && !is_in_cache(path) => {
-                let by = self.family.actor(thread);
+                let by = self.family.actor(target.thread);
                 let original = Original { state: State::of(&file), order: Ledger::now(), by };
                 changes.watched.insert(path.clone(), Some(original));
             }

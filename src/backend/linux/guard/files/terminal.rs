@@ -1,15 +1,16 @@
 //! Tells the terminals that a test opened from those that people and machines are using.
 
 use std::fs;
-use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
 use rustix::fs::{Dev, Mode, OFlags, major, minor};
+use rustix::termios::tcgetwinsize;
 
 use crate::backend::linux::guard::Guard;
+use crate::backend::linux::guard::resolve::Target;
+use crate::sys::Memory;
 use crate::sys::procfs::{self, Fields};
-use crate::sys::{self, Memory};
 
 const PSEUDO_TERMINAL: u32 = 136;
 const CONTROLLING: (u32, u32) = (5, 0);
@@ -25,9 +26,9 @@ pub(super) enum Terminal {
 }
 
 impl Guard<'_> {
-    /// `None` if `path` is no terminal.
-    pub(super) fn terminal_at(&self, thread: i32, path: &Path) -> Option<Terminal> {
-        let device = device_at(path)?;
+    /// `None` if the target is no terminal.
+    pub(super) fn terminal_at(&self, target: &Target) -> Option<Terminal> {
+        let (thread, device) = (target.thread, device_at(&target.path)?);
         let device = match (major(device), minor(device)) {
             MULTIPLEXER => return Some(Terminal::Own),
             CONTROLLING => controlling_terminal(thread)?,
@@ -66,10 +67,11 @@ fn controlling_terminal(thread: i32) -> Option<Dev> {
 }
 
 /// Whether the `winsize` at `address` is the one that the terminal has. Readline sets that again.
-pub(super) fn has_window_size(thread: i32, terminal: &Path, address: u64) -> bool {
+pub(super) fn has_window_size(terminal: &Target, address: u64) -> bool {
     let flags = OFlags::RDONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let terminal = rustix::fs::open(terminal, flags, Mode::empty()).ok();
-    terminal.and_then(|terminal| sys::window_size(terminal.as_fd()).ok()).is_some_and(|size| {
-        Memory(thread).read(address, size.len()).is_ok_and(|wanted| wanted == size)
+    rustix::fs::open(&terminal.path, flags, Mode::empty()).and_then(tcgetwinsize).is_ok_and(|it| {
+        let size =
+            [it.ws_row, it.ws_col, it.ws_xpixel, it.ws_ypixel].map(u16::to_ne_bytes).concat();
+        Memory(terminal.thread).read(address, size.len()).is_ok_and(|wanted| wanted == size)
     })
 }

@@ -75,7 +75,7 @@ impl Guard<'_> {
 
     /// One of the test's own tracers asks for a thread.
     pub(super) fn attach(&mut self, call: &Notification, target: i32) -> Reply {
-        let (call, thread) = (call.clone(), call.thread);
+        let (call, thread) = (*call, call.thread);
         if !self.policy.is_sealed()
             && !switched_off(Part::Processes)
             && let refusal @ Reply::Fail(_) = self.control(thread, target)

@@ -9,6 +9,7 @@ use rustix::net::{AddressFamily, Protocol, SocketFlags, SocketType};
 use super::socket::can_borrow;
 use crate::backend::linux::guard::Guard;
 use crate::model::Attempt;
+use crate::sys::procfs::shares_namespace;
 use crate::sys::{Notification, Reply};
 
 const TYPE_MASK: i32 = 0xf;
@@ -16,13 +17,8 @@ const TYPE_MASK: i32 = 0xf;
 const FAMILIES: std::ops::Range<i32> = 1..64;
 
 impl Guard<'_> {
-    pub(super) fn create_socket(
-        &mut self,
-        call: &Notification,
-        domain: i32,
-        kind: i32,
-        protocol: i32,
-    ) -> io::Result<Reply> {
+    pub(super) fn create_socket(&mut self, call: &Notification) -> io::Result<Reply> {
+        let [domain, kind, protocol, ..] = call.args.map(|argument| argument as i32);
         let is_internet = domain == libc::AF_INET || domain == libc::AF_INET6;
         let socket_type = kind & TYPE_MASK;
         match (socket_type, protocol) {
@@ -42,7 +38,7 @@ impl Guard<'_> {
         }
         // The seal redirects nothing but name lookups.
         let is_never_redirected = self.policy.is_sealed() && socket_type == libc::SOCK_STREAM;
-        if can_borrow() || is_never_redirected || !self.shares_network(call.thread) {
+        if can_borrow() || is_never_redirected || !shares_namespace(call.thread, "net") {
             return Ok(Reply::Continue);
         }
         let socket = match make(domain, kind, protocol) {

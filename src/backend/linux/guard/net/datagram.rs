@@ -7,6 +7,7 @@ use std::os::fd::OwnedFd;
 use rustix::net::SendFlags;
 
 use super::address::{Address, Buffer, canonical, is_local};
+use super::message::{MOST_PARTS, Message};
 use super::own::Peer;
 use super::relay;
 use super::socket::{Socket, Transport};
@@ -16,39 +17,12 @@ use crate::backend::linux::guard::Guard;
 use crate::config::DNS_PORT;
 use crate::config::ports::{is_dead_port, is_server_port};
 use crate::model::{Actor, Attempt};
-use crate::sys::{Memory, Reply};
+use crate::sys::procfs::shares_namespace;
+use crate::sys::{Memory, Notification, Reply};
 
-const MOST_PARTS: u64 = 1024;
 /// `struct mmsghdr`: a `msghdr`, then the length that was sent.
 const MULTI_HEADER_SIZE: u64 = 64;
 const HEADER_SIZE: u64 = 56;
-
-/// The parts of a `msghdr`.
-pub(super) struct Header {
-    pub address: Buffer,
-    parts: u64,
-    part_count: u64,
-}
-
-impl Header {
-    pub fn read(thread: i32, at: u64) -> io::Result<Self> {
-        let [address, length, parts, part_count] = Memory(thread).words(at)?;
-        Ok(Self {
-            address: Buffer { address, length: u64::from(length as u32) },
-            parts,
-            part_count,
-        })
-    }
-
-    pub fn parts(&self, thread: i32) -> io::Result<Vec<Buffer>> {
-        let part = |index: u64| {
-            Memory(thread)
-                .words(self.parts + index * 16)
-                .map(|[address, length]| Buffer { address, length })
-        };
-        (0..self.part_count.min(MOST_PARTS)).map(part).collect()
-    }
-}
 
 impl Guard<'_> {
     /// Whether the kernel may deliver to this canonical address, which no grant opens.
@@ -60,7 +34,9 @@ impl Guard<'_> {
         self.network.held.release_closed(Some(port), self.family.ancestor);
         if self.policy.is_sealed() {
             let is_open = port != DNS_PORT && !is_server_port(port);
-            if is_open || (destination.ip().is_loopback() && !self.shares_network(socket.thread)) {
+            if is_open
+                || (destination.ip().is_loopback() && !shares_namespace(socket.thread, "net"))
+            {
                 return Ok(true);
             }
         }
@@ -90,8 +66,9 @@ impl Guard<'_> {
     }
 
     /// The caller's socket, if it can be led to a trap.
-    fn borrow_for_trap(&mut self, socket: Socket) -> Option<OwnedFd> {
-        let can_reach = socket.transport == Transport::Udp && self.shares_network(socket.thread);
+    fn borrow_for_trap(&self, socket: Socket) -> Option<OwnedFd> {
+        let can_reach =
+            socket.transport == Transport::Udp && shares_namespace(socket.thread, "net");
         can_reach.then(|| self.borrow(socket)).flatten()
     }
 
@@ -117,14 +94,8 @@ impl Guard<'_> {
         Ok(relay(rustix::net::connect(&copy, &trap).map(|()| 0)))
     }
 
-    pub(super) fn send_to(
-        &mut self,
-        thread: i32,
-        fd: i32,
-        parts: &[Buffer],
-        flags: i32,
-        address: Buffer,
-    ) -> io::Result<Reply> {
+    pub(super) fn send_to(&mut self, message: Message) -> io::Result<Reply> {
+        let Message { thread, fd, parts, flags, address } = message;
         if address.address == 0 || address.length as u32 == 0 {
             return Ok(Reply::Continue);
         }
@@ -143,7 +114,7 @@ impl Guard<'_> {
             }
             // Otherwise TCP ignores the address.
             Transport::Tcp | Transport::Local => Ok(Reply::Continue),
-            _ => self.send_datagram(socket, parts, destination),
+            _ => self.send_datagram(socket, &parts, destination),
         }
     }
 
@@ -183,25 +154,16 @@ impl Guard<'_> {
         })
     }
 
-    /// `count` is `None` for `sendmsg`.
-    pub(super) fn send_messages(
-        &mut self,
-        thread: i32,
-        fd: i32,
-        headers: u64,
-        count: Option<u32>,
-        flags: i32,
-    ) -> io::Result<Reply> {
+    /// Answers `sendmmsg` and `sendmsg`.
+    pub(super) fn send_messages(&mut self, call: &Notification, flags: i32) -> io::Result<Reply> {
+        let count = (call.number == libc::SYS_sendmmsg).then_some(call.args[2] as u32);
         for index in 0..u64::from(count.unwrap_or(1)).min(MOST_PARTS) {
-            let at = headers + index * MULTI_HEADER_SIZE;
-            let header = Header::read(thread, at)?;
-            if header.address.address == 0 {
-                continue;
-            }
-            return match self.send_to(thread, fd, &header.parts(thread)?, flags, header.address)? {
+            let at = call.args[1] + index * MULTI_HEADER_SIZE;
+            let Some(message) = Message::read(call, at, flags)? else { continue };
+            return match self.send_to(message)? {
                 Reply::Continue => continue,
                 Reply::Return(length) if count.is_some() && index == 0 => {
-                    Memory(thread).write(at + HEADER_SIZE, &(length as u32).to_ne_bytes())?;
+                    Memory(call.thread).write(at + HEADER_SIZE, &(length as u32).to_ne_bytes())?;
                     Ok(Reply::Return(1))
                 }
                 Reply::Return(_) if count.is_some() => Ok(Reply::Fail(libc::EPERM)),

@@ -86,9 +86,7 @@ fn ask(transport: Transport, address: SocketAddr, device: u32) -> io::Result<Opt
     rustix::net::send(&socket, &request, SendFlags::empty())?;
     let mut reply = [0; 512];
     rustix::net::recv(&socket, &mut reply, RecvFlags::DONTWAIT)?;
-    let word = |offset: usize| {
-        u32::from_ne_bytes([reply[offset], reply[offset + 1], reply[offset + 2], reply[offset + 3]])
-    };
+    let word = |offset: usize| u32::from_ne_bytes(reply.as_chunks().0[offset / 4]);
     if reply[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes() {
         return Ok(Some(word(INODE_OFFSET).into()));
     }

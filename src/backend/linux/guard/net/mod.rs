@@ -12,6 +12,7 @@ mod destinations;
 mod grants;
 mod held;
 mod listeners;
+mod message;
 mod own;
 mod receive;
 mod redirect;
@@ -86,11 +87,6 @@ impl Guard<'_> {
     pub(super) fn note_datagrams(&mut self) {
         self.drain_traps();
         self.note_granted_sends();
-    }
-
-    /// Whether the thread is in the supervisor's network namespace.
-    fn shares_network(&mut self, thread: i32) -> bool {
-        self.network.redirector.shares_network_with(thread)
     }
 
     /// As `host:port`, with the name that the stub resolver gave this address to.

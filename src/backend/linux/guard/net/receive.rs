@@ -1,33 +1,27 @@
 //! Hands a resolver the reply that a trap sent it.
 
 use std::io;
-use std::net::SocketAddr;
 
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 
-use super::address::{Buffer, canonical, encode};
-use super::datagram::Header;
+use super::address::{canonical, encode};
+use super::message::Message;
 use super::socket::{Socket, inode};
 use super::traps::{LARGEST_DATAGRAM, Trap};
 use crate::backend::linux::guard::Guard;
-use crate::sys::{Memory, Reply};
+use crate::sys::{Memory, Notification, Reply};
 
 impl Guard<'_> {
     /// Resolvers drop a reply unless it seems to come from the server that they asked.
-    pub(super) fn receive_from(
-        &mut self,
-        thread: i32,
-        fd: i32,
-        parts: &[Buffer],
-        flags: i32,
-        address: u64,
-        length_at: u64,
-    ) -> io::Result<Reply> {
-        if self.network.traps.askers.is_empty() || flags & libc::MSG_ERRQUEUE != 0 {
-            return Ok(Reply::Continue);
-        }
-        if !self.network.traps.askers.contains(&inode(thread, fd)?) {
+    /// `length_at` is where the caller keeps the length of the address.
+    pub(super) fn receive_from(&mut self, message: Message, length_at: u64) -> io::Result<Reply> {
+        let Message { thread, fd, parts, flags, address } = message;
+        let askers = &self.network.traps.askers;
+        if askers.is_empty()
+            || flags & libc::MSG_ERRQUEUE != 0
+            || !askers.contains(&inode(thread, fd)?)
+        {
             return Ok(Reply::Continue);
         }
         let Some(socket) = &self.borrow(Socket::of(thread, fd)?) else {
@@ -38,9 +32,7 @@ impl Guard<'_> {
         let peeked =
             rustix::net::recvfrom(socket, &mut datagram[..], RecvFlags::PEEK | RecvFlags::DONTWAIT);
         let (length, sender) = match peeked {
-            Ok((length, _, sender)) => {
-                (length, sender.and_then(|sender| SocketAddr::try_from(sender).ok()))
-            }
+            Ok((length, _, sender)) => (length, sender.and_then(|it| it.try_into().ok())),
             Err(Errno::AGAIN) => return Ok(Reply::Continue),
             // Peeking has taken the socket's pending error, which is the caller's.
             Err(error) => return Ok(Reply::error(error)),
@@ -61,7 +53,7 @@ impl Guard<'_> {
             .read(length_at, 4)?
             .first_chunk()
             .map_or(0, |&room| u32::from_ne_bytes(room) as usize);
-        memory.write(address, &source[..source.len().min(room)])?;
+        memory.write(address.address, &source[..source.len().min(room)])?;
         memory.write(length_at, &(source.len() as u32).to_ne_bytes())?;
         if flags & libc::MSG_PEEK == 0 {
             let _ = rustix::net::recv(socket, &mut [0; 1], RecvFlags::DONTWAIT);
@@ -69,31 +61,16 @@ impl Guard<'_> {
         Ok(Reply::Return((length - rest.len()) as i64))
     }
 
-    pub(super) fn receive_message(
-        &mut self,
-        thread: i32,
-        fd: i32,
-        at: u64,
-        flags: i32,
-    ) -> io::Result<Reply> {
+    pub(super) fn receive_message(&mut self, call: &Notification) -> io::Result<Reply> {
         if self.network.traps.askers.is_empty() {
             return Ok(Reply::Continue);
         }
-        let header = Header::read(thread, at)?;
-        if header.address.address == 0 {
-            return Ok(Reply::Continue);
-        }
-        let reply = self.receive_from(
-            thread,
-            fd,
-            &header.parts(thread)?,
-            flags,
-            header.address.address,
-            at + 8,
-        )?;
+        let (at, flags) = (call.args[1], call.args[2] as i32);
+        let Some(message) = Message::read(call, at, flags)? else { return Ok(Reply::Continue) };
+        let reply = self.receive_from(message, at + 8)?;
         if matches!(reply, Reply::Return(_)) {
             // No control data, and no flags.
-            Memory(thread).write(at + 40, &[0; 12])?;
+            Memory(call.thread).write(at + 40, &[0; 12])?;
         }
         Ok(reply)
     }

@@ -1,5 +1,6 @@
 //! Connects a caller's socket to the supervisor.
 
+use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::{AsFd, OwnedFd};
@@ -19,50 +20,31 @@ const LOOPBACK_DEVICE: u32 = 1;
 
 /// The loopback listeners that redirected connections arrive at. One serves many tests in turn.
 #[derive(Default)]
-pub(crate) struct Redirector {
-    v4: Option<(TcpListener, SocketAddr)>,
-    v6: Option<(TcpListener, SocketAddr)>,
-    own_network: Option<u64>,
-}
+pub(crate) struct Redirector(HashMap<IpAddr, TcpListener>);
 
 impl Redirector {
-    pub(super) fn shares_network_with(&mut self, thread: i32) -> bool {
-        let network = |process: &str| {
-            rustix::fs::stat(format!("/proc/{process}/ns/net")).map(|status| status.st_ino).ok()
-        };
-        let own = *self.own_network.get_or_insert_with(|| network("self").unwrap_or(0));
-        // In doubt the answer is yes, since a sealed test may reach more in a network of its own.
-        network(&thread.to_string()).is_none_or(|theirs| theirs == own)
-    }
-
-    fn listener(&mut self, ip: IpAddr) -> io::Result<&(TcpListener, SocketAddr)> {
-        let slot = if ip.is_ipv4() { &mut self.v4 } else { &mut self.v6 };
-        Ok(match slot {
-            Some(listener) => listener,
-            None => slot.insert(listen(ip)?),
-        })
-    }
-
     /// Connects `client`, and returns the other end.
     pub(super) fn connect(&mut self, client: &OwnedFd) -> io::Result<TcpStream> {
         let (ip, dialled) = meeting_point(client)?;
-        // Other machines could reach this one, so it serves a single connection.
-        let passing = (!ip.is_loopback()).then(|| listen(ip)).transpose()?;
-        let (listener, bound) = passing.as_ref().map_or_else(|| self.listener(ip), Ok)?;
+        let listener = self.0.remove(&ip).map_or_else(|| listen(ip), Ok)?;
+        let address = SocketAddr::new(dialled, listener.local_addr()?.port());
         // A blocking `connect` whose packets are dropped would hold up the guard for minutes.
         let flags = fcntl_getfl(client)?;
         fcntl_setfl(client, flags | OFlags::NONBLOCK)?;
-        let stream = join(client, listener, SocketAddr::new(dialled, bound.port()));
+        let stream = join(client, &listener, address);
         fcntl_setfl(client, flags)?;
+        // Other machines could reach any other listener, so it serves a single connection.
+        if ip.is_loopback() {
+            self.0.insert(ip, listener);
+        }
         stream
     }
 }
 
-fn listen(ip: IpAddr) -> io::Result<(TcpListener, SocketAddr)> {
+fn listen(ip: IpAddr) -> io::Result<TcpListener> {
     let listener = TcpListener::bind((ip, 0))?;
     sockopt::set_socket_timeout(&listener, sockopt::Timeout::Recv, Some(PATIENCE))?;
-    let address = listener.local_addr()?;
-    Ok((listener, address))
+    Ok(listener)
 }
 
 fn join(client: &OwnedFd, listener: &TcpListener, address: SocketAddr) -> io::Result<TcpStream> {

@@ -9,6 +9,7 @@ use super::socket::{Socket, Transport};
 use crate::backend::linux::guard::Guard;
 use crate::config::ports::is_dead_port;
 use crate::config::{DNS_PORT, is_database_port};
+use crate::sys::procfs::shares_namespace;
 use crate::sys::{Notification, Reply};
 
 /// What happens to an attempt to connect.
@@ -38,7 +39,7 @@ impl Guard<'_> {
         let destination = canonical(written);
         match self.decide_tcp(socket.thread, destination)? {
             Some(decision) => Ok(self.carry_out(decision, socket, destination)),
-            None => Ok(self.decide_later(call.clone(), socket, destination)),
+            None => Ok(self.decide_later(*call, socket, destination)),
         }
     }
 
@@ -79,7 +80,7 @@ impl Guard<'_> {
     }
 
     fn lead_to_sink(&mut self, socket: Socket, destination: SocketAddr) -> Reply {
-        let client = self.shares_network(socket.thread).then(|| self.borrow(socket)).flatten();
+        let client = shares_namespace(socket.thread, "net").then(|| self.borrow(socket)).flatten();
         match client.map(|client| self.network.redirector.connect(&client)) {
             Some(Ok(stream)) => {
                 self.launch.sinks.serve_tcp(stream, destination, self.family.actor(socket.thread));
@@ -149,7 +150,7 @@ impl Guard<'_> {
             && self.network.own.peer_at(Transport::Tcp, destination)? == Peer::Stranger)
     }
 
-    fn decide_sealed(&mut self, thread: i32, destination: SocketAddr) -> io::Result<Decision> {
+    fn decide_sealed(&self, thread: i32, destination: SocketAddr) -> io::Result<Decision> {
         let (port, destinations) = (destination.port(), &self.policy.destinations);
         // Under the seal the sinks claim the mail ports alone.
         let fails = self.launch.sinks.claims(port) || destinations.is_audited(destination);
@@ -157,7 +158,7 @@ impl Guard<'_> {
             return Ok(Decision::Refuse { fails });
         }
         let is_open = !fails && port != DNS_PORT && !destinations.is_known_server(port);
-        if is_open || (destination.ip().is_loopback() && !self.shares_network(thread)) {
+        if is_open || (destination.ip().is_loopback() && !shares_namespace(thread, "net")) {
             return Ok(Decision::Allow);
         }
         if let Some(decision) = self.decide_own(destination)? {

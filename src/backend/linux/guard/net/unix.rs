@@ -99,8 +99,8 @@ impl Guard<'_> {
     }
 
     fn bind_path(&mut self, thread: i32, written: Vec<u8>) -> io::Result<Reply> {
-        let target = resolve(thread, PathArg::from_working_folder(false), written)?;
-        let reply = self.make_socket_file(thread, &target);
+        let target = resolve(PathArg::from_working_folder(thread, false), written)?;
+        let reply = self.make_socket_file(&target);
         if !target.exists() && !matches!(reply, Reply::Fail(_)) {
             self.note_bound_name(UnixName::Path(bytes(&target.path).to_vec()));
         }
@@ -148,7 +148,7 @@ impl Guard<'_> {
     }
 
     fn reach_path(&mut self, thread: i32, written: Vec<u8>, attempt: Attempt) -> io::Result<Reply> {
-        let target = resolve(thread, PathArg::from_working_folder(true), written)?;
+        let target = resolve(PathArg::from_working_folder(thread, true), written)?;
         let (path, policy) = (&target.path, &self.policy);
         if policy.destinations.granted_sockets.contains(path) {
             self.ledger.note_grant_use(GrantUse::Connect(policy.places.show(path)));
