@@ -28,7 +28,7 @@ use rustix::io::Errno;
 
 use crate::backend::interface::Launch;
 use crate::config::{Part, switched_off};
-use crate::model::{Action, Actor, Attempt, Effect, Ledger, Touches};
+use crate::model::{Action, Actor, Attempt, Effect, Touches};
 use crate::sys::{Listener, Notification, Reply};
 
 /// Watches one test, or one sealed process, and all it starts.
@@ -36,7 +36,6 @@ pub(crate) struct Guard<'a> {
     listener: &'a Listener,
     policy: Policy,
     launch: &'a Launch<'a>,
-    ledger: Arc<Ledger>,
     touches: Arc<Touches>,
     family: processes::Family,
     files: files::Files,
@@ -64,7 +63,6 @@ impl<'a> Guard<'a> {
             listener,
             policy,
             launch,
-            ledger: launch.ledger.clone(),
             touches,
             family: processes::Family::new(ancestor),
             files: Default::default(),
@@ -159,7 +157,7 @@ impl<'a> Guard<'a> {
 
     fn record_by(&self, by: Actor, attempt: Attempt, target: String, fails: bool) {
         if !switched_off(Part::Records) {
-            self.ledger.record(Effect {
+            self.launch.ledger.record(Effect {
                 permitted: !fails,
                 ..Effect::new(Action::Blocked { attempt, target }, by)
             });

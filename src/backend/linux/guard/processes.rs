@@ -135,12 +135,9 @@ impl Guard<'_> {
         // Asked afterwards, since an own process that has just gone is no stranger.
         match procfs::status(target) {
             Some(_) if self.family.contains(target) => Reply::Continue,
-            Some(other) if other.parent != 0 || target <= 2 => self.refuse(
-                thread,
-                attempt,
-                format!("process {target} ({})", other.name),
-                libc::EPERM,
-            ),
+            Some(procfs::Status { parent, name, .. }) if parent != 0 || target <= 2 => {
+                self.refuse(thread, attempt, format!("process {target} ({name})"), libc::EPERM)
+            }
             _ => Reply::Fail(libc::ESRCH),
         }
     }
@@ -152,10 +149,8 @@ impl Guard<'_> {
         if !(1..=libc::SIGRTMAX()).contains(&signal) {
             return Reply::Fail(libc::EINVAL);
         }
-        let own = procfs::descendants(self.family.ancestor)
-            .into_iter()
-            .filter(|&pid| group_of(pid) == Some(group));
-        let members: Vec<_> = own.collect();
+        let mut members = procfs::descendants(self.family.ancestor);
+        members.retain(|&pid| group_of(pid) == Some(group));
         for &member in &members {
             let _ = sys::send_signal(member, signal);
         }

@@ -106,16 +106,14 @@ impl Guard<'_> {
         {
             return Ok(Reply::Fail(libc::EXDEV));
         }
-        let (original, flags) = match from.found {
-            Found::Unnamed if process_of(&from.path).is_some() => {
-                (from.path.clone(), AtFlags::SYMLINK_FOLLOW)
-            }
-            Found::Unnamed => (old.start().into(), AtFlags::SYMLINK_FOLLOW),
-            _ => (from.path.clone(), AtFlags::empty()),
+        let original = match from.found {
+            Found::Unnamed if process_of(&from.path).is_none() => old.start().into(),
+            _ => from.path.clone(),
         };
         // What `O_TMPFILE` made may lie in any folder. A deleted file may be real under another name.
         let is_new =
             from.found == Found::Unnamed && original.metadata().is_ok_and(|file| file.nlink() == 0);
+        let flags = if is_new { AtFlags::SYMLINK_FOLLOW } else { AtFlags::empty() };
         let link = |_: &Caller| match from.found {
             Found::Unnamed if !is_new => Err(Errno::XDEV),
             _ => rustix::fs::linkat(CWD, &original, CWD, to.for_call(), flags).map(succeeded),

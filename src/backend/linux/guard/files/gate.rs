@@ -128,7 +128,7 @@ impl Guard<'_> {
         if let Some(granted) =
             self.policy.granted.write.iter().find(|granted| belongs_to(path, granted))
         {
-            self.ledger.note_grant_use(GrantUse::Write(places.show(granted)));
+            self.launch.ledger.note_grant_use(GrantUse::Write(places.show(granted)));
         }
     }
 

@@ -162,13 +162,11 @@ impl Guard<'_> {
             Read::Refuse { is_credential } => {
                 let places = &self.policy.places;
                 let refusal = self.refuse(target.thread, attempt, places.show(path), libc::EACCES);
-                let has_twin = attempt == Attempt::Read
-                    && link
-                        .into_iter()
-                        .chain([&**path])
-                        .any(|name| places.has_twin(name, is_credential))
+                let has_twin = |name| places.has_twin(name, is_credential);
+                let gets_twin = attempt == Attempt::Read
+                    && (link.is_some_and(has_twin) || has_twin(path))
                     && path.is_file();
-                if has_twin {
+                if gets_twin {
                     descriptor(self.launch.open_twin(path), close_on_exec)
                 } else {
                     refusal

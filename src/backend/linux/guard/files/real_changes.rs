@@ -97,7 +97,7 @@ impl Guard<'_> {
             let path =
                 self.policy.places.show(&path) + if state.content.is_none() { "/" } else { "" };
             let effect = Effect::new(Action::Changed { path, change }, by);
-            self.ledger.record_at(order, Effect { permitted: true, ..effect });
+            self.launch.ledger.record_at(order, Effect { permitted: true, ..effect });
         }
     }
 }

@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 type Threads = Arc<Mutex<HashMap<i32, Thread>>>;
 
-/// What only the tracer's thread may do. Without a task it ends, and the kernel releases its tracees.
+/// What only the tracer's thread may do. At `None` it ends, and the kernel releases its tracees.
 type Task = Option<Box<dyn FnOnce(&Threads) -> io::Result<()> + Send>>;
 type TaskAndReply = (Task, Sender<io::Result<()>>);
 

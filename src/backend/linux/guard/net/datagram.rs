@@ -25,8 +25,10 @@ const MULTI_HEADER_SIZE: u64 = 64;
 const HEADER_SIZE: u64 = 56;
 
 impl Guard<'_> {
-    /// Whether the kernel may deliver to this canonical address, which no grant opens.
+    /// Adopts the socket, and says whether the kernel may deliver to this canonical address, which no
+    /// grant opens.
     fn may_send_to(&mut self, socket: Socket, destination: SocketAddr) -> io::Result<bool> {
+        self.adopt_sender(socket)?;
         let (port, transport) = (destination.port(), socket.transport);
         if !is_local(destination) {
             return Ok(false);
@@ -82,7 +84,6 @@ impl Guard<'_> {
             self.note_grant_use_once_sent(socket, destination);
             return Ok(Reply::Continue);
         }
-        self.adopt_sender(socket)?;
         if self.may_send_to(socket, destination)? {
             return Ok(Reply::Continue);
         }
@@ -129,7 +130,6 @@ impl Guard<'_> {
             self.note_grant_use(destination);
             return Ok(Reply::Continue);
         }
-        self.adopt_sender(socket)?;
         if self.may_send_to(socket, destination)? {
             return Ok(Reply::Continue);
         }

@@ -44,13 +44,10 @@ impl Destinations {
 
     /// A local server answers on more addresses than the one that the audit uses.
     pub(super) fn is_audited(&self, destination: SocketAddr) -> bool {
-        let mut same_port = self
-            .audited
-            .iter()
-            .map(|&audited| canonical(audited))
-            .filter(|audited| audited.port() == destination.port());
-        same_port
-            .any(|audited| audited == destination || (is_local(audited) && is_local(destination)))
+        self.audited.iter().copied().map(canonical).any(|audited| {
+            audited.port() == destination.port()
+                && (audited == destination || (is_local(audited) && is_local(destination)))
+        })
     }
 
     /// An audited server on this machine also has a Unix socket, known by its usual name.

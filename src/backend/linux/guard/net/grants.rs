@@ -49,7 +49,7 @@ impl Guard<'_> {
     /// For a canonical address.
     pub(super) fn note_grant_use(&self, destination: SocketAddr) {
         for written in self.policy.destinations.grants(destination) {
-            self.ledger.note_grant_use(GrantUse::Connect(written.clone()));
+            self.launch.ledger.note_grant_use(GrantUse::Connect(written.clone()));
         }
     }
 

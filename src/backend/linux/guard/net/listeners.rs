@@ -32,17 +32,12 @@ fn can_ask(transport: Transport) -> bool {
     static TCP: OnceLock<bool> = OnceLock::new();
     static UDP: OnceLock<bool> = OnceLock::new();
     let finds = |own: io::Result<OwnedFd>| {
-        own.is_ok_and(|own| {
-            matches!(local_address(&own).and_then(|at| ask(transport, at, 0)), Ok(Some(_)))
-        })
+        own.and_then(|own| ask(transport, local_address(&own)?, 0)).is_ok_and(|it| it.is_some())
     };
+    let any_port = "127.0.0.1:0";
     match transport {
-        Transport::Tcp => {
-            *TCP.get_or_init(|| finds(TcpListener::bind("127.0.0.1:0").map(Into::into)))
-        }
-        Transport::Udp => {
-            *UDP.get_or_init(|| finds(UdpSocket::bind("127.0.0.1:0").map(Into::into)))
-        }
+        Transport::Tcp => *TCP.get_or_init(|| finds(TcpListener::bind(any_port).map(Into::into))),
+        Transport::Udp => *UDP.get_or_init(|| finds(UdpSocket::bind(any_port).map(Into::into))),
         _ => false,
     }
 }

@@ -148,7 +148,7 @@ impl Guard<'_> {
 
     pub(super) fn note_bound_name(&mut self, name: UnixName) {
         for action in self.network.own.awaited_names.remove(&name).into_iter().flatten() {
-            self.ledger.withdraw(&action);
+            self.launch.ledger.withdraw(&action);
         }
         self.network.own.names.insert(name);
     }
@@ -156,7 +156,7 @@ impl Guard<'_> {
     pub(super) fn withdraw_attempts(&mut self, port: Port, is_explained: impl Fn(IpAddr) -> bool) {
         if let Some(awaited) = self.network.own.awaited_ports.get_mut(&port) {
             for (_, action) in awaited.extract_if(|&dialled, _| is_explained(dialled)) {
-                self.ledger.withdraw(&action);
+                self.launch.ledger.withdraw(&action);
             }
         }
     }

@@ -132,7 +132,7 @@ impl Guard<'_> {
             || other_localhost(destination).is_some_and(|other| self.is_granted(other))
         {
             refuse
-        } else if self.launch.sinks.may_stub_local_port(port) || self.ledger.is_capturing() {
+        } else if self.launch.sinks.may_stub_local_port(port) || self.launch.ledger.is_capturing() {
             return Ok(self.network.undecided.decided.get(&port).copied());
         } else if self.may_show_request(destination)? {
             Decision::Sink

@@ -9,6 +9,7 @@ use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::OwnedFd;
 
 use super::address::{canonical, is_local};
+use super::own::Peer;
 use super::redirect::meeting_point;
 use super::socket::{Socket, Transport};
 use crate::backend::linux::guard::Guard;
@@ -84,21 +85,15 @@ impl Guard<'_> {
         for Early { socket, destination, trap } in early.into_values() {
             let peer =
                 |copy: &OwnedFd| SocketAddr::try_from(rustix::net::getpeername(copy).ok()??).ok();
-            if self.is_own_without_stranger(canonical(destination))
+            let (own, to) = (&self.network.own, canonical(destination));
+            if own.has_bound(Transport::Udp, to)
+                && own.peer_at(Transport::Udp, to).is_ok_and(|peer| peer != Peer::Stranger)
                 && let Some(copy) = self.borrow(socket).filter(|copy| peer(copy) == Some(trap))
             {
                 // If it fails the socket stays at the trap, which is safe.
                 let _ = rustix::net::connect(&copy, &destination);
             }
         }
-    }
-
-    fn is_own_without_stranger(&self, destination: SocketAddr) -> bool {
-        let own = &self.network.own;
-        own.has_bound(Transport::Udp, destination)
-            && own
-                .peer_at(Transport::Udp, destination)
-                .is_ok_and(|peer| peer != super::own::Peer::Stranger)
     }
 
     /// Answers the queries that have reached a trap, and records everything else.

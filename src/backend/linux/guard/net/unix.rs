@@ -87,15 +87,12 @@ fn inodes_named(thread: i32, shown: &str) -> io::Result<Vec<u64>> {
 impl Guard<'_> {
     pub(super) fn bind_unix(&mut self, thread: i32, name: UnixName) -> io::Result<Reply> {
         match name {
-            UnixName::Path(path) => missing_is_an_answer(self.bind_path(thread, path)),
-            UnixName::Abstract(name) => {
-                // If the name is taken, the bind will fail, and the socket there is a stranger's.
-                if is_free(&name) {
-                    self.note_bound_name(UnixName::Abstract(name));
-                }
-                Ok(Reply::Continue)
-            }
+            UnixName::Path(path) => return missing_is_an_answer(self.bind_path(thread, path)),
+            // If the name is taken, the bind will fail, and the socket there is a stranger's.
+            UnixName::Abstract(ref bytes) if is_free(bytes) => self.note_bound_name(name),
+            UnixName::Abstract(_) => {}
         }
+        Ok(Reply::Continue)
     }
 
     fn bind_path(&mut self, thread: i32, written: Vec<u8>) -> io::Result<Reply> {
@@ -151,7 +148,7 @@ impl Guard<'_> {
         let target = resolve(PathArg::from_working_folder(thread, true), written)?;
         let (path, policy) = (&target.path, &self.policy);
         if policy.destinations.granted_sockets.contains(path) {
-            self.ledger.note_grant_use(GrantUse::Connect(policy.places.show(path)));
+            self.launch.ledger.note_grant_use(GrantUse::Connect(policy.places.show(path)));
             return Ok(Reply::Continue);
         }
         let name = UnixName::Path(bytes(path).to_vec());
