@@ -10,4 +10,4 @@ pub(crate) use area::Area;
 pub(crate) use changes::{Baseline, Witnesses};
 pub(crate) use fixture::{Bring, copy_tree};
 pub(crate) use run_folder::{RunFolder, SEALED_HOME, private_folder};
-pub(crate) use walk::remove_tree;
+pub(crate) use walk::{remove_selected, remove_tree, walk};

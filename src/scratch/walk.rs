@@ -5,13 +5,17 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 /// Visits `root` and all below it, each folder before its entries. Links are not followed.
-pub(super) fn walk(root: &Path, visit: &mut dyn FnMut(&Path, &Metadata)) -> io::Result<()> {
+pub(crate) fn walk(root: &Path, visit: &mut dyn FnMut(&Path, &Metadata)) -> io::Result<()> {
     let mut unlocked = Vec::new();
     let walked = walk_unlocking(root, visit, &mut unlocked);
+    lock_again(unlocked).and(walked)
+}
+
+fn lock_again(unlocked: Vec<(PathBuf, Metadata)>) -> io::Result<()> {
     for (folder, metadata) in unlocked.into_iter().rev() {
-        fs::set_permissions(folder, metadata.permissions())?;
+        unless_missing(fs::set_permissions(folder, metadata.permissions()))?;
     }
-    walked
+    Ok(())
 }
 
 fn walk_unlocking(
@@ -71,4 +75,17 @@ pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
         io::ErrorKind::NotADirectory => fs::remove_file(path),
         _ => walk_unlocking(path, &mut |_, _| {}, &mut Vec::new()).and_then(|()| remove()),
     })
+}
+
+/// Removes what `selects` picks at or below `root`. A folder that holds anything else stays.
+pub(crate) fn remove_selected(root: &Path, selects: &dyn Fn(&Path, &Metadata) -> bool) {
+    let (mut selected, mut unlocked) = (Vec::new(), Vec::new());
+    let mut visit = |path: &Path, file: &Metadata| {
+        selected.extend(selects(path, file).then(|| (path.to_owned(), file.is_dir())));
+    };
+    let _ = walk_unlocking(root, &mut visit, &mut unlocked);
+    for (path, is_folder) in selected.into_iter().rev() {
+        let _ = if is_folder { fs::remove_dir(path) } else { fs::remove_file(path) };
+    }
+    let _ = lock_again(unlocked);
 }

@@ -57,6 +57,38 @@ fn what_is_left_is_reported_and_removed_and_the_hint_permits_it() {
     }
 }
 
+#[test]
+fn all_kinds_of_leftover_are_removed() {
+    let name = free_name("/tmp");
+    let script = r#"
+        mkdir -p $1/a/b "$TMPDIR/d/e"; echo x > $1/a/b/file; ln $1/a/b/file $1/hard; ln -s / $1/link
+        mkfifo $1/fifo; : > "$TMPDIR/d/e/file"; mv "$TMPDIR/d" $1/moved; mv $1/a $1/renamed
+        $2 -c 'import socket, sys; socket.socket(socket.AF_UNIX).bind(sys.argv[1])' $1/socket
+        chmod 0 $1/renamed/b; echo done"#;
+    let ran = Under::Run.run(&Lab::new(), &["sh", "-ec", script, "sh", &name, PYTHON]);
+    ran.has_status(1).says("done");
+    assert!(!Path::new(&name).exists());
+}
+
+#[test]
+fn what_a_real_program_puts_in_a_tests_folder_is_not_removed() {
+    let name = free_name("/tmp");
+    let [own, real] = ["own", "spool/real"].map(|file| Path::new(&name).join(file));
+    let script = "mkdir -p $1/spool; : > $1/own; until [ -e $1/spool/real ]; do sleep 0.01; done";
+    std::thread::scope(|scope| {
+        let test = scope.spawn(|| {
+            Under::Run.run(&Lab::new(), &["sh", "-ec", script, "sh", &name]).has_status(1);
+        });
+        while !own.exists() && !test.is_finished() {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        fs::write(&real, "real").unwrap();
+    });
+    let (kept, is_own_left) = (fs::read_to_string(&real), own.exists());
+    let _ = fs::remove_dir_all(&name);
+    assert_eq!((kept.unwrap().as_str(), is_own_left), ("real", false));
+}
+
 #[rstest]
 fn what_was_there_before_stays_real(
     #[values(

@@ -96,8 +96,11 @@ impl Guard<'_> {
 
     fn settle_claim(&mut self, edit: &Edit, reply: &Reply) {
         let (thread, path) = (edit.target.thread, edit.target.path.clone());
+        let may_have_made = edit.attempt != Attempt::Delete && !matches!(reply, Reply::Fail(_));
+        if may_have_made && (!edit.target.exists() || edit.attempt == Attempt::Rename) {
+            self.files.shared.note_made(&path);
+        }
         if !(matches!(reply, Reply::Continue) && self.files.shared.is_pending(&path)) {
-            let may_have_made = edit.attempt != Attempt::Delete && !matches!(reply, Reply::Fail(_));
             return self.files.shared.settle(&path, may_have_made);
         }
         // The caller is about to bind a socket there. A real server may replace that one later, so

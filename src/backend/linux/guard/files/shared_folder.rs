@@ -1,18 +1,20 @@
 //! The names that a test makes in a folder that the whole machine shares, such as `/tmp`.
 //!
-//! An entry that a test made is its own, with all below it, and goes when the test ends. Tests that
-//! run at once may use one name, also from different processes. So each locks a byte of the folder
-//! that stands for the entry, and the last to leave removes it.
+//! An entry that a test made is its own, and goes when the test ends. Tests that run at once may
+//! use one name, also from different processes. So each locks a byte of the folder that stands for
+//! the entry, and the last to leave removes it. A real program may have put files below it too, so
+//! each test leaves a list of what it made there, and nothing else is removed.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
-use std::fs::File;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use crate::config::paths::{SHARED_MEMORY, machine_temp, within};
-use crate::scratch::remove_tree;
+use crate::scratch::{remove_selected, walk};
 use crate::sys::RangeLocks;
 
 /// The kernel keeps locks in a list, so entries past this many are not shared with other tests.
@@ -23,6 +25,8 @@ pub(crate) struct SharedFolders {
     folders: Vec<PathBuf>,
     locks: OnceCell<Option<RangeLocks>>,
     entries: HashMap<PathBuf, Claim>,
+    /// For each entry, the [`identity`] of all that the test made below it.
+    contents: HashMap<PathBuf, HashSet<i64>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,7 +45,7 @@ impl Default for SharedFolders {
 
 impl SharedFolders {
     fn new(folders: Vec<PathBuf>) -> Self {
-        Self { folders, locks: OnceCell::new(), entries: HashMap::new() }
+        Self { folders, locks: OnceCell::new(), entries: HashMap::new(), contents: HashMap::new() }
     }
 
     /// Whether this test or another that runs now has made `path`, or a folder above it.
@@ -97,6 +101,41 @@ impl SharedFolders {
         self.unlock(name);
     }
 
+    /// The test has made `path`, or has moved it here with all that it holds.
+    pub fn note_made(&mut self, path: &Path) {
+        let Some(entry) = self.entry_of(path) else { return };
+        let mut made = Vec::new();
+        let _ = walk(path, &mut |inner, _| made.extend(identity(inner).filter(|_| inner != entry)));
+        // A socket is not there yet, since the caller binds it.
+        made.extend((path != entry && made.is_empty()).then(|| name_byte(path)));
+        if !made.is_empty() {
+            self.contents.entry(entry).or_default().extend(made);
+        }
+    }
+
+    /// Where tests list what they made below the entry with this identity.
+    fn list_path(&self, made: i64) -> PathBuf {
+        self.folders[0].join(format!("dry-test-made-{made}"))
+    }
+
+    fn add_to_list(&self, made: i64, contents: &HashSet<i64>) -> io::Result<()> {
+        let mut options = File::options();
+        options.append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
+        let bytes: Vec<_> = contents.iter().flat_map(|one| one.to_le_bytes()).collect();
+        options.open(self.list_path(made))?.write_all(&bytes)
+    }
+
+    /// Removes the entry, but for what neither the list nor `contents` names.
+    fn remove(&self, entry: &Path, made: i64, mut contents: HashSet<i64>) {
+        let listed = fs::read(self.list_path(made)).unwrap_or_default();
+        contents.extend(listed.as_chunks().0.iter().copied().map(i64::from_le_bytes));
+        remove_selected(entry, &|path, file| {
+            identity(path).is_some_and(|it| it == made || contents.contains(&it))
+                || (file.file_type().is_socket() && contents.contains(&name_byte(path)))
+        });
+        let _ = fs::remove_file(self.list_path(made));
+    }
+
     fn set_claim(&mut self, entry: PathBuf, claim: Option<Claim>) {
         if let Some(Claim::Made(made)) = claim {
             self.lock(made);
@@ -107,6 +146,7 @@ impl SharedFolders {
         };
         if let Some(Claim::Made(gone)) = old.filter(|_| old != claim) {
             self.unlock(gone);
+            let _ = fs::remove_file(self.list_path(gone));
         }
     }
 
@@ -174,11 +214,15 @@ impl Drop for SharedFolders {
     fn drop(&mut self) {
         for entry in self.leftovers() {
             let Some(made) = identity(&entry) else { continue };
+            let contents = self.contents.remove(&entry).unwrap_or_default();
+            if !contents.is_empty() {
+                let _ = self.add_to_list(made, &contents);
+            }
             // Of two tests that end at once, at least one must find that it is the last.
             self.lock(name_byte(&entry));
             self.unlock(made);
             if !self.is_locked_by_another(made) {
-                let _ = remove_tree(&entry);
+                self.remove(&entry, made, contents);
             }
             self.unlock(name_byte(&entry));
         }
@@ -205,8 +249,6 @@ fn byte_for(key: &[u8]) -> i64 {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-
     use super::*;
 
     fn make(folder: &mut SharedFolders, file: &Path) {
