@@ -9,7 +9,7 @@ use crate::table::{Row, Table, time};
 const IMPORTS: &str = "/usr/bin/python3 -c 'import asyncio, email.mime.text, http.client, json, logging, sqlite3, ssl, unittest, xml.dom.minidom'";
 const BUILD: &str = r#"target=$(mktemp -d); cargo build -q --offline --manifest-path small/Cargo.toml --target-dir "$target"; rm -r "$target""#;
 const COMPUTE: &str = "/usr/bin/python3 -c 'sum(number * number for number in range(50_000_000))'";
-const OPENS: &str = "/usr/bin/python3 -c 'import os\nfor _ in range(100_000): os.close(os.open(\"/etc/passwd\", 0))'";
+const OPENS: &str = "/usr/bin/python3 -c 'import os\nfor _ in range(100_000): os.close(os.open(\"/etc/group\", 0))'";
 const STRACE: &[&str] = &["strace", "-f", "--seccomp-bpf", "-e", "trace=file", "-o", "/dev/null"];
 
 fn in_package(words: &[&str]) -> Command {
