@@ -50,6 +50,8 @@ pub enum Action {
         method: String,
         /// The URL that the client asked for. At the sink's own address it begins with the path.
         url: String,
+        /// The name of a GraphQL, JSON-RPC, AWS or gRPC call, which tells it from others at its URL.
+        operation: Option<String>,
         /// The names of the headers that held credentials.
         credentials: Vec<String>,
         /// The nearest stub or expectation, where none matched.

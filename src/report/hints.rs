@@ -57,13 +57,18 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
         format!("add to the --stubs file\n[[{table}]]\n{key} = {}", toml_string(value))
     };
     Some(match action {
-        Action::Request { method, url, .. } => {
+        Action::Request { method, url, operation, .. } => {
             let pattern = format!("{method} {}", url.split('?').next()?.replace(REDACTED, "*"));
-            match (is_reading_method(method), is_test) {
-                (true, true) => format!("dry.http().stub({pattern:?}).reply(200);"),
-                (false, true) => format!("dry.http().expect({pattern:?}){times}.reply(200);"),
-                (true, false) => in_stubs_file("http", "stub", &pattern),
-                (false, false) => in_stubs_file("http", "expect", &pattern) + &times,
+            let (verb, times) =
+                if is_reading_method(method) { ("stub", "") } else { ("expect", &*times) };
+            let operation = match operation.as_ref().map(|name| name.replace(REDACTED, "*")) {
+                None => String::new(),
+                Some(name) if is_test => format!(".operation({name:?})"),
+                Some(name) => format!("\noperation = {}", toml_string(&name)),
+            };
+            match is_test {
+                true => format!("dry.http().{verb}({pattern:?}){operation}{times}.reply(200);"),
+                false => in_stubs_file("http", verb, &pattern) + &operation + times,
             }
         }
         Action::Mail { to, .. } if is_test => {

@@ -186,14 +186,41 @@ struct Effect<'a> {
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 enum Kind<'a> {
-    Blocked { attempt: Attempt, target: &'a str },
-    Changed { path: &'a str, change: Change },
-    Request { method: &'a str, url: &'a str, credential_headers: &'a [String] },
-    Mail { from: &'a str, to: &'a [String], subject: &'a str, refused: Option<u16> },
-    Command { name: &'a str, args: &'a [String] },
-    Connection { destination: &'a str, problem: &'a str },
-    UntrustedCertificate { host: &'a str },
-    LeftRunning { command: &'a str },
+    Blocked {
+        attempt: Attempt,
+        target: &'a str,
+    },
+    Changed {
+        path: &'a str,
+        change: Change,
+    },
+    Request {
+        method: &'a str,
+        url: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        operation: Option<&'a str>,
+        credential_headers: &'a [String],
+    },
+    Mail {
+        from: &'a str,
+        to: &'a [String],
+        subject: &'a str,
+        refused: Option<u16>,
+    },
+    Command {
+        name: &'a str,
+        args: &'a [String],
+    },
+    Connection {
+        destination: &'a str,
+        problem: &'a str,
+    },
+    UntrustedCertificate {
+        host: &'a str,
+    },
+    LeftRunning {
+        command: &'a str,
+    },
 }
 
 impl<'a> Effect<'a> {
@@ -201,8 +228,9 @@ impl<'a> Effect<'a> {
         let kind = match &effect.action {
             Action::Blocked { attempt, target } => Kind::Blocked { attempt: *attempt, target },
             Action::Changed { path, change } => Kind::Changed { path, change: *change },
-            Action::Request { method, url, credentials, .. } => {
-                Kind::Request { method, url, credential_headers: credentials }
+            Action::Request { method, url, operation, credentials, .. } => {
+                let operation = operation.as_deref();
+                Kind::Request { method, url, operation, credential_headers: credentials }
             }
             Action::Mail { from, to, subject, refused, .. } => {
                 Kind::Mail { from, to, subject, refused: *refused }

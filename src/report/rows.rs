@@ -60,6 +60,12 @@ pub(super) fn subject(action: &Action) -> String {
             format!("{path}, then changed it back")
         }
         Action::Changed { path, .. } => path.clone(),
+        // A gRPC call's path says its name already.
+        Action::Request { method, url, operation: Some(name), .. }
+            if !url.ends_with(&format!("/{name}")) =>
+        {
+            format!("{method} {url} ({name})")
+        }
         Action::Request { method, url, .. } => format!("{method} {url}"),
         Action::Mail { to, subject, refused, .. } => {
             let refusal = refused.map(|code| format!(", refused with {code}")).unwrap_or_default();
@@ -117,6 +123,9 @@ fn common(first: &str, second: &str) -> String {
 fn likeness(action: &Action) -> String {
     match action {
         Action::Mail { subject, refused, .. } => format!("mail {} {refused:?}", masked(subject)),
+        Action::Request { method, url, operation, .. } => {
+            format!("{method} {} {operation:?}", masked(url))
+        }
         // Different ports and processes must stay apart, although they are numbers.
         Action::Connection { .. }
         | Action::Blocked { attempt: Attempt::Connect | Attempt::Send, .. } => subject(action),
@@ -223,6 +232,21 @@ mod tests {
         let shown: Vec<_> =
             rows.iter().map(|row| with_times(subject(&row.action), row.times)).collect();
         assert_eq!(shown, ["empty/", "v1/*.json (5 times)"]);
+    }
+
+    #[test]
+    fn operations_at_one_url_stay_apart_even_if_only_a_digit_differs() {
+        let call = |number: usize| {
+            let (method, url) = ("POST".into(), format!("https://api.test/{number}"));
+            let operation = Some(format!("ListV{}", number % 2));
+            let action =
+                Action::Request { method, url, operation, credentials: vec![], nearest: None };
+            Effect::new(action, Default::default())
+        };
+        let effects: Vec<_> = (0..8).map(call).collect();
+        let rows = fold(&effects.iter().collect::<Vec<_>>());
+        let shown: Vec<_> = rows.iter().map(|row| subject(&row.action)).collect();
+        assert_eq!(shown, ["POST https://api.test/* (ListV0)", "POST https://api.test/* (ListV1)"]);
     }
 
     proptest! {

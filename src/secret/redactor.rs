@@ -144,8 +144,9 @@ impl Redactor {
             | Action::Changed { path: text, .. }
             | Action::UntrustedCertificate { host: text }
             | Action::LeftRunning { command: text } => hide(text),
-            Action::Request { url, nearest, .. } => {
+            Action::Request { url, operation, nearest, .. } => {
                 *url = self.url(url);
+                operation.iter_mut().for_each(hide);
                 nearest.iter_mut().for_each(|nearest| self.nearest(nearest));
             }
             Action::Mail { from, to, subject, nearest, .. } => {
