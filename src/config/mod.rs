@@ -35,7 +35,7 @@ pub(crate) use places::Places;
 pub(crate) use ports::{DNS_PORT, is_database_port};
 pub(crate) use project::Project;
 pub(crate) use self_test::{Part, switched_off};
-#[cfg(any(feature = "postgres", feature = "mysql"))]
+#[cfg(feature = "__servers")]
 pub(crate) use source::TlsMode;
 pub(crate) use source::{Address, Endpoint, Engine, Location, ServerUrl, Source};
 pub(crate) use stubs::Stubs;

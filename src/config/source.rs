@@ -1,24 +1,30 @@
 //! One `[[audit]]` table: real data that is compared with itself.
 
+#[cfg(feature = "__servers")]
+mod certificate;
+mod engine;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "__servers")]
+mod tls;
 mod url;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub(crate) use engine::Engine;
 use serde::Deserialize;
-#[cfg(any(feature = "postgres", feature = "mysql"))]
+#[cfg(feature = "__servers")]
 pub(crate) use url::TlsMode;
 use url::UrlError;
-pub(crate) use url::{Endpoint, Engine, ServerUrl};
+pub(crate) use url::{Endpoint, ServerUrl};
 
 /// Why an `[[audit]]` table cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SourceError {
     #[error("audit {0:?}: {1}")]
     Named(String, Box<SourceError>),
-    #[error("give exactly one of `dir`, `sqlite`, `postgres` and `mysql`")]
+    #[error("give exactly one of `dir`, `sqlite`, `postgres`, `mysql` and `redis`")]
     NotOneLocation,
     #[error("`name` is empty")]
     EmptyName,
@@ -54,8 +60,18 @@ pub(crate) struct Source {
     location: Location,
     left_out: Vec<String>,
     show_values: bool,
+    when: When,
     /// The folder of `dry-test.toml`.
     base: PathBuf,
+}
+
+/// When a source is compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum When {
+    #[default]
+    Always,
+    Asked,
 }
 
 #[derive(Clone, Debug)]
@@ -91,6 +107,12 @@ impl Source {
         self.show_values
     }
 
+    /// Whether it is compared only where a test or a command names it.
+    #[allow(dead_code)]
+    pub fn is_only_asked(&self) -> bool {
+        self.when == When::Asked
+    }
+
     /// Resolves a relative path against the folder of `dry-test.toml`.
     pub fn anchor(&mut self, base: &Path) {
         self.base = base.to_owned();
@@ -115,18 +137,22 @@ impl Source {
         }
     }
 
-    /// A server's URL, with its root certificate's path resolved.
+    /// A server's URL, with its certificates' paths resolved.
     pub fn url(&self, env: &dyn Fn(&str) -> Option<String>) -> Result<ServerUrl, SourceError> {
         let mut url = match &self.location {
-            Location::Server(engine, Address::Literal(url)) => ServerUrl::parse(*engine, url)?,
+            Location::Server(engine, Address::Literal(url)) => {
+                ServerUrl::parse_with(*engine, url, env)?
+            }
             Location::Server(engine, Address::Variable(name)) => {
                 let url = env(name).ok_or_else(|| SourceError::Unset(name.clone()))?;
-                ServerUrl::parse(*engine, &url)
+                ServerUrl::parse_with(*engine, &url, env)
                     .map_err(|error| SourceError::UrlInVariable(name.clone(), error))?
             }
             _ => return Err(SourceError::NoServer),
         };
-        url.root_certificate = url.root_certificate.map(|path| self.base.join(path));
+        for path in url.root_certificate.iter_mut().chain(url.identity.iter_mut().flatten()) {
+            *path = self.base.join(&*path);
+        }
         Ok(url)
     }
 
@@ -163,6 +189,9 @@ struct Table {
     sqlite: Option<PathBuf>,
     postgres: Option<String>,
     mysql: Option<String>,
+    redis: Option<String>,
+    #[serde(default)]
+    when: When,
     /// Each name with its reason.
     #[serde(default)]
     leave_out: BTreeMap<String, String>,
@@ -172,13 +201,19 @@ struct Table {
 
 impl Table {
     fn checked_location(&self) -> Result<Location, SourceError> {
-        let location = match (&self.dir, &self.sqlite, &self.postgres, &self.mysql) {
-            (Some(path), None, None, None) => Location::Folder(path.clone()),
-            (None, Some(path), None, None) => Location::Sqlite(path.clone()),
-            (None, None, Some(text), None) => Location::server(Engine::Postgres, text)?,
-            (None, None, None, Some(text)) => Location::server(Engine::Mysql, text)?,
-            _ => return Err(SourceError::NotOneLocation),
+        let server = |engine, text: &Option<String>| Some(Location::server(engine, text.as_ref()?));
+        let given = [
+            self.dir.clone().map(Location::Folder).map(Ok),
+            self.sqlite.clone().map(Location::Sqlite).map(Ok),
+            server(Engine::Postgres, &self.postgres),
+            server(Engine::Mysql, &self.mysql),
+            server(Engine::Redis, &self.redis),
+        ];
+        let mut given = given.into_iter().flatten();
+        let (Some(location), None) = (given.next(), given.next()) else {
+            return Err(SourceError::NotOneLocation);
         };
+        let location = location?;
         if self.name.trim().is_empty() {
             return Err(SourceError::EmptyName);
         }
@@ -207,6 +242,7 @@ impl TryFrom<Table> for Source {
             name: table.name,
             left_out: table.leave_out.into_keys().collect(),
             show_values: table.show_values,
+            when: table.when,
             base: PathBuf::new(),
         })
     }

@@ -2,6 +2,8 @@
 //!
 //! The tests of PostgreSQL and MariaDB need the servers that `.ci/databases start` provides.
 
+#[cfg(unix)]
+mod connecting;
 mod database;
 mod every_engine;
 mod folder;

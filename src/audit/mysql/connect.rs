@@ -1,9 +1,7 @@
 //! Logging in, and what the server's refusals mean.
 
-use std::time::Duration;
-
 use mysql::prelude::Queryable;
-use mysql::{Conn, DriverError, OptsBuilder, SslOpts};
+use mysql::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts};
 use rustls::crypto::{CryptoProvider, ring};
 
 use crate::audit::error::{Error, ErrorKind, Result};
@@ -34,7 +32,7 @@ fn connect(url: &ServerUrl) -> mysql::Result<Conn> {
         .pass(url.password.as_ref())
         .db_name(url.database.as_ref())
         .prefer_socket(false)
-        .tcp_connect_timeout(Some(Duration::from_secs(10)));
+        .tcp_connect_timeout(Some(url.connect_timeout));
     if let Endpoint::Unix(_) = url.endpoint() {
         return Conn::new(options.socket(Some(&url.host)));
     }
@@ -48,11 +46,13 @@ fn connect(url: &ServerUrl) -> mysql::Result<Conn> {
         #[allow(deprecated, reason = "the sinks' TLS is built on ring already")]
         let _ = ring::default_provider().install_default();
     }
-    let trusts_any = url.tls != TlsMode::VerifyFull;
     let tls = SslOpts::default()
         .with_root_cert_path(url.root_certificate.clone())
-        .with_danger_accept_invalid_certs(trusts_any)
-        .with_danger_skip_domain_validation(trusts_any);
+        .with_client_identity(
+            url.identity.clone().map(|[chain, key]| ClientIdentity::new(chain, key)),
+        )
+        .with_danger_accept_invalid_certs(url.tls < TlsMode::VerifyCa)
+        .with_danger_skip_domain_validation(url.tls < TlsMode::VerifyFull);
     match Conn::new(options.clone().ssl_opts(tls)) {
         Err(mysql::Error::DriverError(DriverError::TlsNotSupported))
             if url.tls == TlsMode::Prefer =>

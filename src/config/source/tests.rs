@@ -15,7 +15,14 @@ fn parse(table: &str) -> Result<Source, toml::de::Error> {
 #[case("dir = 'a'\nleave_out = { '[' = 'noise' }", "\"[\" is no glob")]
 #[case("postgres = 'env:'", "name of a variable")]
 #[case("postgres = 'mysql://db/app'", "must start with postgres://")]
-#[case("postgres = 'postgres:///app'", "one host or socket")]
+#[case("mysql = 'mysql:///app'", "one host or socket")]
+#[case("redis = 'redis://db/app'", "database is no whole number")]
+#[case("redis = 'redis://:hunter2@db'", "redis = \"env:NAME\"")]
+#[case("redis = 'redis+sentinel://db'", "must start with redis://")]
+#[case("dir = 'a'\nwhen = 'never'", "unknown variant `never`")]
+#[case("postgres = 'postgres://db/app?hostaddr=10.0.0.1'", "unknown parameter")]
+#[case("mysql = 'mysql://db/app?init_command=x'", "unknown parameter")]
+#[case("postgres = 'postgres://db/app?sslcert=a.pem'", "both `sslcert` and `sslkey`")]
 #[case("postgres = 'postgres://a,b/app'", "one host or socket")]
 #[case("postgres = 'postgres://db:99999/app'", "port")]
 #[case("postgres = 'postgres://db/app?sslmode=yes'", "sslmode \"yes\"")]
@@ -49,6 +56,50 @@ fn a_login_is_percent_decoded() {
     let url = ServerUrl::parse(Engine::Mysql, "mariadb://a%40b:p%2F:w@d@db/my%20app").unwrap();
     let parts = [url.user, url.password, url.database].map(Option::unwrap);
     assert_eq!(parts, ["a@b", "p/:w@d", "my app"]);
+}
+
+#[rstest]
+#[case(
+    Engine::Postgres,
+    "postgresql+psycopg2://db/app?schema=x&application_name=a",
+    "db:5432 app Prefer"
+)]
+#[case(
+    Engine::Postgres,
+    "postgis://db/app?connect_timeout=3&options=-c%20a%3Db",
+    "db:5432 app Prefer"
+)]
+#[case(
+    Engine::Postgres,
+    "postgres://db/app?sslmode=require&channel_binding=require",
+    "db:5432 app Require"
+)]
+#[case(Engine::Postgres, "postgres://db/app?sslmode=require&sslrootcert=a", "db:5432 app VerifyCa")]
+#[case(Engine::Postgres, "postgres://db/app?sslrootcert=system", "db:5432 app VerifyFull")]
+#[case(Engine::Postgres, "postgres:///app?port=1", "/run/postgresql:1 app Disable")]
+#[case(
+    Engine::Mysql,
+    "mysql+pymysql://db/app?charset=utf8mb4&ssl-mode=VERIFY_CA",
+    "db:3306 app VerifyCa"
+)]
+#[case(Engine::Redis, "valkey://db/2", "db:6379 2 Disable")]
+#[case(Engine::Redis, "rediss://db:7?db=3", "db:7 3 VerifyFull")]
+#[case(Engine::Redis, "unix://:p@/srv/r.sock?db=1", "/srv/r.sock:6379 1 Disable")]
+#[case(Engine::Redis, "redis+unix:///srv/r.sock?db=1", "/srv/r.sock:6379 1 Disable")]
+fn an_applications_url_is_understood(
+    #[case] engine: Engine,
+    #[case] url: &str,
+    #[case] read: &str,
+) {
+    let ServerUrl { host, port, database, tls, .. } = ServerUrl::parse(engine, url).unwrap();
+    assert_eq!(format!("{host}:{port} {} {tls:?}", database.unwrap()), read);
+}
+
+#[test]
+fn variables_fill_in_only_what_the_url_leaves_out() {
+    let env = |name: &str| ["PGPASSWORD", "PGUSER"].contains(&name).then(|| "a%20b".to_owned());
+    let url = parse("postgres = 'postgres://ann@db/app'").unwrap().url(&env).unwrap();
+    assert_eq!([url.user, url.password].map(Option::unwrap), ["ann", "a%20b"]);
 }
 
 #[cfg(unix)]
