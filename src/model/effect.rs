@@ -52,6 +52,8 @@ pub enum Action {
         url: String,
         /// The name of a GraphQL, JSON-RPC, AWS or gRPC call, which tells it from others at its URL.
         operation: Option<String>,
+        /// Whether it only reads, as its method, its operation or a stub says.
+        is_read: bool,
         /// The names of the headers that held credentials.
         credentials: Vec<String>,
         /// The nearest stub or expectation, where none matched.

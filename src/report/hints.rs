@@ -7,7 +7,6 @@ use super::rows::Row;
 use super::table::shown;
 use super::text::is_unprintable;
 use crate::config::credentials::has_dotenv_name;
-use crate::config::stubs::is_reading_method;
 use crate::config::{CONFIG_FILE, Folder, is_database_port};
 use crate::model::{Action, Attempt};
 use crate::secret::REDACTED;
@@ -57,17 +56,16 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
         format!("add to the --stubs file\n[[{table}]]\n{key} = {}", toml_string(value))
     };
     Some(match action {
-        Action::Request { method, url, operation, .. } => {
+        Action::Request { method, url, operation, is_read, .. } => {
             let pattern = format!("{method} {}", url.split('?').next()?.replace(REDACTED, "*"));
-            let (verb, times) =
-                if is_reading_method(method) { ("stub", "") } else { ("expect", &*times) };
+            let (verb, times) = if *is_read { ("stub", "") } else { ("expect", &*times) };
             let operation = match operation.as_ref().map(|name| name.replace(REDACTED, "*")) {
                 None => String::new(),
                 Some(name) if is_test => format!(".operation({name:?})"),
                 Some(name) => format!("\noperation = {}", toml_string(&name)),
             };
             match is_test {
-                true => format!("dry.http().{verb}({pattern:?}){operation}{times}.reply(200);"),
+                true => format!("dry.http().{verb}({pattern:?}){operation}{times};"),
                 false => in_stubs_file("http", verb, &pattern) + &operation + times,
             }
         }
@@ -100,7 +98,7 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
             let port = local_web_port(target)?;
             let pattern = format!("GET http://localhost:{port}/*");
             let stub = match is_test {
-                true => format!("dry.http().stub({pattern:?}).reply(200);"),
+                true => format!("dry.http().stub({pattern:?});"),
                 false => in_stubs_file("http", "stub", &pattern),
             };
             let grant = grant("connect", &format!("localhost:{port}"))?;

@@ -123,8 +123,8 @@ fn common(first: &str, second: &str) -> String {
 fn likeness(action: &Action) -> String {
     match action {
         Action::Mail { subject, refused, .. } => format!("mail {} {refused:?}", masked(subject)),
-        Action::Request { method, url, operation, .. } => {
-            format!("{method} {} {operation:?}", masked(url))
+        Action::Request { method, url, operation, is_read, .. } => {
+            format!("{method} {} {operation:?} {is_read}", masked(url))
         }
         // Different ports and processes must stay apart, although they are numbers.
         Action::Connection { .. }
@@ -239,8 +239,14 @@ mod tests {
         let call = |number: usize| {
             let (method, url) = ("POST".into(), format!("https://api.test/{number}"));
             let operation = Some(format!("ListV{}", number % 2));
-            let action =
-                Action::Request { method, url, operation, credentials: vec![], nearest: None };
+            let action = Action::Request {
+                method,
+                url,
+                operation,
+                is_read: true,
+                credentials: vec![],
+                nearest: None,
+            };
             Effect::new(action, Default::default())
         };
         let effects: Vec<_> = (0..8).map(call).collect();

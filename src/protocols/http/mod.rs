@@ -152,8 +152,15 @@ async fn answer(
 
     let ruling = sink.rules.judge(&received).await;
     let decoys = [connection.decoys(), context.decoys.found_in_any(received.parts())].concat();
-    let action =
-        Action::Request { method, url, operation: None, credentials, nearest: ruling.nearest };
+    let is_read = crate::config::stubs::is_reading_method(&method);
+    let action = Action::Request {
+        method,
+        url,
+        operation: None,
+        is_read,
+        credentials,
+        nearest: ruling.nearest,
+    };
     context.record(action, connection.by.clone(), ruling.rule.is_some(), decoys);
     let asked = matches!(ruling.reply, Some(HttpReply::Computed(_))).then(|| received.arrival());
     sink.rules.history.add(Arrival::Request(received.request), ruling.rule);
