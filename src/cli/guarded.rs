@@ -34,6 +34,9 @@ pub(super) struct Guarded {
     /// End CMD and all it started after this long, such as 30s or 2m
     #[arg(long, value_name = "TIME", value_parser = syntax::time_limit)]
     timeout: Option<Duration>,
+    /// List every effect, with all that it wrote or sent
+    #[arg(long)]
+    pub verbose: bool,
     /// Also write the report to this file, as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -112,6 +115,7 @@ impl Guarded {
             fixture: self.fixture.clone(),
             timeout: self.timeout,
             stubs: stubs?,
+            lists_permitted: self.json.is_some(),
             ..Spec::default()
         })
     }

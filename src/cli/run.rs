@@ -48,7 +48,8 @@ let spec = Spec { allow_write, audit: arguments.audit.clone(), ..spec };
 let relay = Relay::Data { joined: streams_are_joined() };
 let job = Job { kind: Kind::Program, entry: Entry::Program(command), relay };
 let verdict = runner.run(&job, &spec, Pipe::printer())?;
-        let mut text = report::verdict(name, &verdict, Audience::Command, Palette::for_stderr());
+        let palette = Palette::for_stderr().with_verbose_flag(arguments.guarded.verbose);
+        let mut text = report::verdict(name, &verdict, Audience::Command, palette);
         if arguments.guarded.fixture.is_none() && tried_to_change_current_folder(&verdict) {
             text += "  note: with --fixture . it runs in a copy of this folder, where --allow-write applies\n";
         }

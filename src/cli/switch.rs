@@ -32,7 +32,7 @@ pub(super) fn switch(arguments: Arguments) -> Result<i32, Error> {
     guarded.check(&program, |Prepared { mut runner, spec, command, name }| {
         let entry = Entry::Program(command);
         let table = plan.run(None, &entry, &mut |job, printer| runner.run(&job, &spec, printer))?;
-        print(&report::switch(&table, Palette::for_stdout()));
+        print(&report::switch(&table, Palette::for_stdout().with_verbose_flag(guarded.verbose)));
         let status = if table.passed() { 0 } else { STATUS_EFFECTS };
         Ok(Checked { status, json: json::switch(name, &table) })
     })

@@ -45,6 +45,8 @@ pub(crate) struct Spec {
     pub stubs: Option<Stubs>,
     /// The body must panic, with this text in its message.
     pub should_panic: Option<String>,
+    /// A JSON report will list the permitted effects too, with their content.
+    pub lists_permitted: bool,
 }
 
 impl Spec {

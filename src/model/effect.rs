@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Content;
+
 /// One thing that a test, or a program that it started, did or tried to do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -16,12 +18,15 @@ pub struct Effect {
     pub permitted: bool,
     /// The names of the decoys that it carried.
     pub decoys: Vec<String>,
+    /// What it wrote or sent, the first few times. It is for reports, and stays out of users' snapshots.
+    #[serde(skip)]
+    pub(crate) content: Vec<Content>,
 }
 
 impl Effect {
     /// An effect that happened once, and that nothing permits.
     pub(crate) fn new(action: Action, by: Actor) -> Self {
-        Self { action, by, times: 1, permitted: false, decoys: Vec::new() }
+        Self { action, by, times: 1, permitted: false, decoys: Vec::new(), content: Vec::new() }
     }
 }
 

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::mem;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use super::{Actor, Ledger};
+use super::{Actor, Data, Ledger, Room};
 use crate::lock;
 
 const MOST_TOUCHES: usize = 50_000;
@@ -19,6 +19,11 @@ pub(crate) struct Touch {
     pub is_folder: bool,
     /// False where the call may have changed nothing, as opening for writing does.
     pub is_change: bool,
+    counts: bool,
+    /// It was renamed onto another path, and is part of that one's change.
+    pub is_draft: bool,
+    /// What the file held until it was first touched.
+    pub before: Option<Data>,
 }
 
 #[derive(Default)]
@@ -29,6 +34,7 @@ pub(crate) struct Touched {
     /// Paths in the workspace that were looked for in vain.
     pub missed: Vec<PathBuf>,
     pub leftovers: Option<Leftovers>,
+    room: Room,
 }
 
 /// What a test that has ended left in the machine's temp folder. Dropping this removes it.
@@ -38,10 +44,18 @@ pub(crate) struct Leftovers {
 }
 
 #[derive(Default)]
-pub(crate) struct Touches(Mutex<Touched>);
+pub(crate) struct Touches {
+    touched: Mutex<Touched>,
+    ledger: Arc<Ledger>,
+}
 
 impl Touches {
-    /// `counts` says whether the change fails the test even if it is undone.
+    pub fn new(ledger: Arc<Ledger>) -> Self {
+        Self { ledger, ..Self::default() }
+    }
+
+    /// For a call that is yet to be made. `counts` says whether the change fails the test even if it
+    /// is undone.
     pub fn note(
         &self,
         path: &Path,
@@ -50,44 +64,52 @@ impl Touches {
         counts: bool,
         by: impl FnOnce() -> Actor,
     ) {
-        let touched = &mut *lock(&self.0);
+        let touched = &mut *lock(&self.touched);
         // Half of the room is kept for those that count.
         let has_room = touched.paths.len() < if counts { MOST_TOUCHES } else { MOST_TOUCHES / 2 };
         match touched.paths.get_mut(path.as_os_str()) {
             Some(first) => first.is_change |= is_change,
             None if has_room => {
-                touched.paths.insert(
-                    path.into(),
-                    Touch { order: Ledger::now(), by: by(), is_folder, is_change },
-                );
+                let is_shown = !is_folder && self.ledger.shows(!counts);
+                let before = is_shown.then(|| Data::of_file(path, touched.room)).flatten();
+                before.iter().for_each(|data| touched.room.take(data));
+                let (order, by) = (Ledger::now(), by());
+                let touch =
+                    Touch { order, by, is_folder, is_change, counts, is_draft: false, before };
+                touched.paths.insert(path.into(), touch);
             }
             None => touched.dropped += u64::from(counts && is_change),
         }
     }
 
-    /// What is written under one name and then moved to a permitted one is part of that write.
+    /// What is written under one name and then moved to another is part of that one's change.
     /// If it was there from the start, the walk still finds it missing.
-    pub fn excuse_draft(&self, draft: &Path) {
-        let (paths, name) = (&mut lock(&self.0).paths, draft.as_os_str());
+    pub fn note_move(&self, draft: &Path, to: &Path, is_permitted: bool) {
+        let (paths, name) = (&mut lock(&self.touched).paths, draft.as_os_str());
+        // Moving a file to where changes are not judged, or nowhere, must not hide it.
+        let answers = is_permitted || paths.get(to.as_os_str()).is_some_and(|to| to.counts);
+        if !answers || to.starts_with(draft) {
+            return;
+        }
         paths
             .range_mut(name.to_owned()..)
             .take_while(|(path, _)| path.as_encoded_bytes().starts_with(name.as_encoded_bytes()))
             .filter(|(path, _)| Path::new(path).starts_with(draft))
-            .for_each(|(_, touch)| touch.is_change = false);
+            .for_each(|(_, touch)| (touch.is_change, touch.is_draft) = (false, true));
     }
 
     pub fn note_miss(&self, path: &Path) {
-        let missed = &mut lock(&self.0).missed;
+        let missed = &mut lock(&self.touched).missed;
         if missed.len() < MOST_MISSES {
             missed.push(path.to_owned());
         }
     }
 
     pub fn leave(&self, leftovers: Leftovers) {
-        lock(&self.0).leftovers = Some(leftovers);
+        lock(&self.touched).leftovers = Some(leftovers);
     }
 
     pub fn take(&self) -> Touched {
-        mem::take(&mut lock(&self.0))
+        mem::take(&mut lock(&self.touched))
     }
 }

@@ -9,7 +9,7 @@ use super::endpoint::Endpoint;
 use super::spare::Spares;
 use super::tasks::Tasks;
 use crate::lock;
-use crate::model::{Action, Actor, Effect, Ledger};
+use crate::model::{Action, Actor, Content, Effect, Ledger};
 use crate::secret::{Decoys, Redactor};
 
 /// What the sinks of all tests share.
@@ -78,10 +78,23 @@ impl Context {
         self.record(Action::Connection { destination, problem }, Actor::default(), false, vec![]);
     }
 
-    pub fn record(&self, action: Action, by: Actor, permitted: bool, mut decoys: Vec<String>) {
+    pub fn record(&self, action: Action, by: Actor, permitted: bool, decoys: Vec<String>) {
+        self.record_with(action, by, permitted, decoys, &[]);
+    }
+
+    /// `sent` is what the report shows below the effect, such as a request's body.
+    pub fn record_with(
+        &self,
+        action: Action,
+        by: Actor,
+        permitted: bool,
+        mut decoys: Vec<String>,
+        sent: &[u8],
+    ) {
         decoys.sort();
         decoys.dedup();
-        self.ledger.record(Effect { permitted, decoys, ..Effect::new(action, by) });
+        let effect = Effect { permitted, decoys, ..Effect::new(action, by) };
+        self.ledger.record_with(Ledger::now(), effect, |room| Content::sent(sent, room));
     }
 
     /// Shortens a long text. It is redacted first, since half a secret would not be recognised.

@@ -1,33 +1,38 @@
 //! How two texts differ, line by line.
 
-use pretty_assertions::StrComparison;
+use std::time::Duration;
+
+use similar::{ChangeTag, TextDiff};
 
 use super::Palette;
 use super::text::escape_controls;
 
-const CONTEXT_LINES: usize = 3;
+pub(super) const CONTEXT_LINES: usize = 3;
 const MOST_SHOWN: usize = 30;
-/// The time and memory of a comparison grow with the square of this.
-const MOST_COMPARED: usize = 500;
+/// After this long the diff is still right, but may be longer than it need be.
+const PATIENCE: Duration = Duration::from_millis(200);
+
+fn compare<'a>(old: &'a str, new: &'a str) -> TextDiff<'a, 'a, 'a, str> {
+    TextDiff::configure().timeout(PATIENCE).diff_lines(old, new)
+}
+
+/// The hunks of a unified diff.
+pub(super) fn unified(old: &str, new: &str, context: usize) -> String {
+    compare(old, new).unified_diff().context_radius(context).to_string()
+}
 
 /// From just before the first difference. `<` marks the lines of `old`, and `>` those of `new`.
 pub(super) fn line_diff(old: &str, new: &str, palette: Palette) -> Vec<String> {
-    let same = old.lines().zip(new.lines()).take_while(|(old, new)| old == new).count();
-    let [old, new] = [old, new].map(|text| {
-        let lines = text.lines().skip(same.saturating_sub(CONTEXT_LINES)).take(MOST_COMPARED);
-        lines.map(escape_controls).collect::<Vec<_>>().join("\n")
-    });
-    let diff = StrComparison::new(&old, &new).to_string();
-    // The first line is a legend.
-    let lines = diff.lines().skip(1).take(MOST_SHOWN);
-    lines
-        .map(|line| if palette.is_coloured { line.to_owned() } else { without_colour(line) })
-        .collect()
-}
-
-/// pretty_assertions always colours.
-fn without_colour(line: &str) -> String {
-    let mut parts = line.split('\x1b');
-    let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |plain, part| plain + part.split_once('m').map_or("", |(_, text)| text))
+    let diff = compare(old, new);
+    let same = diff.iter_all_changes().take_while(|it| it.tag() == ChangeTag::Equal).count();
+    let changes = diff.iter_all_changes().skip(same.saturating_sub(CONTEXT_LINES));
+    let line = |change: similar::Change<&str>| {
+        let text = escape_controls(change.value().lines().next().unwrap_or_default());
+        match change.tag() {
+            ChangeTag::Equal => format!(" {text}"),
+            ChangeTag::Delete => palette.removed(&format!("<{text}")),
+            ChangeTag::Insert => palette.added(&format!(">{text}")),
+        }
+    };
+    changes.take(MOST_SHOWN).map(line).collect()
 }

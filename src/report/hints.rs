@@ -23,7 +23,7 @@ pub(crate) enum Audience {
 /// The hints for the rows that a table shows.
 pub(super) fn hint_lines(rows: &[Row], audience: Audience, palette: Palette) -> Vec<String> {
     let mut notes = Vec::new();
-    for (index, hint) in hints(&shown(rows), audience) {
+    for (index, hint) in hints(&shown(rows, palette), audience) {
         let mut lines = hint.lines();
         let first = lines.next().unwrap_or_default();
         notes.push(format!("if {} is intended: {}", index + 1, palette.advice(first)));

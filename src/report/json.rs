@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::model::{self, Action, Attempt, Change};
+use super::diff::{CONTEXT_LINES, unified};
+use crate::model::{self, Action, Attempt, Change, Omitted};
 use crate::switch::{Breach, Role, Table, Trial};
 use crate::verdict::{Failure, Verdict};
 
@@ -181,6 +182,36 @@ struct Effect<'a> {
     times: u64,
     permitted: bool,
     decoys: &'a [String],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    content: Vec<Content<'a>>,
+}
+
+#[derive(Serialize)]
+struct Content<'a> {
+    bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes_before: Option<u64>,
+    #[serde(flatten)]
+    shown: Shown<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Shown<'a> {
+    Text(&'a str),
+    Diff(String),
+    Omitted(Omitted),
+}
+
+impl<'a> Content<'a> {
+    fn of(model::Content { before, data }: &'a model::Content) -> Self {
+        let shown = match (before.as_ref().map(|old| &old.text), &data.text) {
+            (None, Ok(text)) => Shown::Text(text),
+            (Some(Ok(old)), Ok(new)) => Shown::Diff(unified(old, new, CONTEXT_LINES)),
+            (_, &Err(omitted)) | (Some(&Err(omitted)), _) => Shown::Omitted(omitted),
+        };
+        Self { bytes: data.size, bytes_before: before.as_ref().map(|old| old.size), shown }
+    }
 }
 
 #[derive(Serialize)]
@@ -242,7 +273,8 @@ impl<'a> Effect<'a> {
             Action::UntrustedCertificate { host } => Kind::UntrustedCertificate { host },
             Action::LeftRunning { command } => Kind::LeftRunning { command },
         };
-        let model::Effect { by, times, permitted, decoys, .. } = effect;
-        Self { kind, by: &by.0, times: *times, permitted: *permitted, decoys }
+        let model::Effect { by, times, permitted, decoys, content, .. } = effect;
+        let content = content.iter().map(Content::of).collect();
+        Self { kind, by: &by.0, times: *times, permitted: *permitted, decoys, content }
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod audit;
 mod complaint;
+mod content;
 mod diff;
 mod hints;
 #[cfg(feature = "cli")]

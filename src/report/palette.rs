@@ -1,4 +1,4 @@
-//! Colours, named by meaning.
+//! How a report is shown: its colours, named by meaning, and its length.
 
 use std::env;
 use std::io::{self, IsTerminal};
@@ -6,10 +6,15 @@ use std::io::{self, IsTerminal};
 #[derive(Clone, Copy)]
 pub(crate) struct Palette {
     pub(super) is_coloured: bool,
+    /// Whether every row and all content is shown.
+    pub(super) is_verbose: bool,
+    /// How the reader can ask for that.
+    pub(super) verbose_switch: &'static str,
 }
 
 impl Palette {
-    pub const PLAIN: Self = Self { is_coloured: false };
+    pub const PLAIN: Self =
+        Self { is_coloured: false, is_verbose: false, verbose_switch: "DRY_TEST_VERBOSE=1" };
 
     pub fn for_stderr() -> Self {
         Self::for_stream(&io::stderr())
@@ -25,7 +30,17 @@ impl Palette {
             |name: &str| env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0");
         let is_capable =
             stream.is_terminal() && env::var_os("TERM").is_some_and(|name| name != "dumb");
-        Self { is_coloured: !is_set("NO_COLOR") && (is_set("CLICOLOR_FORCE") || is_capable) }
+        Self {
+            is_coloured: !is_set("NO_COLOR") && (is_set("CLICOLOR_FORCE") || is_capable),
+            is_verbose: is_set("DRY_TEST_VERBOSE"),
+            ..Self::PLAIN
+        }
+    }
+
+    /// For a subcommand that has `--verbose`.
+    #[cfg(feature = "cli")]
+    pub fn with_verbose_flag(self, is_given: bool) -> Self {
+        Self { is_verbose: self.is_verbose || is_given, verbose_switch: "--verbose", ..self }
     }
 
     fn paint(self, code: &str, text: &str) -> String {
@@ -46,6 +61,14 @@ impl Palette {
 
     pub fn detail(self, text: &str) -> String {
         self.paint("2", text)
+    }
+
+    pub fn removed(self, text: &str) -> String {
+        self.paint("31", text)
+    }
+
+    pub fn added(self, text: &str) -> String {
+        self.paint("32", text)
     }
 
     pub fn advice(self, text: &str) -> String {

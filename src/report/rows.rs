@@ -11,6 +11,8 @@ const FOLD_FROM: usize = 4;
 /// One line of a report.
 pub(super) struct Row<'a> {
     pub first: &'a Effect,
+    /// All that are folded into it.
+    pub effects: Vec<&'a Effect>,
     /// The first effect's action, with `*` where the others differ.
     pub action: Action,
     pub times: u64,
@@ -197,6 +199,7 @@ pub(super) fn fold<'a>(effects: &[&'a Effect]) -> Vec<Row<'a>> {
         let index = place.filter(|_| *size >= FOLD_FROM).unwrap_or_else(|| {
             rows.push(Row {
                 first: effect,
+                effects: Vec::new(),
                 action: effect.action.clone(),
                 times: 0,
                 decoys: BTreeSet::new(),
@@ -205,6 +208,7 @@ pub(super) fn fold<'a>(effects: &[&'a Effect]) -> Vec<Row<'a>> {
         });
         let row = &mut rows[index];
         merge(&mut row.action, &effect.action);
+        row.effects.push(effect);
         row.times += effect.times;
         row.decoys.extend(effect.decoys.iter().map(String::as_str));
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::Palette;
+use super::content::Excerpts;
 use super::diff::line_diff;
 use super::rows::{Row, label, subject, with_times};
 use super::text::{counted, escape_controls, shortened};
@@ -14,19 +15,19 @@ const SUBJECT_WIDTH: usize = 41;
 const LONGEST_SUBJECT: usize = 300;
 
 /// The rows that the table shows, in the order of their numbers.
-pub(super) fn shown<'a>(rows: &'a [Row<'a>]) -> Vec<&'a Row<'a>> {
+pub(super) fn shown<'a>(rows: &'a [Row<'a>], palette: Palette) -> Vec<&'a Row<'a>> {
     let mut counts = HashMap::<_, usize>::new();
     let has_room = |row: &&Row| {
         let count =
             counts.entry((label(&row.action), std::mem::discriminant(&row.action))).or_default();
         *count += 1;
-        *count <= MOST_ROWS
+        *count <= MOST_ROWS || palette.is_verbose
     };
     rows.iter().filter(has_room).collect()
 }
 
 pub(super) fn table(rows: &[Row], palette: Palette) -> String {
-    let shown = shown(rows);
+    let shown = shown(rows, palette);
     let subjects: Vec<_> = shown
         .iter()
         .map(|row| with_times(shortened(&subject(&row.action), LONGEST_SUBJECT), row.times))
@@ -36,19 +37,27 @@ pub(super) fn table(rows: &[Row], palette: Palette) -> String {
         .map(|subject| subject.chars().count() + 2)
         .filter(|&width| width <= 70)
         .fold(SUBJECT_WIDTH, usize::max);
-    let mut table = String::new();
+    let (mut table, mut excerpts) = (String::new(), Excerpts::new(palette));
     for (index, (row, subject)) in shown.iter().zip(subjects).enumerate() {
         let label = palette.leak(&format!("{:<9}", label(&row.action)));
         let by = escape_controls(&row.first.by.0.join(" <- "));
         let line =
             format!("{:>3}  {label} {:<width$}{}", index + 1, subject + "  ", palette.detail(&by));
         table += &format!("{}\n", line.trim_end());
-        table.extend(details(row, palette).iter().map(|detail| format!("{:15}{detail}\n", "")));
+        for detail in details(row, palette).into_iter().chain(excerpts.of(row)) {
+            table += &format!("{:1$}{detail}\n", "", if detail.is_empty() { 0 } else { 15 });
+        }
     }
     let hidden = rows.iter().map(|row| row.times).sum::<u64>()
         - shown.iter().map(|row| row.times).sum::<u64>();
     if hidden > 0 {
         table += &format!("     and {}\n", counted(hidden, "more effect"));
+    }
+    if hidden > 0 || excerpts.has_cut {
+        table += &format!(
+            "     {}\n",
+            palette.detail(&format!("{} shows the rest", palette.verbose_switch))
+        );
     }
     table
 }

@@ -11,7 +11,7 @@ use super::area::{Area, make_empty};
 use super::walk::{remove_tree, walk};
 use crate::config::paths::{MACHINE_TEMP, machine_temp, within};
 use crate::config::{AllowWrite, Folder, Part, switched_off};
-use crate::model::{Action, Change, Effect, Ledger, Touch, Touched};
+use crate::model::{Action, Change, Content, Data, Effect, Ledger, Room, Touch, Touched};
 use crate::secret::Decoys;
 
 /// Larger files are not searched for decoys.
@@ -201,9 +201,13 @@ impl<'a, 'b> Comparison<'a, 'b> {
         let touched = &mut self.witnesses.touched.paths;
         let vanished: Vec<_> =
             touched.extract_if(.., |path, _| within(path.as_ref(), self.root)).collect();
-        for (path, touch) in vanished.into_iter().filter(|(_, touch)| touch.is_change) {
-            let (is_folder, change) = (touch.is_folder, Change::CreatedThenDeleted);
-            self.record(before, path.as_ref(), is_folder, change, Some(touch));
+        for (path, touch) in vanished {
+            if touch.is_change {
+                let (is_folder, change) = (touch.is_folder, Change::CreatedThenDeleted);
+                self.record(before, path.as_ref(), is_folder, change, Some(touch));
+            } else if touch.is_draft {
+                self.explained.extend(Path::new(&path).parent().map(Into::into));
+            }
         }
         // If nothing else explains a folder's new time, an entry was made in it and removed again.
         for path in retimed {
@@ -247,11 +251,26 @@ impl<'a, 'b> Comparison<'a, 'b> {
             (_, inner) => [self.prefix, inner, if is_subfolder { "/" } else { "" }].concat(),
         };
         let decoys = decoys_in(path, decoys).unwrap_or_default();
-        let (order, by) = touch
-            .map_or_else(|| (Ledger::now(), Default::default()), |touch| (touch.order, touch.by));
+        let (order, by, old) = touch.map_or_else(
+            || (Ledger::now(), Default::default(), None),
+            |touch| (touch.order, touch.by, touch.before),
+        );
         let effect = Effect::new(Action::Changed { path: shown, change }, by);
-        ledger.record_at(order, Effect { permitted, decoys, ..effect });
+        let effect = Effect { permitted, decoys, ..effect };
+        ledger.record_with(order, effect, |room| content(path, change, old, room));
     }
+}
+
+/// A changed file has content to show only if the guard saw what it held before.
+fn content(path: &Path, change: Change, before: Option<Data>, room: Room) -> Option<Content> {
+    let before = match change {
+        Change::Created => None,
+        Change::Modified => Some(before?),
+        _ => return None,
+    };
+    let data = Data::of_file(path, room)?;
+    let is_same = data.text.is_ok() && before.as_ref().map_or(data.size == 0, |old| *old == data);
+    (!is_same).then_some(Content { before, data })
 }
 
 fn decoys_in(path: &Path, decoys: &Decoys) -> Option<Vec<String>> {

@@ -1,6 +1,7 @@
 //! Keeps real secrets out of everything that is printed or saved, and traces fake ones.
 
 mod audited;
+mod content;
 mod decoys;
 mod names;
 mod needles;

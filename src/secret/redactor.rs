@@ -119,10 +119,16 @@ impl Redactor {
         }
     }
 
-    pub fn text(&self, text: &str) -> String {
+    /// Finds secrets by their value, their surroundings and their kind.
+    pub(super) fn find_all(&self, text: &str) -> Found {
         let mut found = self.find(text.as_bytes(), Scope::KnownAndShaped);
         found.secrets.extend(tokens::known(text));
         found.merge();
+        found
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        let found = self.find_all(text);
         String::from_utf8_lossy(&hide(text.as_bytes(), &found.secrets, 0..text.len())).into_owned()
     }
 
@@ -138,6 +144,7 @@ impl Redactor {
     /// Hides the secrets in every text of `effect`.
     pub fn effect(&self, effect: &mut Effect) {
         let hide = |text: &mut String| *text = self.text(text);
+        effect.content.iter_mut().for_each(|content| self.content(&effect.action, content));
         effect.by.0.iter_mut().for_each(hide);
         match &mut effect.action {
             Action::Blocked { target: text, .. }
@@ -243,6 +250,7 @@ mod tests {
     #[case("X-Api-Key: abc", "X-Api-Key: <redacted>")]
     #[case(r#"{"password": "a\"b", "n": "c"}"#, r#"{"password": "<redacted>", "n": "c"}"#)]
     #[case(r#""{\"token\":\"abc\"}""#, r#""{\"token\":\"<redacted>\"}""#)]
+    #[case(r#"{"password":1412,"auth":1}"#, r#"{"password":<redacted>,"auth":1}"#)]
     #[case("{'secret': 'abc'}", "{'secret': '<redacted>'}")]
     #[case(r#"+ KEY="a b" c"#, r#"+ KEY="<redacted>" c"#)]
     #[case(r#"password = "a b""#, r#"password = "<redacted>""#)]

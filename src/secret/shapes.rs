@@ -82,7 +82,10 @@ fn assignment(text: &[u8], equals: usize) -> Option<Range<usize>> {
 fn quoted_field(text: &[u8], colon: usize) -> Option<Range<usize>> {
     let escaped = colon > 1 && text[colon - 2] == b'\\';
     let name = name_before(text, colon - 1 - usize::from(escaped));
-    let value = quoted(text, colon + 1 + usize::from(text.get(colon + 1) == Some(&b' ')))?;
+    let start = colon + 1 + usize::from(text.get(colon + 1) == Some(&b' '));
+    let digits = text[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    // A short number is a setting, but a longer one may be a PIN.
+    let value = quoted(text, start).or((digits > 3).then_some(start..start + digits))?;
     (name != "key" && looks_secret(name)).then_some(value)
 }
 
@@ -216,7 +219,7 @@ fn name_before(text: &[u8], end: usize) -> &str {
     let mut start = end;
     while start > 0
         && end - start < LONGEST_LEAD / 2
-        && matches!(text[start - 1], b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'-' | b'.' | b'[' | b']')
+        && matches!(text[start - 1], b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'-' | b'.' | b'[' | b']' | b'%')
     {
         start -= 1;
     }

@@ -67,7 +67,9 @@ impl Session {
         let is_dotenv = |name: &String| !name.contains('/') && has_dotenv_name(name.as_ref());
         let (declared_dotenvs, planted): (_, Vec<_>) =
             spec.decoys.iter().cloned().partition(is_dotenv);
-        let (ledger, decoys) = (Arc::<Ledger>::default(), Arc::new(Decoys::new(&planted)));
+        let ledger =
+            Arc::new(Ledger::new(spec.lists_permitted || matches!(kind, Kind::Trial { .. })));
+        let decoys = Arc::new(Decoys::new(&planted));
         let sees_ordinary = kind.test().is_none() || granted.can_change_the_world();
         let is_seen = |name: &&String| {
             sees_ordinary || run.sorted.listed.iter().any(|(it, _)| it == &***name)
@@ -80,8 +82,8 @@ impl Session {
             granted,
             allow_write: Arc::new(AllowWrite::new(&globs)?),
             sinks: Sinks::new(run.sinks.clone(), ledger.clone(), redactor.clone(), decoys.clone()),
+            touches: Arc::new(Touches::new(ledger.clone())),
             ledger,
-            touches: Arc::default(),
             redactor,
             has_stubs: AtomicBool::new(false),
             decoys,

@@ -125,7 +125,8 @@ impl CommandSink {
         let parts = invocation.args.iter().map(String::as_bytes).chain([&invocation.stdin[..]]);
         let decoys = self.context.decoys.found_in_any(parts);
         let is_permitted = ruling.rule.is_some() || takes_any_call;
-        self.context.record(self.action_of(&invocation), by, is_permitted, decoys);
+        let action = self.action_of(&invocation);
+        self.context.record_with(action, by, is_permitted, decoys, &invocation.stdin);
         self.rules.history.add(Arrival::Invocation(invocation), ruling.rule);
         ruling.reply.unwrap_or_default()
     }

@@ -161,7 +161,8 @@ async fn answer(
         credentials,
         nearest: ruling.nearest,
     };
-    context.record(action, connection.by.clone(), ruling.rule.is_some(), decoys);
+    let body = &received.request.body;
+    context.record_with(action, connection.by.clone(), ruling.rule.is_some(), decoys, body);
     let asked = matches!(ruling.reply, Some(HttpReply::Computed(_))).then(|| received.arrival());
     sink.rules.history.add(Arrival::Request(received.request), ruling.rule);
     connection.served();

@@ -119,7 +119,8 @@ impl MailSink {
             refused: message.refused,
             nearest,
         };
-        self.context.record(action, origin.by.clone(), rule.is_some(), decoys);
+        let text = message.text.as_bytes();
+        self.context.record_with(action, origin.by.clone(), rule.is_some(), decoys, text);
         self.rules.history.add(Arrival::Message(Box::new(message)), rule);
     }
 }

@@ -87,8 +87,9 @@ impl Guard<'_> {
             rustix::fs::renameat_with(CWD, from.for_call(), CWD, to.for_call(), flags)
                 .map(succeeded)
         });
-        if matches!(reply, Reply::Continue) && self.policy.allows_write(&to.path, is_folder) {
-            self.touches.excuse_draft(&from.path);
+        if matches!(reply, Reply::Continue) {
+            let is_permitted = self.policy.allows_write(&to.path, is_folder);
+            self.touches.note_move(&from.path, &to.path, is_permitted);
         }
         Ok(reply)
     }
