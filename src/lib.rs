@@ -29,6 +29,7 @@
 //! |---|---|
 //! | Guard a test | [`macro@dry_test`] |
 //! | Declare its requests, mails and programs | [`Dry`], [`Http`], [`Mail`], [`Command`] |
+//! | Give it a database of its own | [`Database`] |
 //! | Keep plain tests from real credentials | [`seal!`] |
 //! | Compare real data with itself | [`audit`] |
 //! | Try a dry-run switch with every ugly value | [`Switch`] |
@@ -41,7 +42,7 @@
 //! | `harness` | yes | Everything but [`mode`], which has no dependency |
 //! | `tls` | yes | HTTPS and TLS mail in the stubs |
 //! | `rstest` | yes | The `dry` fixture |
-//! | `sqlite`, `postgres`, `mysql` | no | Auditing that database |
+//! | `sqlite`, `postgres`, `mysql`, `redis` | no | Throwaways of that database, `query` and the audit |
 //! | `cli` | no | The `dry-test` command, with every database |
 
 #[cfg(feature = "harness")]
@@ -54,6 +55,8 @@ mod cli;
 mod client;
 #[cfg(feature = "harness")]
 mod config;
+#[cfg(feature = "harness")]
+mod databases;
 pub mod mode;
 #[cfg(feature = "harness")]
 mod model;
@@ -66,6 +69,8 @@ mod report;
 mod scratch;
 #[cfg(feature = "harness")]
 mod secret;
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+mod sql;
 #[cfg(feature = "harness")]
 mod supervisor;
 #[cfg(feature = "harness")]
@@ -82,10 +87,13 @@ pub use client::dry;
 #[cfg(feature = "harness")]
 pub use {
     client::{Attachment, Invocation, Message, Request, Response},
-    client::{Command, Dry, Effects, Http, HttpRule, Mail, MailRule, Switch, SwitchReport},
+    client::{
+        Command, Database, Dry, Effects, Http, HttpRule, Mail, MailRule, Switch, SwitchReport,
+    },
     config::stubs::Times,
     dry_test_macros::{dry_test, dry_test as test},
     model::{Action, Actor, Attempt, Change, Difference, Effect, Nearest},
+    model::{DatabaseChange, DatabaseEffect, Statement},
 };
 
 /// A panic on one thread must not keep the others from recording what they see.

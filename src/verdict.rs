@@ -65,6 +65,7 @@ impl Verdict {
 
     /// Whether the report says something even of a test that passed.
     pub fn has_remarks(&self) -> bool {
-        !self.observed.audits.is_empty() || !self.observed.effects.grants_used.is_empty()
+        let Observed { audits, effects, .. } = &self.observed;
+        !audits.is_empty() || !effects.grants_used.is_empty() || !effects.reads.is_empty()
     }
 }

@@ -31,6 +31,7 @@ pub enum Problem {
     NoDecoy,
     NoFixture,
     NoSource,
+    NoDatabase,
     EmptyGlob,
     OutsideScratch,
     UnknownRoot,
@@ -52,6 +53,7 @@ impl fmt::Display for Problem {
             }
             Self::NoFixture => "names no folder",
             Self::NoSource => "names no audited source",
+            Self::NoDatabase => "is no database's name, which holds only letters, digits, _ and -",
             Self::EmptyGlob => "matches nothing",
             Self::OutsideScratch => {
                 "is outside the scratch area; only a [[grant]] in dry-test.toml opens the real world"
@@ -65,7 +67,7 @@ impl fmt::Display for Problem {
                 let known = PLACEHOLDERS.join("}, {");
                 return write!(
                     out,
-                    "has the unknown placeholder {{{name}}}; the placeholders are {{{known}}}, \
+                    "has the unknown placeholder {{{name}}}; the placeholders are {{{known}}}, {{database:NAME}}, \
                      and {{{{{name}}}}} is plain text"
                 );
             }
@@ -161,6 +163,26 @@ pub fn source_name(text: &str) -> Result<(), Problem> {
     require(!text.trim().is_empty(), Problem::NoSource)
 }
 
+pub fn database_name(text: &str) -> Result<(), Problem> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+    require(!text.is_empty() && text.bytes().all(is_allowed), Problem::NoDatabase)
+}
+
+/// The name in the placeholder `database:NAME`.
+pub fn database_of(placeholder: &str) -> Option<&str> {
+    placeholder.strip_prefix("database:").filter(|name| database_name(name).is_ok())
+}
+
+/// The databases that a variable's value names.
+pub fn databases_in(template: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    let _ = expand::<()>(template, |placeholder| {
+        names.push(database_of(placeholder)?.to_owned());
+        Some(Ok(String::new()))
+    });
+    names
+}
+
 /// Splits `~/a/b` into the root `~/` and `a/b`, which must stay below it. The workspace's root is empty.
 pub fn scratch_path(text: &str) -> Result<(&'static str, &str), Problem> {
     let (root, rest) = ["~/", "$TMPDIR/", "/tmp/"]
@@ -203,19 +225,24 @@ fn is_identifier(text: &str) -> bool {
 
 /// Checks that a variable's value names no unknown placeholder. At run time such a one is text.
 pub fn template(text: &str) -> Result<(), Problem> {
-    let check = |name: &str| match PLACEHOLDERS.contains(&name) {
+    let check = |name: &str| match PLACEHOLDERS.contains(&name) || database_of(name).is_some() {
         true => Some(Ok(String::new())),
         false => Some(Err(Problem::UnknownPlaceholder(name.to_owned()))),
     };
     expand(text, check).map(drop)
 }
 
-/// The template in which only these placeholders expand, and every other brace is text.
+/// The template in which only these placeholders and those of databases expand, and every other brace is text.
 pub fn verbatim_but_for(placeholders: &[&str], text: &str) -> String {
     let escaped = text.replace('{', "{{").replace('}', "}}");
-    placeholders.iter().fold(escaped, |template, name| {
-        template.replace(&format!("{{{{{name}}}}}"), &format!("{{{name}}}"))
-    })
+    let databases = databases_in(text).into_iter().map(|name| format!("database:{name}"));
+    placeholders
+        .iter()
+        .map(|&name| name.to_owned())
+        .chain(databases)
+        .fold(escaped, |template, name| {
+            template.replace(&format!("{{{{{name}}}}}"), &format!("{{{name}}}"))
+        })
 }
 
 /// Replaces each `{name}` that `value_of` knows. `{{` and `}}` give one brace, and any other is text.
@@ -230,8 +257,9 @@ pub fn expand<E>(
         let (brace, after) = rest[at..].split_at(1);
         expanded.push_str(&rest[..at]);
         let name = &after[..after.find(['{', '}']).unwrap_or(0)];
-        let is_placeholder =
-            brace == "{" && is_identifier(name) && after[name.len()..].starts_with('}');
+        let is_placeholder = brace == "{"
+            && (is_identifier(name) || database_of(name).is_some())
+            && after[name.len()..].starts_with('}');
         if is_placeholder && let Some(value) = value_of(name) {
             expanded.push_str(&value?);
             rest = &after[name.len() + 1..];

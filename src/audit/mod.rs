@@ -42,9 +42,10 @@ mod tests;
 pub use error::{Error, ErrorKind};
 pub(crate) use lock::Lock;
 use recording::{Context, Recording};
+pub(crate) use rows::Detail;
 pub(crate) use run::{Audit, Options};
 pub use snapshot::Snapshot;
-pub(crate) use snapshot::stage;
+pub(crate) use snapshot::{stage, try_login, url_of};
 
 pub use crate::model::audit::{
     ColumnChange, Diff, Edit, Extent, Real, RowChange, SchemaChange, TableDiff, Value,

@@ -1,5 +1,6 @@
 //! What every kind of source implements, and the context that it reads in.
 
+use std::any::Any;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -10,9 +11,19 @@ use crate::model::audit::{Diff, OnProgress, Progress};
 use crate::scratch::private_folder;
 
 /// What is kept of a source, to compare it with later.
-pub(super) trait Recording: Send {
+pub(super) trait Recording: Any + Send {
     /// Reads the source again.
     fn compare(&self, context: &Context, detail: Detail) -> Result<Diff>;
+
+    /// Compares with a recording of the same kind, of this source or of a copy of it.
+    fn diff_to(&self, _later: &dyn Any, _: &Context, _: Detail) -> Result<Diff> {
+        Err(unlike())
+    }
+}
+
+/// For two recordings that cannot be compared.
+pub(super) fn unlike() -> Error {
+    Error::new(ErrorKind::Other, "the two snapshots are of different kinds")
 }
 
 /// The settings of one snapshot.

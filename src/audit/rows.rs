@@ -24,7 +24,7 @@ pub(super) enum Side {
 
 /// How much of what differs is kept. The counts are always whole.
 #[derive(Clone, Copy)]
-pub(super) struct Detail {
+pub(crate) struct Detail {
     pub rows_per_table: usize,
     pub values: bool,
 }

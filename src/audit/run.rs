@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::error::{Error, ErrorKind, Result};
+use super::error::{Error, Result};
 use super::lock::Presence;
 use super::rows::Detail;
-use super::{Context, Snapshot};
+use super::{Context, Snapshot, url_of};
 use crate::config::{Location, Source};
 use crate::model::audit::{Finding, OnProgress};
 
@@ -69,9 +69,7 @@ impl Watched {
         let mut snapshot = match source.location() {
             Location::Folder(path) => Snapshot::of_folder(path, context),
             Location::Sqlite(path) => Snapshot::of_sqlite(path, context),
-            Location::Server(engine, _) => source
-                .url(&|name| options.env.get(name).cloned())
-                .map_err(|problem| Error::new(ErrorKind::Configuration, problem))
+            Location::Server(engine, _) => url_of(source, &|name| options.env.get(name).cloned())
                 .and_then(|url| Snapshot::of_server(*engine, url, context)),
         }?;
         snapshot.context.progress = None;

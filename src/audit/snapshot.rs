@@ -55,6 +55,17 @@ impl Snapshot {
         self.recording.compare(&self.context, detail)
     }
 
+    /// Records a throwaway on a server. The snapshot is kept in `store`.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub(crate) fn of_copy(url: &ServerUrl, store: &Path) -> Result<Self> {
+        std::fs::create_dir_all(store).map_err(Error::at(store))?;
+        Self::of_server(url.engine, url.clone(), Context::new(store)?)
+    }
+
+    pub(crate) fn diff_to(&self, later: &Self, detail: Detail) -> Result<Diff> {
+        self.recording.diff_to(&*later.recording, &later.context, detail)
+    }
+
     fn new(recording: impl Recording + 'static, context: Context) -> Self {
         Self { recording: Box::new(recording), context }
     }
@@ -110,6 +121,23 @@ pub(crate) fn stage(source: &Source, to: &Path) -> Result<()> {
         _ => Err(Error::new(ErrorKind::Configuration, "only a `sqlite` source can be staged")),
     };
     staged.map_err(|error| error.of_source(source.name()))
+}
+
+/// The audit's login to a server.
+pub(crate) fn url_of(source: &Source, env: &dyn Fn(&str) -> Option<String>) -> Result<ServerUrl> {
+    let url = source.url(env).map_err(|problem| Error::new(ErrorKind::Configuration, problem));
+    url.map_err(|error| error.of_source(source.name()))
+}
+
+/// Logs in and out again, so that a source that cannot be reached fails before any test's body.
+pub(crate) fn try_login(source: &str, url: &ServerUrl) -> Result<()> {
+    let tried = match url.engine {
+        #[cfg(feature = "postgres")]
+        Engine::Postgres => super::postgres::connect(url).map(drop),
+        #[allow(unreachable_patterns)]
+        engine => Err(feature_is_off(engine.key())),
+    };
+    tried.map_err(|error| error.of_source(source))
 }
 
 fn feature_is_off(feature: &str) -> Error {

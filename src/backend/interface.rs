@@ -104,6 +104,25 @@ pub(crate) enum Enclosure<'a> {
     Area { area: &'a Area, folder: PathBuf, allow_write: Arc<AllowWrite>, touches: Arc<Touches> },
 }
 
+/// The file in a private server's folder that each process locks while it uses the server.
+#[cfg(feature = "__servers")]
+pub(crate) const USERS_LOCK: &str = "users.lock";
+
+/// The numbers of the signals that end a private server.
+#[cfg(feature = "__servers")]
+#[derive(Clone, Copy)]
+pub(crate) struct StopSignals {
+    /// It saves its data, and exits with 0.
+    pub cleanly: i32,
+    pub at_once: i32,
+}
+
+#[cfg(feature = "__servers")]
+impl StopSignals {
+    /// `SIGTERM`, and `SIGKILL`.
+    pub const KILL: Self = Self { cleanly: 15, at_once: 9 };
+}
+
 /// Changes to an environment, in order. `None` unsets the variable.
 pub(crate) type Changes = Vec<(OsString, Option<OsString>)>;
 
@@ -129,6 +148,11 @@ pub(crate) enum Error {
          the check needs the kernel guard, but {0}"
     )]
     UnsafeTrial(String),
+    #[error(
+        "the portable guard blocks nothing, so it could reach the real database; \
+         it needs the kernel guard, but {0}"
+    )]
+    UnsafeSetup(String),
     #[error(
         "/dev/fd/{0} is a pipe, but the switch check runs the program many times; name a file instead"
     )]

@@ -14,6 +14,10 @@ use interface::Backend;
 pub(crate) use interface::{
     Changes, Enclosure, Error, Event, GRACE, Host, Launch, Processes, Serve, Site,
 };
+#[cfg(feature = "__servers")]
+pub(crate) use interface::{StopSignals, USERS_LOCK};
+#[cfg(feature = "__servers")]
+pub(crate) use kernel::{Warden, act_as_warden_if_asked};
 pub(crate) use kernel::{close, open, outer_connection};
 #[cfg(target_os = "linux")]
 use linux as kernel;
@@ -69,6 +73,7 @@ impl Backends {
                 Ok((self.portable.prepare(launch)?, Some(reason)))
             }
             (Kind::Trial { .. }, GuardChoice::BestAvailable) => Err(Error::UnsafeTrial(reason)),
+            (Kind::Setup, GuardChoice::BestAvailable) => Err(Error::UnsafeSetup(reason)),
             (_, GuardChoice::Kernel) => Err(Error::Unavailable(reason)),
         }
     }

@@ -30,3 +30,42 @@ pub(crate) fn close(_: &RunFolder) {}
 pub(crate) fn outer_connection() -> Result<Option<Channel>, Error> {
     Ok(None)
 }
+
+/// A private server could not be confined, so there is none.
+#[cfg(feature = "__servers")]
+pub(crate) enum Warden {}
+
+#[cfg(feature = "__servers")]
+impl Warden {
+    pub fn start(
+        folder: &std::path::Path,
+        _: &[std::ffi::OsString],
+        _: super::StopSignals,
+    ) -> std::io::Result<Self> {
+        crate::scratch::remove_tree(folder)?;
+        Err(std::io::Error::other("a private server needs Linux; use the `server` key"))
+    }
+
+    pub fn name(&self) -> String {
+        match *self {}
+    }
+
+    pub fn outcome(&self) -> Option<bool> {
+        match *self {}
+    }
+
+    pub fn log(&self) -> String {
+        match *self {}
+    }
+
+    pub fn stop(&self) -> std::io::Result<()> {
+        match *self {}
+    }
+
+    pub fn remove_if_abandoned(_: &std::path::Path) -> bool {
+        true
+    }
+}
+
+#[cfg(feature = "__servers")]
+pub(crate) fn act_as_warden_if_asked() {}

@@ -15,6 +15,9 @@ pub(super) struct Arguments {
     /// Show the values of changed rows, which may be personal data
     #[arg(long)]
     show_values: bool,
+    /// Also compare this source, which says when = "asked"
+    #[arg(long, value_name = "NAME")]
+    audit: Vec<String>,
     #[command(flatten)]
     program: Program,
 }
@@ -28,12 +31,16 @@ pub(super) fn audit(arguments: &Arguments) -> Result<i32, Error> {
 
 fn around_program(
     run: &Run,
-    Arguments { show_values, program: Program { words } }: &Arguments,
+    Arguments { show_values, audit, program: Program { words } }: &Arguments,
 ) -> Result<i32, Error> {
-    let sources = &run.config.sources;
+    let mut sources = run.always_audited();
+    for name in audit {
+        let source = run.config.source(name).map_err(crate::supervisor::Error::from)?;
+        sources.extend(source.is_only_asked().then(|| source.clone()));
+    }
     let config_file =
         run.config.file.as_ref().filter(|_| !sources.is_empty()).ok_or(Error::NothingToAudit)?;
-    let audit = run.begin_audit(*show_values)?;
+    let audit = run.begin_audit(&sources, *show_values)?;
     let status =
         wait_for(Command::new(&words[0]).args(&words[1..]).env(AUDITED_VARIABLE, config_file));
     let is_unchanged = run.finish_audit(audit)?;

@@ -21,13 +21,16 @@ pub(super) struct Guarded {
     /// Run in a scratch copy of this folder, not in the current one
     #[arg(long, value_name = "DIR")]
     pub fixture: Option<PathBuf>,
-    /// Set a variable; {http}, {smtp} and {workspace} expand
+    /// Set a variable; {http}, {smtp}, {workspace} and {database:NAME} expand
     #[arg(long, value_name = "K=V", value_parser = variable)]
     env: Vec<(String, String)>,
     /// Plant a fake secret, as a variable or a file (~/...), and report where it goes; .env
     /// declares that file's read and places its twin
     #[arg(long, value_name = "NAME", value_parser = decoy)]
     decoy: Vec<String>,
+    /// Lead connections to a fresh copy of this [[database]] of dry-test.toml
+    #[arg(long, value_name = "NAME")]
+    database: Vec<String>,
     /// Take HTTP, mail and program stubs from this TOML file
     #[arg(long, value_name = "FILE")]
     stubs: Option<PathBuf>,
@@ -112,6 +115,7 @@ impl Guarded {
         Ok(Spec {
             env: [unbuffered].into_iter().chain(self.env.clone()).collect(),
             decoys: self.decoy.clone(),
+            databases: self.database.clone(),
             fixture: self.fixture.clone(),
             timeout: self.timeout,
             stubs: stubs?,

@@ -19,7 +19,8 @@ use crate::wire::{Pipe, streams_are_joined};
 pub(super) struct Arguments {
     #[command(flatten)]
     guarded: Guarded,
-    /// Permit changes in the copy, in the scratch home (~/...) or temp folder ($TMPDIR/...)
+    /// Permit changes in the copy, in the scratch home (~/...) or temp folder ($TMPDIR/...), or
+    /// in a database (NAME:TABLE)
     #[arg(long, value_name = "GLOB")]
     allow_write: Vec<String>,
     /// Compare this [[audit]] source of dry-test.toml around the run
@@ -32,8 +33,9 @@ pub(super) struct Arguments {
 impl Arguments {
     fn checked_allow_write(&self) -> Result<Vec<String>, Error> {
         AllowWrite::new(&self.allow_write)?;
-        let is_in_workspace =
-            |glob: &&String| matches!(Folder::split(glob), Ok((Folder::Workspace, _)));
+        let is_in_workspace = |glob: &&String| {
+            !glob.contains(':') && matches!(Folder::split(glob), Ok((Folder::Workspace, _)))
+        };
         match (self.allow_write.iter().find(is_in_workspace), &self.guarded.fixture) {
             (Some(glob), None) => Err(Error::WriteInPlace(glob.clone())),
             _ => Ok(self.allow_write.clone()),

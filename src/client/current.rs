@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Command, Effects, Http, Mail, link};
+use super::{Command, Database, Effects, Http, Mail, link};
 use crate::backend::TEST_CONTEXT;
-use crate::wire::{Request, Trouble};
+use crate::wire::Request;
 
 /// A guarded test's way to its workspace, its stubs and its effects.
 ///
@@ -58,29 +58,47 @@ impl Dry {
         Command::new(name)
     }
 
+    /// The test's own copy of the database of this name, which its attribute names too.
+    pub fn database(&self, name: &str) -> Database {
+        Database { name: name.to_owned() }
+    }
+
+    /// Runs `code` as set-up, and returns what it returns.
+    ///
+    /// What changes meanwhile in the scratch area and in the test's databases fails nothing, and is
+    /// what they are compared with from then on. Every other effect still counts. If `code` panics,
+    /// so do those changes.
+    #[track_caller]
+    pub fn arrange<T>(&self, code: impl FnOnce() -> T) -> T {
+        link::answer::<()>(&Request::BeginArrange);
+        let result = code();
+        link::answer::<()>(&Request::EndArrange);
+        result
+    }
+
+    /// As [`Self::arrange`], for set-up that is awaited.
+    pub async fn arrange_async<T>(&self, code: impl IntoFuture<Output = T>) -> T {
+        link::answer::<()>(&Request::BeginArrange);
+        let result = code.await;
+        link::answer::<()>(&Request::EndArrange);
+        result
+    }
+
     /// Runs `code`, and returns the effects that the test had meanwhile, from any thread or program.
     ///
     /// They are still blocked, but no longer fail the test. If `code` panics, they count after all.
     #[track_caller]
     #[must_use = "captured effects no longer fail the test, so assert on them"]
     pub fn capture<T>(&self, code: impl FnOnce() -> T) -> Effects {
-        answered(link::request::<()>(&Request::BeginCapture));
+        link::answer::<()>(&Request::BeginCapture);
         drop(code());
-        Effects::new(answered(link::request(&Request::EndCapture)))
+        Effects::new(link::answer(&Request::EndCapture))
     }
 
     /// A fresh copy of the SQLite source of this name in `dry-test.toml`, to change freely.
     #[track_caller]
     pub fn staging(&self, source: &str) -> PathBuf {
-        answered(link::request(&Request::Stage(source.to_owned())))
-    }
-}
-
-#[track_caller]
-fn answered<T>(answer: Result<T, Trouble>) -> T {
-    match answer {
-        Ok(value) => value,
-        Err(error) => panic!("{error}"),
+        link::answer(&Request::Stage(source.to_owned()))
     }
 }
 

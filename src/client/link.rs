@@ -44,6 +44,15 @@ pub(super) fn request<T: DeserializeOwned>(request: &Request) -> Result<T, Troub
     }
 }
 
+/// As [`request`], and panics with any trouble.
+#[track_caller]
+pub(super) fn answer<T: DeserializeOwned>(asked: &Request) -> T {
+    match request(asked) {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
 /// Sends one call to the sinks, and waits for the reply.
 pub(crate) fn ask(call: SinkCall) -> SinkReply {
     request(&Request::Sink(call)).unwrap_or_else(|error| SinkReply::Failed(error.to_string()))

@@ -80,6 +80,12 @@ impl Switch {
         self
     }
 
+    /// Gives every run a fresh copy of this `[[database]]` of `dry-test.toml`.
+    pub fn database(mut self, name: &str) -> Self {
+        self.spec.databases.push(name.to_owned());
+        self
+    }
+
     /// Answers every run from this stubs file, which is relative to the package.
     ///
     /// A function can also declare its own, through [`Dry::current`](crate::Dry::current).

@@ -84,6 +84,14 @@ impl AllowWrite {
         self.within(folder).any(|glob| glob.whole.matches_with(path, WITHIN_NAMES))
     }
 
+    /// Whether this table, definition or channel of a database may change: `shop:outbox`.
+    pub fn covers_in_database(&self, database: &str, name: &str) -> bool {
+        let whole = format!("{database}:{name}");
+        // A pattern for files, such as `**`, says nothing about rows.
+        let names_database = |glob: &&Glob| glob.whole.as_str().contains(':');
+        self.within(Folder::Workspace).filter(names_database).any(|it| it.whole.matches(&whole))
+    }
+
     /// Whether something that may change can lie inside the folder at `path`.
     pub fn leads_through(&self, folder: Folder, path: &str) -> bool {
         self.within(folder).any(|glob| {

@@ -11,7 +11,7 @@ use toml::Spanned;
 
 use super::check::syntax;
 use super::grant::{BadValue, GrantError, check_variable, name_patterns};
-use super::{Grant, Source};
+use super::{Database, DatabaseError, Grant, Location, Source};
 use crate::printable::{escape_controls, shown};
 
 pub(crate) const FILE_NAME: &str = "dry-test.toml";
@@ -31,8 +31,8 @@ pub(crate) enum ConfigError {
     Misnamed { found: PathBuf, wanted: PathBuf },
     #[error("{}:{line}: {}\n  | {quoted}", shown(file), escape_controls(&mistake.to_string()))]
     Invalid { file: PathBuf, line: usize, mistake: Box<Mistake>, quoted: String },
-    #[error("{}", escape_controls(&format!("{FILE_NAME} has no [[audit]] named {name:?}; it has {known:?}")))]
-    UnknownSource { name: String, known: Vec<String> },
+    #[error("{}", escape_controls(&format!("{FILE_NAME} has no [[{table}]] named {name:?}; it has {known:?}")))]
+    Unknown { table: &'static str, name: String, known: Vec<String> },
 }
 
 /// What is wrong at one place in the file.
@@ -47,6 +47,12 @@ pub(crate) enum Mistake {
     Value(String),
     #[error("a second audit is named {0:?}")]
     SecondAudit(String),
+    #[error("a second database is named {0:?}")]
+    SecondDatabase(String),
+    #[error("`query` names {0:?}, which is no [[audit]] source on a database server")]
+    Query(String),
+    #[error(transparent)]
+    Database(DatabaseError),
     #[error("{0} is an audit's own credential, which no test may see; grant another variable")]
     AuditCredential(String),
     #[error(transparent)]
@@ -68,6 +74,7 @@ pub(crate) struct Config {
     pub defaults: Defaults,
     pub grants: Vec<Grant>,
     pub sources: Vec<Source>,
+    pub databases: Vec<Database>,
 }
 
 /// What holds for every guarded test and command.
@@ -91,6 +98,8 @@ struct Document {
     grant: Vec<Spanned<Grant>>,
     #[serde(default)]
     audit: Vec<Spanned<Source>>,
+    #[serde(default)]
+    database: Vec<Spanned<Database>>,
 }
 
 impl Config {
@@ -156,10 +165,26 @@ impl Config {
             source.anchor(base);
             config.sources.push(source);
         }
+        for database in document.database {
+            let (start, mut database) = (database.span().start, database.into_inner());
+            if config.database(&database.name).is_ok() {
+                return Err(at(start, Mistake::SecondDatabase(database.name)));
+            }
+            database
+                .anchor(base, &config.sources)
+                .map_err(|it| at(start, Mistake::Database(it)))?;
+            config.databases.push(database);
+        }
         for grant in document.grant {
             let (start, mut grant) = (grant.span().start, grant.into_inner());
             if let Some(name) = grant.env.iter().find(|name| config.is_audit_variable(name)) {
                 return Err(at(start, Mistake::AuditCredential(name.clone())));
+            }
+            let is_server = |source: &Source| matches!(source.location(), Location::Server(..));
+            if let Some(name) =
+                grant.query.iter().find(|it| !config.source(it).is_ok_and(is_server))
+            {
+                return Err(at(start, Mistake::Query(name.clone())));
             }
             grant.anchor(base, home).map_err(|error| at(start, Mistake::Grant(error)))?;
             config.grants.push(grant);
@@ -173,13 +198,22 @@ impl Config {
 
     /// Whether this file says that the variable is a credential, whatever it holds.
     pub fn withholds(&self, name: &str) -> bool {
-        self.is_audit_variable(name) || self.defaults.withhold.iter().any(|it| it.matches(name))
+        self.is_audit_variable(name)
+            || self.databases.iter().any(|database| database.variable() == Some(name))
+            || self.defaults.withhold.iter().any(|it| it.matches(name))
     }
 
     pub fn source(&self, name: &str) -> Result<&Source, ConfigError> {
         self.sources.iter().find(|source| source.name() == name).ok_or_else(|| {
             let known = self.sources.iter().map(|source| source.name().to_owned()).collect();
-            ConfigError::UnknownSource { name: name.to_owned(), known }
+            ConfigError::Unknown { table: "audit", name: name.to_owned(), known }
+        })
+    }
+
+    pub fn database(&self, name: &str) -> Result<&Database, ConfigError> {
+        self.databases.iter().find(|database| database.name == name).ok_or_else(|| {
+            let known = self.databases.iter().map(|database| database.name.clone()).collect();
+            ConfigError::Unknown { table: "database", name: name.to_owned(), known }
         })
     }
 }

@@ -14,7 +14,7 @@ use crate::model::TestName;
 /// Why a grant as a whole cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum GrantError {
-    #[error("this grant grants nothing; give it env, connect, read or write")]
+    #[error("this grant grants nothing; give it env, read, query, connect or write")]
     Empty,
     #[error("{0:?} needs a home folder, and there is none")]
     NoHome(PathBuf),
@@ -50,6 +50,9 @@ pub(crate) struct Grant {
     pub read: Vec<PathBuf>,
     #[serde(default, deserialize_with = "paths")]
     pub write: Vec<PathBuf>,
+    /// Names of audited sources.
+    #[serde(default, deserialize_with = "names")]
+    pub query: Vec<String>,
 }
 
 impl Grant {
@@ -59,6 +62,7 @@ impl Grant {
             && self.connect.is_empty()
             && self.read.is_empty()
             && self.write.is_empty()
+            && self.query.is_empty()
         {
             return Err(GrantError::Empty);
         }
@@ -94,6 +98,7 @@ pub(crate) struct Granted {
     pub connect: Vec<Endpoint>,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
+    pub query: Vec<String>,
 }
 
 impl<'a> FromIterator<&'a Grant> for Granted {
@@ -104,6 +109,7 @@ impl<'a> FromIterator<&'a Grant> for Granted {
             sum.connect.extend_from_slice(&grant.connect);
             sum.read.extend_from_slice(&grant.read);
             sum.write.extend_from_slice(&grant.write);
+            sum.query.extend_from_slice(&grant.query);
         }
         sum
     }
@@ -117,7 +123,8 @@ impl Granted {
 
     /// The same grants without writes and connections. What was writable stays readable.
     pub fn only_to_read(self) -> Self {
-        Self { env: self.env, read: [self.read, self.write].concat(), ..Self::default() }
+        let read = [self.read, self.write].concat();
+        Self { read, write: Vec::new(), connect: Vec::new(), ..self }
     }
 
     pub fn may_read(&self, path: &Path) -> bool {
@@ -170,6 +177,10 @@ fn pattern(text: &str) -> Result<Pattern, BadValue> {
     Ok(Pattern::new(text)?)
 }
 
+fn names<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    each(input, |name| Ok(name.to_owned()))
+}
+
 fn variables<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     each(input, |name| check_variable(name).map(|()| name.to_owned()))
 }
@@ -185,7 +196,7 @@ pub(super) fn check_variable(name: &str) -> Result<(), BadValue> {
     if is_name { Ok(()) } else { Err(BadValue::Variable) }
 }
 
-fn paths<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<PathBuf>, D::Error> {
+pub(super) fn paths<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<PathBuf>, D::Error> {
     each(input, |path| {
         let is_path = !path.trim().is_empty() && !path.contains(['*', '\0']);
         is_path.then(|| path.into()).ok_or(BadValue::Path)
@@ -193,18 +204,18 @@ fn paths<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<PathBuf>, D::Error> 
 }
 
 fn endpoints<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Endpoint>, D::Error> {
-    each(input, |text| {
-        if text.starts_with(['/', '.', '~']) {
-            return Ok(Endpoint::Unix(text.into()));
-        }
-        let tcp = text.rsplit_once(':').and_then(|(host, port)| {
-            let host = host.trim_matches(['[', ']']).to_ascii_lowercase();
-            let is_host = !host.is_empty()
-                && host
-                    .chars()
-                    .all(|letter| letter.is_ascii_alphanumeric() || ".-_:".contains(letter));
-            is_host.then_some(Endpoint::Tcp { host, port: port.parse().ok()? })
-        });
-        tcp.ok_or(BadValue::Endpoint)
-    })
+    each(input, endpoint)
+}
+
+pub(super) fn endpoint(text: &str) -> Result<Endpoint, BadValue> {
+    if text.starts_with(['/', '.', '~']) {
+        return Ok(Endpoint::Unix(text.into()));
+    }
+    let tcp = text.rsplit_once(':').and_then(|(host, port)| {
+        let host = host.trim_matches(['[', ']']).to_ascii_lowercase();
+        let is_host = !host.is_empty()
+            && host.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-_:".contains(letter));
+        is_host.then_some(Endpoint::Tcp { host, port: port.parse().ok()? })
+    });
+    tcp.ok_or(BadValue::Endpoint)
 }

@@ -4,6 +4,7 @@ mod allow_write;
 pub(crate) mod cargo_config;
 mod check;
 pub(crate) mod credentials;
+mod database;
 mod environment;
 mod file;
 mod grant;
@@ -21,11 +22,11 @@ mod treatment;
 mod twin;
 
 pub(crate) use allow_write::{AllowWrite, Folder};
-#[cfg(feature = "cli")]
 pub(crate) use check::syntax;
 pub(crate) use check::syntax::expand;
 pub(crate) use check::{OptionError, check_options};
 pub(crate) use credentials::{Credentials, has_credential_name};
+pub(crate) use database::{Database, DatabaseEngine, DatabaseError};
 pub(crate) use environment::{Environment, Variables, is_allowed, scratch_variables};
 pub(crate) use file::{Config, ConfigError, FILE_NAME as CONFIG_FILE, GuardChoice};
 pub(crate) use grant::{Grant, Granted, belongs_to};

@@ -15,6 +15,7 @@ pub struct Options {
     pub fixture: Option<&'static str>,
     pub allow_write: &'static [&'static str],
     pub audit: &'static [&'static str],
+    pub database: &'static [&'static str],
     pub timeout_ms: Option<u64>,
     pub should_panic: Option<&'static str>,
 }
@@ -27,6 +28,7 @@ impl Options {
         fixture: None,
         allow_write: &[],
         audit: &[],
+        database: &[],
         timeout_ms: None,
         should_panic: None,
     };
@@ -41,6 +43,7 @@ pub(crate) struct Spec {
     pub fixture: Option<PathBuf>,
     pub allow_write: Vec<String>,
     pub audit: Vec<String>,
+    pub databases: Vec<String>,
     pub timeout: Option<Duration>,
     pub stubs: Option<Stubs>,
     /// The body must panic, with this text in its message.
@@ -62,6 +65,7 @@ impl Spec {
             fixture: options.fixture.map(PathBuf::from),
             allow_write: owned(options.allow_write),
             audit: owned(options.audit),
+            databases: owned(options.database),
             timeout: options.timeout_ms.map(Duration::from_millis),
             should_panic: options.should_panic.map(str::to_owned),
             ..Self::default()

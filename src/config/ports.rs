@@ -1,6 +1,9 @@
 //! Ports and names that say what a connection is for.
 
 use std::ops::RangeInclusive;
+use std::path::Path;
+
+use super::Engine;
 
 pub(crate) const DNS_PORT: u16 = 53;
 
@@ -136,6 +139,34 @@ pub(crate) fn is_server_socket(path: &[u8]) -> bool {
     };
     name.starts_with(".s.pgsql.")
         || name.split(is_separator).chain([folder]).any(|word| SERVER_NAMES.contains(&word))
+}
+
+/// The engine whose usual socket this is, in whichever folder.
+pub(crate) fn engine_of_socket(path: &Path) -> Option<Engine> {
+    let name = path.file_name()?.to_str()?;
+    let starts = |starts: [&str; 2]| starts.iter().any(|start| name.starts_with(start));
+    match name {
+        ".s.PGSQL.5432" => Some(Engine::Postgres),
+        _ if starts(["mysql", "mariadb"]) && !name.starts_with("mysqlx") => Some(Engine::Mysql),
+        _ => starts(["redis", "valkey"]).then_some(Engine::Redis),
+    }
+}
+
+/// For `host:port` or a socket's path: which engine is likely there, and whether that is its
+/// usual place.
+pub(crate) fn engine_of_destination(destination: &str) -> Option<(Engine, bool)> {
+    if destination.contains('/') {
+        let is_postgres = destination.contains("/.s.PGSQL.").then_some((Engine::Postgres, false));
+        return engine_of_socket(destination.as_ref()).map(|it| (it, true)).or(is_postgres);
+    }
+    let port = destination.rsplit_once(':')?.1.parse().ok()?;
+    let engine = match DATABASE_PORTS.iter().find(|(_, ports)| ports.contains(&port))?.0 {
+        "PostgreSQL" | "PgBouncer" | "Supabase" => Engine::Postgres,
+        "MySQL" | "ProxySQL" => Engine::Mysql,
+        "Redis" => Engine::Redis,
+        _ => return None,
+    };
+    Some((engine, port == engine.default_port()))
 }
 
 #[cfg(test)]

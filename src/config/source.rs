@@ -108,7 +108,6 @@ impl Source {
     }
 
     /// Whether it is compared only where a test or a command names it.
-    #[allow(dead_code)]
     pub fn is_only_asked(&self) -> bool {
         self.when == When::Asked
     }
@@ -139,21 +138,10 @@ impl Source {
 
     /// A server's URL, with its certificates' paths resolved.
     pub fn url(&self, env: &dyn Fn(&str) -> Option<String>) -> Result<ServerUrl, SourceError> {
-        let mut url = match &self.location {
-            Location::Server(engine, Address::Literal(url)) => {
-                ServerUrl::parse_with(*engine, url, env)?
-            }
-            Location::Server(engine, Address::Variable(name)) => {
-                let url = env(name).ok_or_else(|| SourceError::Unset(name.clone()))?;
-                ServerUrl::parse_with(*engine, &url, env)
-                    .map_err(|error| SourceError::UrlInVariable(name.clone(), error))?
-            }
-            _ => return Err(SourceError::NoServer),
-        };
-        for path in url.root_certificate.iter_mut().chain(url.identity.iter_mut().flatten()) {
-            *path = self.base.join(&*path);
+        match &self.location {
+            Location::Server(engine, address) => address.url(*engine, &self.base, env),
+            _ => Err(SourceError::NoServer),
         }
-        Ok(url)
     }
 
     /// Every known way to reach the server. Empty if the URL is unusable, which fails the audit.
@@ -162,17 +150,37 @@ impl Source {
     }
 }
 
-impl Location {
-    fn server(engine: Engine, text: &str) -> Result<Self, SourceError> {
-        let address = match text.strip_prefix("env:") {
-            Some(name) if is_variable_name(name) => Address::Variable(name.to_owned()),
-            Some(_) => return Err(SourceError::NoVariable),
+impl Address {
+    pub(super) fn parse(engine: Engine, text: &str) -> Result<Self, SourceError> {
+        match text.strip_prefix("env:") {
+            Some(name) if is_variable_name(name) => Ok(Self::Variable(name.to_owned())),
+            Some(_) => Err(SourceError::NoVariable),
             None if ServerUrl::parse(engine, text)?.password.is_some() => {
-                return Err(SourceError::Password(engine));
+                Err(SourceError::Password(engine))
             }
-            None => Address::Literal(text.to_owned()),
+            None => Ok(Self::Literal(text.to_owned())),
+        }
+    }
+
+    /// `base` is where relative paths of certificates begin.
+    pub(super) fn url(
+        &self,
+        engine: Engine,
+        base: &Path,
+        env: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<ServerUrl, SourceError> {
+        let mut url = match self {
+            Self::Literal(url) => ServerUrl::parse_with(engine, url, env)?,
+            Self::Variable(name) => {
+                let url = env(name).ok_or_else(|| SourceError::Unset(name.clone()))?;
+                ServerUrl::parse_with(engine, &url, env)
+                    .map_err(|error| SourceError::UrlInVariable(name.clone(), error))?
+            }
         };
-        Ok(Self::Server(engine, address))
+        for path in url.root_certificate.iter_mut().chain(url.identity.iter_mut().flatten()) {
+            *path = base.join(&*path);
+        }
+        Ok(url)
     }
 }
 
@@ -201,7 +209,9 @@ struct Table {
 
 impl Table {
     fn checked_location(&self) -> Result<Location, SourceError> {
-        let server = |engine, text: &Option<String>| Some(Location::server(engine, text.as_ref()?));
+        let server = |engine, text: &Option<String>| {
+            Some(Address::parse(engine, text.as_ref()?).map(|it| Location::Server(engine, it)))
+        };
         let given = [
             self.dir.clone().map(Location::Folder).map(Ok),
             self.sqlite.clone().map(Location::Sqlite).map(Ok),

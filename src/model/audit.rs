@@ -1,6 +1,7 @@
 //! What an audit found, as plain data.
 
 use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -36,7 +37,7 @@ pub(crate) struct Progress {
 pub(crate) type OnProgress = Arc<dyn Fn(Progress) + Send + Sync>;
 
 /// How a source differs from an earlier snapshot of it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Diff {
     /// How much was compared.
@@ -67,10 +68,33 @@ impl Diff {
         assert!(known, "no table {table:?} was compared; read: {:?}", self.read);
         self.tables.iter().find(|diff| diff.name == table).map_or(&[], |diff| &diff.rows)
     }
+
+    /// Those of [`Self::rows`] that are new.
+    #[track_caller]
+    pub fn added(&self, table: &str) -> Vec<&RowChange> {
+        self.edited(table, Edit::Added)
+    }
+
+    /// Those of [`Self::rows`] that kept their key.
+    #[track_caller]
+    pub fn changed(&self, table: &str) -> Vec<&RowChange> {
+        self.edited(table, Edit::Changed)
+    }
+
+    /// Those of [`Self::rows`] that are gone.
+    #[track_caller]
+    pub fn removed(&self, table: &str) -> Vec<&RowChange> {
+        self.edited(table, Edit::Removed)
+    }
+
+    #[track_caller]
+    fn edited(&self, table: &str, edit: Edit) -> Vec<&RowChange> {
+        self.rows(table).iter().filter(|row| row.edit == edit).collect()
+    }
 }
 
 /// How much an audit read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Extent {
     /// Of a folder.
@@ -92,7 +116,7 @@ impl Extent {
 }
 
 /// How one table's rows differ.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TableDiff {
     /// Outside the default schema, `schema.table`.
@@ -107,8 +131,19 @@ pub struct TableDiff {
     pub rows: Vec<RowChange>,
 }
 
+impl TableDiff {
+    pub(crate) fn count(&self, edit: Edit) -> u64 {
+        match edit {
+            Edit::Added => self.added,
+            Edit::Removed => self.removed,
+            Edit::Changed => self.changed,
+        }
+    }
+}
+
 /// What became of a row or a definition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Edit {
     /// It is new.
     Added,
@@ -119,7 +154,7 @@ pub enum Edit {
 }
 
 /// One row that differs.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RowChange {
     /// The key's columns and values. Empty where the table has no key.
@@ -147,7 +182,7 @@ impl RowChange {
 }
 
 /// One column of a row that differs. A report holds its values only on request.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ColumnChange {
     /// The column's name.
@@ -159,7 +194,7 @@ pub struct ColumnChange {
 }
 
 /// A definition, sequence or setting that differs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SchemaChange {
     /// Such as `table`, `view`, `trigger`, `index`, `sequence` or `setting`.
@@ -175,7 +210,7 @@ pub struct SchemaChange {
 }
 
 /// A stored value. Two are equal if type and bytes are: `1` is not `1.0`, nor `0.0` `-0.0`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Value {
     /// SQL's `NULL`.
@@ -191,7 +226,7 @@ pub enum Value {
 }
 
 /// A floating-point number that compares by its bits.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Real(pub f64);
 
 impl Ord for Real {
@@ -213,6 +248,12 @@ impl PartialEq for Real {
 }
 
 impl Eq for Real {}
+
+impl Hash for Real {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.to_bits().hash(hasher);
+    }
+}
 
 impl From<i64> for Value {
     fn from(number: i64) -> Self {

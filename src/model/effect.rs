@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Content;
+use super::actor::Actor;
+use super::database::DatabaseEffect;
 
 /// One thing that a test, or a program that it started, did or tried to do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,6 +98,8 @@ pub enum Action {
         /// The host that the client asked for.
         host: String,
     },
+    /// A database that stands in for a real one was changed, or a statement was stopped.
+    Database(Box<DatabaseEffect>),
     /// A process outlived the test, and was ended.
     LeftRunning {
         /// Its command line.
@@ -174,10 +178,6 @@ pub struct Difference {
     /// What arrived.
     pub actual: String,
 }
-
-/// The program that caused an effect, then the programs that started it. Empty for the test itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Actor(pub Vec<String>);
 
 /// An expectation that was met too seldom.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

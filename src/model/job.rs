@@ -20,6 +20,8 @@ pub(crate) enum Kind {
     Trial { caller: Option<TestName>, variable: String, value: Option<String> },
     /// `dry-test run`. It gets the supervisor's input, and the signals that are sent to that.
     Program,
+    /// A database's `setup_command`.
+    Setup,
     /// A test binary or a test runner, whose plain tests are kept from real things.
     Seal,
 }
@@ -30,7 +32,7 @@ impl Kind {
         match self {
             Self::Test { name, .. } => Some(name),
             Self::Trial { caller, .. } => caller.as_ref(),
-            Self::Program | Self::Seal => None,
+            Self::Program | Self::Setup | Self::Seal => None,
         }
     }
 }

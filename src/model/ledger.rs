@@ -1,6 +1,6 @@
 //! The ordered record of one test's effects, in bounded memory.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -23,6 +23,26 @@ pub(crate) struct Entries {
     /// How many more there were, none of them permitted.
     pub dropped: u64,
     pub grants_used: BTreeSet<GrantUse>,
+    pub reads: BTreeMap<Read, u64>,
+}
+
+/// Something real that a grant let the guard read for the test.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Read {
+    /// A statement, to the source of this name.
+    Query(String),
+    /// A request, to this host.
+    Fetch(String),
+}
+
+impl Read {
+    /// The key of `[[grant]]`, its target, and what is counted.
+    pub fn words(&self) -> (&'static str, &str, &'static str) {
+        match self {
+            Self::Query(source) => ("query", source, "statement"),
+            Self::Fetch(host) => ("fetch", host, "request"),
+        }
+    }
 }
 
 /// Sends each effect's content beside it, since an effect leaves that out of its own form.
@@ -74,6 +94,7 @@ struct Pages {
     shows_permitted: bool,
     /// For the content of leaks, and for that of permitted effects.
     rooms: [Room; 2],
+    reads: BTreeMap<Read, u64>,
 }
 
 #[derive(Default)]
@@ -117,7 +138,7 @@ impl Page {
         Entries {
             kept: self.kept.into_iter().map(|(_, effect)| effect).collect(),
             dropped: self.dropped,
-            grants_used: BTreeSet::new(),
+            ..Entries::default()
         }
     }
 }
@@ -183,6 +204,10 @@ impl Ledger {
         lock(&self.0).grants_used.insert(used);
     }
 
+    pub fn note_read(&self, read: Read) {
+        *lock(&self.0).reads.entry(read).or_default() += 1;
+    }
+
     /// Takes back every record of `action` that no finished capture has handed out.
     pub fn withdraw(&self, action: &Action) {
         let Pages { test, captures, .. } = &mut *lock(&self.0);
@@ -220,12 +245,12 @@ impl Ledger {
 
     /// What a capture that never ended holds was handed to nobody, so it counts for the test.
     pub fn take(&self) -> Entries {
-        let Pages { mut test, captures, grants_used, .. } = mem::take(&mut *lock(&self.0));
+        let Pages { mut test, captures, grants_used, reads, .. } = mem::take(&mut *lock(&self.0));
         for page in captures {
             test.dropped += page.dropped;
             page.kept.into_iter().for_each(|(order, effect)| _ = test.add(order, effect));
         }
-        Entries { grants_used, ..test.into_entries() }
+        Entries { grants_used, reads, ..test.into_entries() }
     }
 }
 

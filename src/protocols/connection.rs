@@ -171,7 +171,7 @@ impl Connection {
     pub fn report(&self, problem: &str) {
         let endpoint = self.endpoint();
         let own = self.context.own_sink_at(endpoint);
-        let destination = own.map_or_else(|| endpoint.to_string(), str::to_owned);
+        let destination = own.map_or_else(|| endpoint.to_string(), |name| name.to_string());
         self.report_as(Action::Connection { destination, problem: self.context.clip(problem) });
     }
 

@@ -49,7 +49,7 @@ pub(super) struct Context {
     pub closures: Closures,
     pub spares: Spares,
     /// The sinks that listen on an address of their own, each by its name in reports.
-    pub listening: Mutex<Vec<(&'static str, SocketAddr)>>,
+    pub listening: Mutex<Vec<(Arc<str>, SocketAddr)>>,
     /// Applies the changes to the rules that the test has sent without waiting for a reply.
     pub apply_notes: Mutex<Option<Box<dyn Fn() + Send>>>,
 }
@@ -64,12 +64,15 @@ impl Context {
     }
 
     /// The name of the sink whose own address has this port.
-    pub fn sink_on_port(&self, port: u16) -> Option<&'static str> {
-        lock(&self.listening).iter().find(|(_, own)| own.port() == port).map(|&(name, _)| name)
+    pub fn sink_on_port(&self, port: u16) -> Option<Arc<str>> {
+        lock(&self.listening)
+            .iter()
+            .find(|(_, own)| own.port() == port)
+            .map(|(name, _)| name.clone())
     }
 
     /// The name of the sink whose own address this is. Reports use it, since the port varies.
-    pub fn own_sink_at(&self, endpoint: &Endpoint) -> Option<&'static str> {
+    pub fn own_sink_at(&self, endpoint: &Endpoint) -> Option<Arc<str>> {
         self.sink_on_port(endpoint.port).filter(|_| endpoint.is_local())
     }
 

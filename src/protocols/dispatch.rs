@@ -21,33 +21,33 @@ pub(super) struct Dispatcher {
 }
 
 impl Dispatcher {
-    fn owner_of(&self, port: u16) -> Option<&Arc<dyn Protocol>> {
-        self.protocols.iter().find(|protocol| protocol.takes_port(port))
+    fn owner_of(&self, dialled: &Endpoint) -> Option<&Arc<dyn Protocol>> {
+        self.protocols.iter().find(|protocol| protocol.takes(dialled))
     }
 
-    /// The protocols that a connection to `port` could turn out to be.
-    fn candidates(&self, port: u16) -> slice::Iter<'_, Arc<dyn Protocol>> {
-        self.owner_of(port).map_or(&self.protocols[..], slice::from_ref).iter()
+    /// The protocols that a connection to `dialled` could turn out to be.
+    fn candidates(&self, dialled: &Endpoint) -> slice::Iter<'_, Arc<dyn Protocol>> {
+        self.owner_of(dialled).map_or(&self.protocols[..], slice::from_ref).iter()
     }
 
-    fn is_pooled_at(&self, port: u16) -> bool {
-        self.candidates(port).any(|protocol| protocol.is_pooled_at(port))
+    fn is_pooled_at(&self, dialled: &Endpoint) -> bool {
+        self.candidates(dialled).any(|protocol| protocol.is_pooled_at(dialled.port))
     }
 
     /// Whether a rule or a sink's own address explains connecting there.
     fn expects(&self, endpoint: &Endpoint) -> bool {
         self.context.own_sink_at(endpoint).is_some()
-            || self.candidates(endpoint.port).any(|protocol| protocol.expects(endpoint))
+            || self.candidates(endpoint).any(|protocol| protocol.expects(endpoint))
     }
 
     async fn dispatch(&self, mut socket: Socket, connection: Arc<Connection>) {
-        let port = connection.dialled.port;
-        let owner = self.owner_of(port);
-        if owner.is_none_or(|owner| owner.has_implicit_tls(port)) && !socket.fill().await {
+        let dialled = &connection.dialled;
+        let owner = self.owner_of(dialled);
+        if owner.is_none_or(|owner| owner.has_implicit_tls(dialled)) && !socket.fill().await {
             return;
         }
         if socket.ahead().first() == Some(&TLS_HANDSHAKE) {
-            let alpn = self.candidates(port).flat_map(|one| one.alpn()).copied().collect();
+            let alpn = self.candidates(dialled).flat_map(|one| one.alpn()).copied().collect();
             let Some(secured) = tls::accept(socket, &connection, alpn).await else { return };
             socket = secured;
             if owner.is_none() && !socket.fill().await {
@@ -76,16 +76,16 @@ impl Router for Dispatcher {
     }
 
     fn allows_silence(&self, endpoint: &Endpoint) -> bool {
-        self.is_pooled_at(endpoint.port) || self.expects(endpoint)
+        self.is_pooled_at(endpoint) || self.expects(endpoint)
     }
 
     fn judge_unused(&self, connection: &Connection, has_spoken: bool) {
         let (endpoint, spares) = (connection.endpoint(), &self.context.spares);
-        let (owner, is_expected) = (self.owner_of(endpoint.port), self.expects(endpoint));
+        let (owner, is_expected) = (self.owner_of(endpoint), self.expects(endpoint));
         // Some clients check the certificate after the handshake, and leave without a word.
         let may_distrust = connection.secured.get().is_some()
             && owner.is_none()
-            && (is_expected || self.is_pooled_at(endpoint.port));
+            && (is_expected || self.is_pooled_at(endpoint));
         if spares.was_served(endpoint)
             || (is_expected && (!may_distrust || spares.defer(endpoint, &connection.by)))
         {

@@ -11,10 +11,10 @@ use crate::lock;
 use crate::model::Actor;
 
 /// The address of the sink that reports call `name`. It is bound on first use.
-pub(super) fn address(router: Arc<dyn Router>, name: &'static str) -> io::Result<SocketAddr> {
+pub(super) fn address(router: Arc<dyn Router>, name: &str) -> io::Result<SocketAddr> {
     let context = router.context().clone();
     let mut listening = lock(&context.listening);
-    if let Some(&(_, address)) = listening.iter().find(|(other, _)| *other == name) {
+    if let Some(&(_, address)) = listening.iter().find(|(other, _)| **other == *name) {
         return Ok(address);
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
@@ -26,7 +26,7 @@ pub(super) fn address(router: Arc<dyn Router>, name: &'static str) -> io::Result
             router.context().record_fault(address.to_string(), problem);
         }
     }))?;
-    listening.push((name, address));
+    listening.push((name.into(), address));
     Ok(address)
 }
 

@@ -10,6 +10,7 @@ mod closures;
 mod command;
 mod connection;
 mod context;
+mod database;
 mod dispatch;
 mod dns;
 mod endpoint;
@@ -28,6 +29,7 @@ mod tls;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -35,6 +37,8 @@ use self::command::CommandSink;
 use self::connection::Connection;
 use self::context::Context;
 pub(crate) use self::context::Shared;
+use self::database::DatabaseSink;
+pub(crate) use self::database::{Route, ServerCopy, Target};
 use self::dispatch::Dispatcher;
 use self::dns::DnsSink;
 use self::endpoint::Endpoint;
@@ -57,6 +61,7 @@ pub(crate) struct Sinks {
     context: Arc<Context>,
     dispatcher: Arc<Dispatcher>,
     // A protocol needs a field only if the guard or the test addresses it by name.
+    databases: Arc<DatabaseSink>,
     dns: Arc<DnsSink>,
     http: Arc<HttpSink>,
     mail: Arc<MailSink>,
@@ -81,24 +86,61 @@ impl Sinks {
             listening: Default::default(),
             apply_notes: Default::default(),
         });
+        let databases = DatabaseSink::new(&context);
         let dns = DnsSink::new(&context);
         let http = HttpSink::new(&context);
         let mail = MailSink::new(&context);
         let commands = CommandSink::new(&context, mail.clone());
         let protocols: Vec<Arc<dyn Protocol>> =
-            vec![dns.clone(), http.clone(), mail.clone(), commands.clone()];
+            vec![databases.clone(), dns.clone(), http.clone(), mail.clone(), commands.clone()];
         let dispatcher = Arc::new(Dispatcher { context: context.clone(), protocols });
-        Self { context, dispatcher, dns, http, mail, commands }
+        Self { context, dispatcher, databases, dns, http, mail, commands }
     }
 
     /// Takes over a connection whose client dialled `destination`, and returns at once.
     pub fn serve_tcp(&self, stream: TcpStream, destination: SocketAddr, by: Actor) {
+        let dialled = self.endpoint(destination);
+        Connection::new(self.dispatcher.clone(), dialled, by, false).accept(stream);
+    }
+
+    /// The same for a Unix socket that [`Self::takes_socket`].
+    #[cfg(unix)]
+    pub fn serve_unix(&self, stream: std::os::unix::net::UnixStream, path: &Path, by: Actor) {
+        let dialled = Endpoint::of_socket(path);
+        Connection::new(self.dispatcher.clone(), dialled, by, false).spawn(move || {
+            stream.set_nonblocking(true)?;
+            Ok(Box::new(tokio::net::UnixStream::from_std(stream)?))
+        });
+    }
+
+    fn endpoint(&self, destination: SocketAddr) -> Endpoint {
         let address = destination.ip().to_canonical();
-        let endpoint = match self.host_name(address) {
+        match self.host_name(address) {
             Some(host) => Endpoint { host, port: destination.port() },
             None => Endpoint::numeric(address, destination.port()),
-        };
-        Connection::new(self.dispatcher.clone(), endpoint, by, false).accept(stream);
+        }
+    }
+
+    /// Says where the test's databases are. Call it once, before the test starts.
+    pub fn open_databases(&self, routes: Vec<Route>) {
+        self.databases.open(routes);
+    }
+
+    pub fn has_databases(&self) -> bool {
+        !self.databases.routes().is_empty()
+    }
+
+    pub fn has_database_at(&self, destination: SocketAddr) -> bool {
+        self.has_databases() && self.databases.takes(&self.endpoint(destination))
+    }
+
+    pub fn takes_socket(&self, path: &Path) -> bool {
+        self.databases.takes(&Endpoint::of_socket(path))
+    }
+
+    /// An address of its own for the database of this name.
+    pub fn database_addr(&self, name: &str) -> io::Result<SocketAddr> {
+        listener::address(self.dispatcher.clone(), &database::sink_name(name))
     }
 
     /// Whether a local port leads to the sinks even though nothing listens there.

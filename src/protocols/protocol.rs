@@ -11,14 +11,14 @@ use crate::model::Unmet;
 
 /// One test's stand-in for one kind of server. It owns its state, and records its own effects.
 pub(super) trait Protocol: Send + Sync {
-    /// Whether every connection to `port` is this protocol's. Such a connection is served before
+    /// Whether every connection to `dialled` is this protocol's. Such a connection is served before
     /// the client has sent anything, so the server may speak first.
-    fn takes_port(&self, _port: u16) -> bool {
+    fn takes(&self, _dialled: &Endpoint) -> bool {
         false
     }
 
-    /// Whether clients start with a TLS handshake at `port`, which this protocol takes.
-    fn has_implicit_tls(&self, _port: u16) -> bool {
+    /// Whether clients may start with a TLS handshake at `dialled`, which this protocol takes.
+    fn has_implicit_tls(&self, _dialled: &Endpoint) -> bool {
         false
     }
 

@@ -35,6 +35,8 @@ pub(super) struct Tasks {
     closing: Notify,
     /// When each reply that a rule delays is due.
     delayed: Mutex<Vec<Instant>>,
+    /// It has another owner for each reply that a real server has yet to give.
+    awaited: Arc<()>,
 }
 
 #[derive(Default)]
@@ -131,8 +133,14 @@ impl Tasks {
         }
     }
 
+    /// While the result lives, a client waits for a server outside, which may answer at any time.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub fn awaiting(&self) -> Arc<()> {
+        self.awaited.clone()
+    }
+
     pub fn has_reply_due(&self, by: Instant) -> bool {
-        lock(&self.delayed).iter().any(|&due| due <= by)
+        Arc::strong_count(&self.awaited) > 1 || lock(&self.delayed).iter().any(|&due| due <= by)
     }
 
     /// Ends once every task waits for its client. It must not run as one of these tasks.

@@ -101,7 +101,12 @@ fn table_lines(table: &TableDiff) -> Vec<String> {
 }
 
 fn row_line(row: &RowChange) -> String {
-    let key: Vec<_> = row.key.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+    format!("    {:<8} {}", verb(row.edit), row_values(row, " = "))
+}
+
+/// Its key, with `link` between each name and value, and then its other columns.
+pub(super) fn row_values(row: &RowChange, link: &str) -> String {
+    let key: Vec<_> = row.key.iter().map(|(name, value)| format!("{name}{link}{value}")).collect();
     let key = if key.is_empty() { "a row without a key".to_owned() } else { key.join(", ") };
     let columns: Vec<_> = row
         .columns
@@ -110,7 +115,7 @@ fn row_line(row: &RowChange) -> String {
         .filter_map(|column| column_text(column, row.edit))
         .collect();
     let separator = if columns.is_empty() { "" } else { ": " };
-    format!("    {:<8} {key}{separator}{}", verb(row.edit), columns.join(", "))
+    format!("{key}{separator}{}", columns.join(", "))
 }
 
 fn column_text(column: &ColumnChange, edit: Edit) -> Option<String> {

@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 
-use super::Palette;
 use super::rows::Row;
 use super::table::shown;
 use super::text::is_unprintable;
+use super::{Palette, database};
 use crate::config::credentials::has_dotenv_name;
 use crate::config::{CONFIG_FILE, Folder, is_database_port};
 use crate::model::{Action, Attempt};
@@ -17,12 +17,17 @@ pub(crate) enum Audience {
     Test,
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     Command,
+    /// Of a `setup_command`, which has no options.
+    Setup,
     Seal,
 }
 
 /// The hints for the rows that a table shows.
 pub(super) fn hint_lines(rows: &[Row], audience: Audience, palette: Palette) -> Vec<String> {
     let mut notes = Vec::new();
+    if audience == Audience::Setup {
+        return notes;
+    }
     for (index, hint) in hints(&shown(rows, palette), audience) {
         let mut lines = hint.lines();
         let first = lines.next().unwrap_or_default();
@@ -55,6 +60,21 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
     let in_stubs_file = |table: &str, key: &str, value: &str| {
         format!("add to the --stubs file\n[[{table}]]\n{key} = {}", toml_string(value))
     };
+    let allow_write = |glob: &str| match (is_test, glob.starts_with('-')) {
+        (true, _) => format!("#[dry_test(allow_write = {glob:?})]"),
+        (false, true) => format!("--allow-write={}", shell_word(glob)),
+        (false, false) => format!("--allow-write {}", shell_word(glob)),
+    };
+    let database_option = match audience {
+        Audience::Test => Some("#[dry_test(database = \"app\")]"),
+        Audience::Command => Some("--database app"),
+        Audience::Setup | Audience::Seal => None,
+    };
+    if let Action::Blocked { attempt: Attempt::Connect, target } = action
+        && let Some(safer) = database::stand_in_hint(target, database_option)
+    {
+        return Some(format!("{safer}\nor else {}", grant("connect", target)?));
+    }
     Some(match action {
         Action::Request { method, url, operation, is_read, .. } => {
             let pattern = format!("{method} {}", url.split('?').next()?.replace(REDACTED, "*"));
@@ -74,19 +94,15 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
         }
         Action::Mail { to, .. } => in_stubs_file("mail", "to", to.first()?) + &times,
         Action::Command { name, .. } if is_test => format!("dry.command({name:?}).times({count});"),
-        Action::Changed { path, .. } if is_test => {
-            format!("#[dry_test(allow_write = {:?})]", glob_for(path)?)
-        }
-        Action::Changed { path, .. } => {
-            let glob = glob_for(path)?;
-            let joint = if glob.starts_with('-') { '=' } else { ' ' };
-            format!("--allow-write{joint}{}", shell_word(&glob))
+        Action::Changed { path, .. } => allow_write(&glob_for(path)?),
+        Action::Database(effect) if audience != Audience::Seal => {
+            allow_write(&database::pattern(effect)?)
         }
         Action::Blocked { attempt: Attempt::Read, target } if has_dotenv_name(target.as_ref()) => {
             let name = target.rsplit('/').next()?;
             match audience {
                 Audience::Test => format!("#[dry_test(decoy = {name:?})]"),
-                Audience::Command => format!("--decoy {}", shell_word(name)),
+                Audience::Command | Audience::Setup => format!("--decoy {}", shell_word(name)),
                 Audience::Seal => format!(
                     "it got a twin with decoys; in {CONFIG_FILE}, a [[grant]] with env gives it a real key"
                 ),

@@ -43,6 +43,15 @@ struct Run<'a> {
     audits: Vec<Audit<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     grants_used: Vec<GrantUse<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    let_through: Vec<Read<'a>>,
+}
+
+#[derive(Serialize)]
+struct Read<'a> {
+    key: &'static str,
+    target: &'a str,
+    count: u64,
 }
 
 #[derive(Serialize)]
@@ -94,6 +103,9 @@ pub(crate) fn run(program: &str, verdict: &Verdict) -> String {
         unmet: unmet.collect(),
         audits: audits.collect(),
         grants_used: grants_used.map(|(key, target)| GrantUse { key, target }).collect(),
+        let_through: (observed.effects.reads.iter().map(|(read, &count)| (read.words(), count)))
+            .map(|((key, target, _), count)| Read { key, target, count })
+            .collect(),
     };
     document(word, run)
 }
@@ -252,6 +264,7 @@ enum Kind<'a> {
     LeftRunning {
         command: &'a str,
     },
+    Database(super::database_json::Effect<'a>),
 }
 
 impl<'a> Effect<'a> {
@@ -271,6 +284,7 @@ impl<'a> Effect<'a> {
                 Kind::Connection { destination, problem }
             }
             Action::UntrustedCertificate { host } => Kind::UntrustedCertificate { host },
+            Action::Database(effect) => Kind::Database(super::database_json::Effect::of(effect)),
             Action::LeftRunning { command } => Kind::LeftRunning { command },
         };
         let model::Effect { by, times, permitted, decoys, content, .. } = effect;

@@ -3,6 +3,9 @@
 pub(crate) mod audit;
 mod complaint;
 mod content;
+mod database;
+#[cfg(feature = "cli")]
+mod database_json;
 mod diff;
 mod hints;
 #[cfg(feature = "cli")]
@@ -21,7 +24,6 @@ pub(crate) use palette::Palette;
 pub(crate) use progress::with_progress;
 pub(crate) use rows::one_line;
 pub(crate) use switch::switch;
-#[cfg(feature = "cli")]
 pub(crate) use text::escape_controls;
 pub(crate) use verdict::verdict;
 
@@ -67,6 +69,7 @@ pub(crate) fn withheld(variables: &[Withheld], audience: Audience) -> Option<Str
     let stand_in = match audience {
         Audience::Test => "env(..) or decoy gives a stand-in, and ",
         Audience::Command => "--env or --decoy gives a stand-in, and ",
+        Audience::Setup => "env under [defaults] gives a stand-in, and ",
         Audience::Seal => "",
     };
     (!names.is_empty()).then(|| {

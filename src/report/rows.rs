@@ -30,6 +30,7 @@ pub(super) fn label(action: &Action) -> &'static str {
             "changed"
         }
         Action::Changed { change: Change::Deleted, .. } => "deleted",
+        Action::Database(effect) => super::database::label(effect),
         Action::LeftRunning { .. } => "ended",
     }
 }
@@ -78,6 +79,7 @@ pub(super) fn subject(action: &Action) -> String {
         }
         Action::Connection { destination, .. } => format!("connect {destination}"),
         Action::UntrustedCertificate { host } => format!("TLS to {host}"),
+        Action::Database(effect) => super::database::subject(effect),
         Action::LeftRunning { command } => format!("{command}, which was left running"),
     })
 }
@@ -127,6 +129,10 @@ fn likeness(action: &Action) -> String {
         Action::Mail { subject, refused, .. } => format!("mail {} {refused:?}", masked(subject)),
         Action::Request { method, url, operation, is_read, .. } => {
             format!("{method} {} {operation:?} {is_read}", masked(url))
+        }
+        // A table's rows are one effect already.
+        Action::Database(effect) if super::database::pattern(effect).is_some() => {
+            format!("{} {}", label(action), subject(action))
         }
         // Different ports and processes must stay apart, although they are numbers.
         Action::Connection { .. }

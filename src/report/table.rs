@@ -67,6 +67,7 @@ fn details(row: &Row, palette: Palette) -> Vec<String> {
         Action::Request { credentials, .. } => {
             credentials.iter().map(|name| format!("{name}: <redacted>")).collect()
         }
+        Action::Database(effect) => super::database::details(effect, &row.first.by),
         Action::Connection { problem, .. } => vec![problem.clone()],
         Action::UntrustedCertificate { .. } => vec![
             "the client did not trust the sink's certificate: let it use the system's roots,"

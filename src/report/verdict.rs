@@ -51,6 +51,14 @@ pub(crate) fn verdict(
         let (key, target) = used.key_and_target();
         format!("granted: {key} {}, where the guard sees nothing", escape_controls(target))
     }));
+    notes.extend(effects.reads.iter().map(|(read, &count)| {
+        let (key, target, unit) = read.words();
+        format!(
+            "granted: {key} {}, with {} let through",
+            escape_controls(target),
+            counted(count, unit)
+        )
+    }));
     notes.extend(audits.iter().flat_map(|audited| audited.lines.clone()));
     notes.extend(super::withheld(withheld, audience));
     notes.extend(missed.iter().take(3).map(|path| {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::area::{Area, make_empty};
@@ -105,6 +105,20 @@ impl Baseline {
         walk(area.folder(folder), &mut |path, metadata| {
             entries.insert(path.into(), Stat::of(metadata));
         })
+    }
+
+    /// What the folder holds now, and did not.
+    pub fn new_entries(&self, area: &Area, folder: Folder) -> io::Result<Vec<PathBuf>> {
+        let (known, mut new) = (&self.entries[folder as usize], Vec::new());
+        walk(area.folder(folder), &mut |path, _| {
+            new.extend((!known.contains_key(path.as_os_str())).then(|| path.to_owned()));
+        })?;
+        Ok(new)
+    }
+
+    /// Makes these entries count as new again.
+    pub fn forget(&mut self, folder: Folder, paths: &[PathBuf]) {
+        paths.iter().for_each(|path| drop(self.entries[folder as usize].remove(path.as_os_str())));
     }
 
     /// Saves walking the folder. Any entry made in it has moved its modification time, and setting

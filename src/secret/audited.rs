@@ -1,18 +1,13 @@
 //! Redacts an audit's findings. Real rows hold real secrets, even in their keys.
 
 use super::{REDACTED, Redactor, looks_secret};
-use crate::model::audit::{Diff, Value};
+use crate::model::audit::{Diff, RowChange, Value};
+use crate::model::{DatabaseChange, DatabaseEffect, Statement};
 
 impl Redactor {
     /// Hides the values of columns that are named like secrets, and known secrets in all others.
     pub fn diff(&self, diff: &mut Diff) {
-        for row in diff.tables.iter_mut().flat_map(|table| &mut table.rows) {
-            row.key.iter_mut().for_each(|(name, value)| self.value(name, value));
-            for column in &mut row.columns {
-                let values = column.before.iter_mut().chain(&mut column.after);
-                values.for_each(|value| self.value(&column.name, value));
-            }
-        }
+        diff.tables.iter_mut().flat_map(|table| &mut table.rows).for_each(|row| self.row(row));
         for change in &mut diff.schema {
             for definition in change.before.iter_mut().chain(&mut change.after) {
                 *definition = if looks_secret(&change.name) {
@@ -21,6 +16,33 @@ impl Redactor {
                     self.text(definition)
                 };
             }
+        }
+    }
+
+    pub(super) fn database_effect(&self, effect: &mut DatabaseEffect) {
+        let hide = |text: &mut String| *text = self.text(text);
+        for Statement { text, by } in &mut effect.statements {
+            by.0.iter_mut().chain([text]).for_each(hide);
+        }
+        match &mut effect.change {
+            DatabaseChange::Rows { table, first, .. } => {
+                hide(table);
+                first.iter_mut().for_each(|row| self.row(row));
+            }
+            DatabaseChange::Notified { channel, payload } => {
+                [channel, payload].into_iter().for_each(hide)
+            }
+            DatabaseChange::Schema { name: text, .. }
+            | DatabaseChange::Undone { name: text }
+            | DatabaseChange::Stopped { reason: text } => hide(text),
+        }
+    }
+
+    fn row(&self, row: &mut RowChange) {
+        row.key.iter_mut().for_each(|(name, value)| self.value(name, value));
+        for column in &mut row.columns {
+            let values = column.before.iter_mut().chain(&mut column.after);
+            values.for_each(|value| self.value(&column.name, value));
         }
     }
 

@@ -160,6 +160,7 @@ impl Redactor {
                 to.iter_mut().chain([from, subject]).for_each(hide);
                 nearest.iter_mut().for_each(|nearest| self.nearest(nearest));
             }
+            Action::Database(effect) => self.database_effect(effect),
             Action::Command { args, .. } => self.arguments(args),
             Action::Connection { destination, problem } => {
                 [destination, problem].into_iter().for_each(hide);

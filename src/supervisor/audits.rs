@@ -27,14 +27,21 @@ impl Run {
         }
     }
 
-    /// Of every source.
-    pub(crate) fn begin_audit(&self, show_values: bool) -> Result<Audit, Error> {
+    /// The sources that are compared around a whole run. A grant's reach counts as asking.
+    pub(crate) fn always_audited(&self) -> Vec<Source> {
+        let is_audited =
+            |source: &&Source| !source.is_only_asked() || self.is_open_to_sealed(source);
+        self.config.sources.iter().filter(is_audited).cloned().collect()
+    }
+
+    pub(crate) fn begin_audit(
+        &self,
+        sources: &[Source],
+        show_values: bool,
+    ) -> Result<Audit, Error> {
         let locks = Some(self.lock_folder());
         let begin = |progress| {
-            Audit::begin(
-                &self.config.sources,
-                &Options { locks, show_values, progress, ..self.audit_options() },
-            )
+            Audit::begin(sources, &Options { locks, show_values, progress, ..self.audit_options() })
         };
         report::with_progress(begin).map_err(Error::from)
     }
@@ -116,9 +123,10 @@ impl RunAudit {
         let _locks = open
             .map(|source| Lock::shared(source, &run.lock_folder()))
             .collect::<Result<_, _>>()?;
-        let is_needed = !run.config.sources.is_empty()
-            && run.environment.path(AUDITED_VARIABLE) != run.config.file;
-        Ok(Self { audit: is_needed.then(|| run.begin_audit(false)).transpose()?, _locks })
+        let sources = run.always_audited();
+        let is_needed =
+            !sources.is_empty() && run.environment.path(AUDITED_VARIABLE) != run.config.file;
+        Ok(Self { audit: is_needed.then(|| run.begin_audit(&sources, false)).transpose()?, _locks })
     }
 
     /// Prints what it finds, and says whether every source is unchanged.
@@ -139,11 +147,10 @@ impl TestAudit {
     pub fn begin(run: &Run, kind: &Kind, spec: &Spec, granted: &Granted) -> Result<Self, Error> {
         let mut names = spec.audit.clone();
         // A test lies inside the audit of its whole run. A command has no other.
-        if kind.test().is_none() {
-            let reached = run.config.sources.iter().filter(|source| run.opens(granted, source));
-            let reached = reached.map(|source| source.name().to_owned());
-            names.extend(reached.filter(|name| !spec.audit.contains(name)));
-        }
+        let is_uncovered = |source: &&Source| kind.test().is_none() || source.is_only_asked();
+        let reached = run.config.sources.iter().filter(|source| run.opens(granted, source));
+        let reached = reached.filter(is_uncovered).map(|source| source.name().to_owned());
+        names.extend(reached.filter(|name| !spec.audit.contains(name)));
         let audited = names
             .iter()
             .map(|name| run.config.source(name).cloned())

@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::config::{ConfigError, OptionError};
-use crate::{audit, backend};
+use crate::{audit, backend, databases};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -17,6 +17,10 @@ pub(crate) enum Error {
     Option(#[from] OptionError),
     #[error(transparent)]
     Audit(#[from] audit::Error),
+    #[error(transparent)]
+    Database(#[from] databases::Error),
+    #[error("this test has no database {0:?}; name it in the attribute, as database = {0:?}")]
+    UnnamedDatabase(String),
     #[error(transparent)]
     Backend(#[from] backend::Error),
 }

@@ -2,6 +2,7 @@
 //! that runs, and owns the sinks, the audits and the exit status.
 
 mod audits;
+mod databases;
 mod error;
 mod kept;
 mod plain_tests;
@@ -12,6 +13,7 @@ mod runner;
 mod seal;
 mod secrets;
 mod session;
+mod setup_command;
 mod sorted;
 mod test_binary;
 mod variables;

@@ -62,6 +62,11 @@ fn serve(
                 let captured = session.checkpoint().map(|()| session.ledger.end_capture());
                 reply(&channel, captured.map(|entries| session.redacted(entries)))?
             }
+            (Request::BeginArrange, Some(session)) => reply(&channel, session.begin_arrange())?,
+            (Request::EndArrange, Some(session)) => reply(&channel, session.end_arrange())?,
+            (Request::Changes(name), Some(session)) => {
+                reply(&channel, session.databases.changes(&name))?
+            }
             (Request::Stage(name), Some(session)) => reply(&channel, session.stage(&name))?,
         }
     }

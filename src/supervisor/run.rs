@@ -11,6 +11,7 @@ use super::sorted::Sorted;
 use crate::backend::{self, Site};
 use crate::config::cargo_config::variable_names;
 use crate::config::{Config, Environment, Granted, Places, Project, Tooling, Variables};
+use crate::databases::Templates;
 use crate::model::TestName;
 use crate::protocols;
 use crate::scratch::RunFolder;
@@ -35,6 +36,9 @@ pub(crate) struct Run {
     /// The granted files whose secrets the redactor knows.
     pub(super) learnt_files: Mutex<HashSet<PathBuf>>,
     pub(super) sinks: Arc<protocols::Shared>,
+    pub(super) templates: Templates,
+    /// The sources of `query` grants whose login has been tried.
+    pub(super) reached_sources: Mutex<HashSet<String>>,
     /// The grants of the sealed process, which hold for as long as it runs.
     pub(super) sealed_grants: OnceLock<Granted>,
     /// Whether earlier runs have left workspaces of failed tests.
@@ -114,6 +118,8 @@ impl Run {
             sorted,
             given_to_sealed: OnceLock::new(),
             learnt_files: Mutex::default(),
+            templates: Templates::default(),
+            reached_sources: Mutex::default(),
             sealed_grants: OnceLock::new(),
             has_old_copies: OnceLock::new(),
             redactor: OnceLock::new(),
@@ -129,6 +135,7 @@ impl Run {
 
     /// Ends whatever still runs, and removes every scratch folder.
     pub fn close(&self) {
+        self.templates.close();
         backend::close(&self.site.folder);
         self.site.folder.remove();
     }

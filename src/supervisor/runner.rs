@@ -5,14 +5,16 @@ use std::sync::{Arc, Mutex};
 use std::{env, fs, io};
 
 use super::audits::TestAudit;
+use super::databases::Databases;
 use super::error::{Error, context};
 use super::kept::keep_if_failed;
 use super::run::Run;
 use super::session::Session;
+use super::setup_command;
 use super::variables::Clues;
 use super::watch::watch;
 use crate::backend::{Backends, Enclosure, Launch, Output, Serve};
-use crate::config::{Folder, Spec, Variables, scratch_variables};
+use crate::config::{Database, Folder, Spec, Variables, scratch_variables};
 use crate::lock;
 use crate::model::{Action, Effect, Job, Kind, Observed, Outcome};
 use crate::scratch::{Area, Baseline, remove_tree};
@@ -26,6 +28,8 @@ pub(crate) struct Runner {
     run: Arc<Run>,
     server_for: ServerFor,
     scratch: Option<Scratch>,
+    /// For the next job, in place of those that it names.
+    given_databases: Option<Databases>,
 }
 
 /// What is kept from one job to the next.
@@ -63,7 +67,7 @@ impl Scratch {
 
 impl Runner {
     pub(super) fn new(run: Arc<Run>, server_for: ServerFor) -> Self {
-        Self { run, server_for, scratch: None }
+        Self { run, server_for, scratch: None, given_databases: None }
     }
 
     /// The error, which is redacted, says why the job could not run or could not be checked.
@@ -99,6 +103,15 @@ impl Runner {
         printer: Printer,
     ) -> Result<(Arc<Session>, Observed), Error> {
         let run = &self.run;
+        let run_setup = |database: &Database, access| {
+            let given_databases = Some(Databases::being_set_up(database, access));
+            let mut runner = Self { given_databases, ..Self::new(run.clone(), self.server_for) };
+            setup_command::run(database, |job, spec, printer| runner.run(job, spec, printer))
+        };
+        let databases = match self.given_databases.take() {
+            Some(given) => given,
+            None => Databases::open(run, spec, &run_setup)?,
+        };
         let Scratch { backends, area, baseline, variables, last } = match &mut self.scratch {
             Some(scratch) => scratch,
             none => {
@@ -108,7 +121,8 @@ impl Runner {
         if let Kind::Test { source, .. } = &job.kind {
             run.site.folder.link_source(&run.site.places.project.root, source);
         }
-        let session = last.insert(Arc::new(Session::new(run, &job.kind, spec, area, baseline)?));
+        let session =
+            last.insert(Arc::new(Session::new(run, &job.kind, spec, area, baseline, databases)?));
         let folder = match session.runs_in_place {
             true => env::current_dir().map_err(context("cannot find the current folder"))?,
             false => area.folder(Folder::Workspace).to_owned(),
@@ -116,7 +130,7 @@ impl Runner {
         let audit = TestAudit::begin(run, &job.kind, spec, &session.granted)?;
 
         let output = Output::new(job.relay, session.redactor.clone(), printer);
-        let ended = session.arrange(&job.kind, spec).and_then(|changes| {
+        let ended = session.prepare(&job.kind, spec).and_then(|changes| {
             let (allow_write, touches) = (session.allow_write.clone(), session.touches.clone());
             let launch = Launch {
                 job,
@@ -139,6 +153,7 @@ impl Runner {
         let unmet = session.sinks.finish();
         output.finish();
         let (outcome, portable) = ended?;
+        session.databases.finish(&session.judge())?;
         session.compare(&Folder::ALL)?;
         let observed = Observed {
             outcome,

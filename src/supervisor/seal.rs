@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use super::audits::RunAudit;
+use super::databases::Databases;
 use super::error::Error;
 use super::plain_tests::TestBinary;
 use super::requests::server_for;
@@ -68,6 +69,12 @@ fn supervise(
     };
     let output = Output::new(relay, run.redactor().clone(), Pipe::printer());
     let sources = &run.config.sources;
+    // The sinks answer name lookups, so that a refusal can name its host, and serve `query`.
+    let ledger = Arc::<Ledger>::default();
+    let routes = if only_lists { Vec::new() } else { Databases::default().routes(run, granted)? };
+    let for_sinks = if routes.is_empty() { Arc::default() } else { ledger.clone() };
+    let sinks = Sinks::new(run.sinks.clone(), for_sinks, Arc::default(), Arc::default());
+    sinks.open_databases(routes);
     let launch = Launch {
         job: &Job { kind: Kind::Seal, entry: Entry::Program(command.to_vec()), relay },
         spec: &Spec::default(),
@@ -79,9 +86,8 @@ fn supervise(
         variables,
         changes: Vec::new(),
         granted,
-        ledger: &Arc::<Ledger>::default(),
-        // They answer name lookups, so that a refusal can name its host.
-        sinks: &Sinks::new(run.sinks.clone(), Arc::default(), Arc::default(), Arc::default()),
+        ledger: &ledger,
+        sinks: &sinks,
         output: &output,
         host: &**run,
         twin: &|file| run.twin(file, granted, &Default::default()),
@@ -93,6 +99,7 @@ fn supervise(
         }
         watch(processes, &launch)
     });
+    sinks.finish();
     output.finish();
     let is_unchanged = audit.finish(run);
     let outcome = ended?;

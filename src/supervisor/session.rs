@@ -7,13 +7,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
+use super::databases::Databases;
 use super::error::{Error, context};
 use super::run::{Run, TRUST_VARIABLES};
 use super::variables::Clues;
 use crate::backend::Changes;
 use crate::config::credentials::has_dotenv_name;
 use crate::config::paths::real;
-use crate::config::{AllowWrite, Folder, Granted, Spec, expand};
+use crate::config::{AllowWrite, Engine, Folder, Granted, Spec, expand, syntax};
+use crate::databases::{Access, Judge};
 use crate::lock;
 use crate::model::{Action, Attempt, Entries, Kind, Ledger, Touches, Withheld};
 use crate::protocols::Sinks;
@@ -32,6 +34,7 @@ pub(super) struct Session {
     pub touches: Arc<Touches>,
     pub redactor: Arc<Redactor>,
     pub sinks: Sinks,
+    pub databases: Databases,
     pub has_stubs: AtomicBool,
     pub decoys: Arc<Decoys>,
     /// In the current folder, and not in the scratch workspace.
@@ -45,6 +48,8 @@ pub(super) struct Session {
     declared_reads: Mutex<HashSet<String>>,
     baseline: Arc<Mutex<Baseline>>,
     missed: Mutex<Vec<PathBuf>>,
+    /// For each `arrange` that is open, what the test had left in its temp folder before it.
+    arranging: Mutex<Vec<Vec<PathBuf>>>,
 }
 
 impl Session {
@@ -54,10 +59,11 @@ impl Session {
         spec: &Spec,
         area: &Area,
         baseline: &Arc<Mutex<Baseline>>,
+        databases: Databases,
     ) -> Result<Self, Error> {
         let granted = match kind {
-            // The switch check runs the live value too, which must do no harm.
-            Kind::Trial { .. } => run.granted(kind.test()).only_to_read(),
+            // The switch check runs the live value too, and a set-up migrates: neither may do harm.
+            Kind::Trial { .. } | Kind::Setup => run.granted(kind.test()).only_to_read(),
             _ => run.granted(kind.test()),
         };
         let mut globs = spec.allow_write.clone();
@@ -93,11 +99,14 @@ impl Session {
             declared_reads: Mutex::default(),
             baseline: baseline.clone(),
             missed: Mutex::default(),
+            arranging: Mutex::default(),
+            databases,
         })
     }
 
     /// Puts the fixture, the decoys and the stubs in place. Returns the changes to the environment.
-    pub fn arrange(&self, kind: &Kind, spec: &Spec) -> Result<Changes, Error> {
+    pub fn prepare(&self, kind: &Kind, spec: &Spec) -> Result<Changes, Error> {
+        self.sinks.open_databases(self.databases.routes(&self.run, &self.granted)?);
         if let Some(fixture) = &spec.fixture {
             let fixture = self.run.site.places.project.package.join(fixture);
             self.fill(Folder::Workspace, || self.copy_fixture(&fixture))
@@ -223,7 +232,22 @@ impl Session {
             "smtp" => self.sinks.mail_addr().map(|address| address.to_string()),
             "workspace" => Ok(self.area.folder(Folder::Workspace).display().to_string()),
             "manifest_dir" => Ok(self.run.site.places.project.package.display().to_string()),
-            _ => return None,
+            _ => self.database_url(syntax::database_of(name)?),
+        })
+    }
+
+    fn database_url(&self, name: &str) -> io::Result<String> {
+        Ok(match self.databases.access(name) {
+            Some(Access::File(path)) => format!("sqlite://{}", path.display()),
+            Some(Access::Server(copy)) => {
+                let (engine, address) = (copy.login.engine, self.sinks.database_addr(name)?);
+                match engine {
+                    Engine::Redis => format!("redis://{address}"),
+                    _ => format!("{}://dry_test@{address}/{name}", engine.key()),
+                }
+            }
+            // A set-up gets no other database, although `[defaults]` may name one.
+            None => String::new(),
         })
     }
 
@@ -266,12 +290,38 @@ impl Session {
     pub fn checkpoint(&self) -> Result<(), Error> {
         let watched = [Folder::Workspace, Folder::Home];
         self.sinks.settle();
+        self.databases.record(&self.judge())?;
         self.compare(&watched)?;
         let mut baseline = lock(&self.baseline);
         watched
             .into_iter()
             .try_for_each(|folder| baseline.retake(&self.area, folder, false))
             .map_err(context("cannot walk the scratch area"))
+    }
+
+    pub fn judge(&self) -> Judge<'_> {
+        Judge { ledger: &self.ledger, allow_write: &self.allow_write }
+    }
+
+    pub fn begin_arrange(&self) -> Result<(), Error> {
+        self.checkpoint()?;
+        let left = lock(&self.baseline).new_entries(&self.area, Folder::Temp);
+        lock(&self.arranging).push(left.map_err(context("cannot walk the scratch area"))?);
+        Ok(())
+    }
+
+    /// Makes what has changed since [`Self::begin_arrange`] the new baseline.
+    pub fn end_arrange(&self) -> Result<(), Error> {
+        self.sinks.settle();
+        self.databases.accept()?;
+        lock(&self.missed).append(&mut self.touches.take().missed);
+        let mut baseline = lock(&self.baseline);
+        Folder::ALL
+            .into_iter()
+            .try_for_each(|folder| baseline.retake(&self.area, folder, false))
+            .map_err(context("cannot walk the scratch area"))?;
+        baseline.forget(Folder::Temp, &lock(&self.arranging).pop().unwrap_or_default());
+        Ok(())
     }
 
     pub fn redacted(&self, entries: Entries) -> Entries {

@@ -60,8 +60,10 @@ fn arguments() -> impl Iterator<Item = OsString> {
     sys::arguments().iter().skip(1).cloned()
 }
 
-/// Stub programs are links to the supervisor's executable.
+/// Stub programs are links to the supervisor's executable, and a private server begins as it too.
 pub(crate) fn act_as_stub_if_asked() {
+    #[cfg(feature = "__servers")]
+    backend::act_as_warden_if_asked();
     if let Some(name) = wire::stub_name() {
         process::exit(client::command::act_as(&name, arguments().collect()));
     }

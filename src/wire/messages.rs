@@ -19,6 +19,12 @@ pub(crate) enum Request {
     BeginCapture,
     /// `Entries`
     EndCapture,
+    /// `()`
+    BeginArrange,
+    /// `()`
+    EndArrange,
+    /// The `Diff` of this database.
+    Changes(String),
     /// The `PathBuf` of a copy of this audited source.
     Stage(String),
 }

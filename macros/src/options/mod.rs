@@ -13,11 +13,12 @@ use crate::syntax::{self, Unusual::Refuse};
 use crate::tokens::{as_group, comma_separated, flatten, is_punct};
 
 /// Each option, with an example of its use.
-const USAGE: [(&str, &str); 6] = [
+const USAGE: [(&str, &str); 7] = [
     ("env", r#"env(NAME = "value")"#),
     ("decoy", r#"decoy = "API_KEY""#),
     ("fixture", r#"fixture = "tests/site""#),
     ("allow_write", r#"allow_write = "out/**""#),
+    ("database", r#"database = "shop""#),
     ("audit", r#"audit = "name""#),
     ("timeout", r#"timeout = "30s""#),
 ];
@@ -29,6 +30,7 @@ pub struct Options {
     pub decoy: Vec<String>,
     pub fixture: Option<String>,
     pub allow_write: Vec<String>,
+    pub database: Vec<String>,
     pub audit: Vec<String>,
     pub timeout_ms: Option<u64>,
 }
@@ -64,6 +66,7 @@ impl Options {
                 "allow_write" => {
                     self.allow_write = one_or_more(value, |text| syntax::glob(text, Refuse))?
                 }
+                "database" => self.database = one_or_more(value, syntax::database_name)?,
                 "audit" => self.audit = one_or_more(value, syntax::source_name)?,
                 "fixture" => self.fixture = Some(Text::parse(value)?.check(syntax::fixture)?),
                 "timeout" => {

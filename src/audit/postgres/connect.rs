@@ -11,7 +11,7 @@ use crate::audit::catalog::quote;
 use crate::audit::error::{Error, ErrorKind, Result};
 use crate::config::{ServerUrl, TlsMode};
 
-pub(super) fn connect(url: &ServerUrl) -> Result<Client> {
+pub(crate) fn connect(url: &ServerUrl) -> Result<Client> {
     let mut config = Config::new();
     config.host(&url.host).port(url.port).application_name("dry-test audit");
     config.connect_timeout(url.connect_timeout);

@@ -7,12 +7,15 @@ mod connections;
 mod record;
 mod schema;
 
+use std::any::Any;
 use std::{panic, thread};
 
 use self::chunks::{Chunk, Earlier, Task};
+pub(crate) use self::connect::connect;
 use self::schema::Relation;
 use super::catalog::{Catalog, Table};
 use super::error::{Error, ErrorKind, Result};
+use super::recording::unlike;
 use super::rows::{Detail, RowDiffer};
 use super::spool::Spooled;
 use super::{Context, Recording, align};
@@ -48,13 +51,23 @@ impl Postgres {
 
 impl Recording for Postgres {
     fn compare(&self, context: &Context, detail: Detail) -> Result<Diff> {
-        let before = &self.before;
-        let after = Pass::take(&self.url, context, Some(before))?;
-        before.catalog.diff(&after.catalog, context, detail, |old, new, differ| {
+        let after = Pass::take(&self.url, context, Some(&self.before))?;
+        self.before.diff(&after, context, detail)
+    }
+
+    fn diff_to(&self, later: &dyn Any, context: &Context, detail: Detail) -> Result<Diff> {
+        let later: &Self = later.downcast_ref().ok_or_else(unlike)?;
+        self.before.diff(&later.before, context, detail)
+    }
+}
+
+impl Pass {
+    fn diff(&self, after: &Self, context: &Context, detail: Detail) -> Result<Diff> {
+        self.catalog.diff(&after.catalog, context, detail, |old, new, differ| {
             let [old, new] = [old, new].map(|table| table.map_or(&[][..], |t| &t.storage.chunks));
             for index in 0..old.len().max(new.len()) {
                 if new.get(index).is_none_or(|chunk| chunk.spooled.is_some()) {
-                    feed(before.records(old.get(index))?, after.records(new.get(index))?, differ)?;
+                    feed(self.records(old.get(index))?, after.records(new.get(index))?, differ)?;
                 }
             }
             Ok(())

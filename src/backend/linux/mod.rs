@@ -9,10 +9,14 @@ mod pump;
 mod sealed;
 mod settling;
 mod setup;
+#[cfg(feature = "__servers")]
+mod warden;
 mod workers;
 
-use fork::{KEEPER, Keeper, Side, end_children};
+use fork::{KEEPER, Keeper, Side, end_children_but_wardens};
 pub(crate) use nested::outer_connection;
+#[cfg(feature = "__servers")]
+pub(crate) use warden::{Warden, act_as_warden_if_asked};
 
 use super::interface::{Backend, Error};
 use crate::config::Variables;
@@ -31,7 +35,7 @@ pub(crate) fn close(folder: &RunFolder) {
     sys::forward_signals_to(None);
     if let Some(keeper) = KEEPER.get() {
         keeper.stop(folder);
-        end_children();
+        end_children_but_wardens();
     }
 }
 

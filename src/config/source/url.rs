@@ -2,7 +2,7 @@
 //! what is denied is what is audited. No error quotes the URL, whose every part might be a password.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -193,6 +193,7 @@ impl Parts {
     }
 }
 
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 impl ServerUrl {
     pub fn parse(engine: Engine, text: &str) -> Result<Self, UrlError> {
         Self::parse_with(engine, text, &|_| None)
@@ -283,6 +284,35 @@ impl ServerUrl {
         usual.retain(|endpoint| *endpoint != named);
         usual.insert(0, named);
         usual
+    }
+
+    /// A login without TLS to a private server. `host` is as in the field of that name.
+    pub fn of_socket(engine: Engine, host: &Path, user: &str) -> Self {
+        Self {
+            engine,
+            host: host.to_string_lossy().into_owned(),
+            port: engine.default_port(),
+            user: Some(user.to_owned()),
+            password: None,
+            database: None,
+            tls: TlsMode::Disable,
+            root_certificate: None,
+            identity: None,
+            connect_timeout: Duration::from_secs(60),
+            options: None,
+            requires_channel_binding: false,
+        }
+    }
+
+    /// Whether both lead to one server, by any of its names.
+    pub fn shares_server(&self, other: &Self) -> bool {
+        let addresses = |url: &Self| -> Vec<_> {
+            let found = (url.host.as_str(), url.port).to_socket_addrs();
+            found.into_iter().flatten().collect()
+        };
+        let (theirs, their_addresses) = (other.every_endpoint(), addresses(other));
+        self.every_endpoint().iter().any(|endpoint| theirs.contains(endpoint))
+            || addresses(self).iter().any(|address| their_addresses.contains(address))
     }
 
     fn tcp(&self, host: &str) -> Endpoint {

@@ -15,6 +15,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use self::search::Search;
 use super::connection::Connection;
 use super::context::Context;
+use super::endpoint::Endpoint;
 use super::protocol::Protocol;
 use super::socket::Socket;
 use super::tasks::Task;
@@ -162,8 +163,8 @@ fn port_of_service(service: &str) -> u16 {
 }
 
 impl Protocol for DnsSink {
-    fn takes_port(&self, port: u16) -> bool {
-        port == DNS_PORT
+    fn takes(&self, dialled: &Endpoint) -> bool {
+        dialled.port == DNS_PORT
     }
 
     /// Over TCP, each packet follows its length.

@@ -37,12 +37,12 @@ pub(super) struct MailSink {
 }
 
 impl Protocol for MailSink {
-    fn takes_port(&self, port: u16) -> bool {
-        MAIL_PORTS.contains(&port) || self.context.sink_on_port(port) == Some(Self::NAME)
+    fn takes(&self, dialled: &Endpoint) -> bool {
+        self.takes_port(dialled.port)
     }
 
-    fn has_implicit_tls(&self, port: u16) -> bool {
-        port == 465
+    fn has_implicit_tls(&self, dialled: &Endpoint) -> bool {
+        dialled.port == 465
     }
 
     fn serve(self: Arc<Self>, socket: Socket, connection: Arc<Connection>) -> Task {
@@ -76,6 +76,10 @@ impl Protocol for MailSink {
 
 impl MailSink {
     pub const NAME: &str = "the mail sink";
+
+    fn takes_port(&self, port: u16) -> bool {
+        MAIL_PORTS.contains(&port) || self.context.sink_on_port(port).as_deref() == Some(Self::NAME)
+    }
 
     pub fn new(context: &Arc<Context>) -> Arc<Self> {
         Arc::new(Self { context: context.clone(), rules: Rulebook::new(context) })

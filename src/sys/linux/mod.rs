@@ -13,6 +13,8 @@ pub(crate) mod procfs;
 mod ptrace;
 mod range_lock;
 mod seccomp;
+#[cfg(feature = "__servers")]
+mod server;
 mod signals;
 mod sockets;
 mod thread_signals;
@@ -32,6 +34,8 @@ pub(crate) use process::{
 pub(crate) use ptrace::{ERESTARTNOINTR, Ptrace, Stop, Tracee};
 pub(crate) use range_lock::RangeLocks;
 pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};
+#[cfg(feature = "__servers")]
+pub(crate) use server::{enter_user_namespace, refuse_call};
 pub(crate) use signals::{
     ChildSignals, catch_wake_signal, die_of, forward_signals_to, hold_signals, ignore_broken_pipes,
     send_signal, wake_tracer,

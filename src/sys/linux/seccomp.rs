@@ -110,11 +110,22 @@ impl Listener {
         fd: BorrowedFd,
         close_on_exec: bool,
     ) -> io::Result<i64> {
+        self.inject_as(call, fd, None, close_on_exec)
+    }
+
+    /// As [`Self::inject`]. With a `number`, it takes the place of what the caller has open there.
+    pub fn inject_as(
+        &self,
+        call: &Notification,
+        fd: BorrowedFd,
+        number: Option<i32>,
+        close_on_exec: bool,
+    ) -> io::Result<i64> {
         let mut request = libc::seccomp_notif_addfd {
             id: call.id,
-            flags: 0,
+            flags: number.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD as u32),
             srcfd: fd.as_raw_fd() as u32,
-            newfd: 0,
+            newfd: number.unwrap_or(0) as u32,
             newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
         };
         self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request).map(i64::from)

@@ -1,5 +1,6 @@
 //! The fork server.
 
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
@@ -36,7 +37,7 @@ pub(crate) fn keeper() -> io::Result<&'static Keeper> {
 
 pub(crate) fn keeper_is_lost(cause: io::Error) -> Error {
     // The audit comes next, and nothing may write behind its back.
-    end_children();
+    end_children_but_wardens();
     Error::Io("the fork server has died or cannot be reached", cause)
 }
 
@@ -219,10 +220,28 @@ fn enter_seal(alone: &SingleThreaded, mut supervisor: Channel<UnixStream>) -> io
 }
 
 /// Kills and reaps every descendant of this process, which as a subreaper inherits the orphans.
-pub(crate) fn end_children() {
+fn end_children() {
+    end_children_unless(|_| false);
+}
+
+/// The name of a process that watches over a private database server.
+pub(crate) const WARDEN_NAME: &CStr = c"dry-test warden";
+
+/// For the supervisor. Other processes of the run may still need a warden's server.
+pub(crate) fn end_children_but_wardens() {
+    end_children_unless(|child| {
+        procfs::status(child).is_some_and(|it| it.name.as_bytes() == WARDEN_NAME.to_bytes())
+    });
+}
+
+fn end_children_unless(is_spared: fn(i32) -> bool) {
     while wait(WaitOptions::NOHANG).is_ok() {
         let children = procfs::children(getpid().as_raw_nonzero().get());
-        let killed: Vec<_> = children
+        let (spared, others): (Vec<_>, _) = children.into_iter().partition(|&it| is_spared(it));
+        if others.is_empty() && !spared.is_empty() {
+            return;
+        }
+        let killed: Vec<_> = others
             .into_iter()
             .filter_map(Pid::from_raw)
             .filter(|&child| kill_process(child, Signal::KILL).is_ok())

@@ -23,8 +23,10 @@ use std::os::unix::net::UnixStream;
 
 pub(crate) use descriptors::{is_pipe, named_descriptors};
 pub(crate) use ending::{AfterBody, Wakers};
+#[cfg(feature = "__servers")]
+pub(super) use keeper::WARDEN_NAME;
 pub(crate) use keeper::{
-    KEEPER, Keeper, SealedProcess, Side, end_children, keeper, keeper_is_lost,
+    KEEPER, Keeper, SealedProcess, Side, end_children_but_wardens, keeper, keeper_is_lost,
 };
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,

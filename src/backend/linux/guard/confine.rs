@@ -45,7 +45,7 @@ pub(crate) fn confine_sealed() -> Result<OwnedFd, ConfineError> {
 pub(crate) fn confine_guarded(writable: &[PathBuf]) -> Result<OwnedFd, ConfineError> {
     drop_capabilities().map_err(ConfineError::Capabilities)?;
     if !switched_off(Part::Landlock) {
-        restrict(writable).map_err(ConfineError::NoLandlock)?;
+        restrict_writes(writable).map_err(ConfineError::NoLandlock)?;
         // ABI numbers can lie. Every process may write this file, unless Landlock stops it.
         match File::options().write(true).open(CANARY) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
@@ -63,7 +63,7 @@ fn install(program: &Program) -> Result<OwnedFd, ConfineError> {
     })
 }
 
-fn restrict(writable: &[PathBuf]) -> Result<(), RulesetError> {
+pub(crate) fn restrict_writes(writable: &[PathBuf]) -> Result<(), RulesetError> {
     let mut writes = AccessFs::from_write(ABI::V2);
     let mut ruleset =
         Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(writes)?;

@@ -20,6 +20,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
+#[cfg(feature = "__servers")]
+pub(super) use confine::restrict_writes;
 pub(crate) use confine::{ConfineError, confine_guarded, confine_sealed};
 pub(crate) use net::{Destinations, HANDOVER_FLAGS, Redirector};
 pub(crate) use policy::{Policy, Scope};

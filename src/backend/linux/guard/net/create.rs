@@ -36,8 +36,10 @@ impl Guard<'_> {
                 return Ok(self.refuse(call.thread, Attempt::Use, what, errno));
             }
         }
-        // The seal redirects nothing but name lookups.
-        let is_never_redirected = self.policy.is_sealed() && socket_type == libc::SOCK_STREAM;
+        // The seal redirects nothing but name lookups and `query`.
+        let is_never_redirected = self.policy.is_sealed()
+            && socket_type == libc::SOCK_STREAM
+            && !self.launch.sinks.has_databases();
         if can_borrow() || is_never_redirected || !shares_namespace(call.thread, "net") {
             return Ok(Reply::Continue);
         }

@@ -78,7 +78,10 @@ impl Guard<'_> {
                     _ => self.connect_datagram(socket, destination),
                 }
             }
-            Address::Unix(name) => self.reach_unix(call.thread, name, Attempt::Connect),
+            Address::Unix(name) => match self.database_socket(call.thread, &name) {
+                Some(path) => self.lead_to_database(call, fd, &path),
+                None => self.reach_unix(call.thread, name, Attempt::Connect),
+            },
             Address::Unspecified(_) | Address::Other => Ok(Reply::Continue),
         }
     }

@@ -49,7 +49,11 @@ impl Guard<'_> {
         thread: i32,
         destination: SocketAddr,
     ) -> io::Result<Option<Decision>> {
-        if self.is_granted(destination) {
+        // Before the grants, since a test that names a stand-in means that.
+        if self.launch.sinks.has_database_at(destination) {
+            let own = if is_local(destination) { self.decide_own(destination)? } else { None };
+            Ok(own.or(Some(Decision::Sink)))
+        } else if self.is_granted(destination) {
             self.note_grant_use(destination);
             let other = other_loopback(destination.ip());
             self.withdraw_attempts((Transport::Tcp, destination.port()), |ip| Some(ip) == other);

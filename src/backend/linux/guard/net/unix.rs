@@ -1,6 +1,10 @@
 //! Unix sockets.
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
@@ -10,10 +14,10 @@ use super::held::open_inodes;
 use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::resolve::{missing_is_an_answer, resolve};
 use crate::backend::linux::guard::trap::PathArg;
-use crate::config::paths::within;
+use crate::config::paths::{real, within};
 use crate::config::ports::is_server_socket;
 use crate::model::{Attempt, GrantUse};
-use crate::sys::Reply;
+use crate::sys::{Notification, Reply, procfs};
 
 /// The C library asks these daemons first, and reads files or asks DNS when they seem missing.
 const NAME_SERVICES: &[&str] = &["/run/nscd", "/run/systemd/resolve", "/run/avahi-daemon"];
@@ -102,6 +106,37 @@ impl Guard<'_> {
             self.note_bound_name(UnixName::Path(bytes(&target.path).to_vec()));
         }
         Ok(reply)
+    }
+
+    /// The socket's path, if a stand-in answers there. A server of the test's own comes first.
+    pub(super) fn database_socket(&self, thread: i32, name: &UnixName) -> Option<PathBuf> {
+        let (UnixName::Path(written), true) = (name, self.launch.sinks.has_databases()) else {
+            return None;
+        };
+        // The folder may be missing, where the server is not installed.
+        let path = resolve(PathArg::from_working_folder(thread, true), written.clone())
+            .map_or_else(|_| real(OsStr::from_bytes(written).as_ref()), |target| target.path);
+        let is_own = self.network.own.names.contains(&UnixName::Path(bytes(&path).to_vec()));
+        (!is_own && self.launch.sinks.takes_socket(&path)).then_some(path)
+    }
+
+    /// Swaps the caller's socket for a connected one. Unlike TCP, a Unix socket connects at once, so
+    /// nobody has had a reason to put it into an epoll set yet.
+    pub(super) fn lead_to_database(
+        &mut self,
+        call: &Notification,
+        fd: i32,
+        path: &Path,
+    ) -> io::Result<Reply> {
+        let state = procfs::Fields::of_descriptor(call.thread, fd);
+        let Some(flags) = state.get("flags").and_then(|it| i32::from_str_radix(it, 8).ok()) else {
+            return Ok(Reply::Fail(libc::EBADF));
+        };
+        let (theirs, ours) = UnixStream::pair()?;
+        theirs.set_nonblocking(flags & libc::O_NONBLOCK != 0)?;
+        self.listener.inject_as(call, theirs.as_fd(), Some(fd), flags & libc::O_CLOEXEC != 0)?;
+        self.launch.sinks.serve_unix(ours, path, self.family.actor(call.thread));
+        Ok(Reply::Return(0))
     }
 
     pub(super) fn reach_unix(

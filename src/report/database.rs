@@ -1,0 +1,104 @@
+//! Words and hints for the effects on a database.
+
+use super::audit::row_values;
+use super::text::{counted, shortened};
+use crate::config::CONFIG_FILE;
+use crate::config::ports::engine_of_destination;
+use crate::model::audit::Edit;
+use crate::model::{Actor, DatabaseChange, DatabaseEffect, Statement};
+
+const SHOWN_ROWS: usize = 3;
+const LONGEST_LINE: usize = 160;
+
+pub(super) fn label(effect: &DatabaseEffect) -> &'static str {
+    match effect.change {
+        DatabaseChange::Rows { edit, .. } | DatabaseChange::Schema { edit, .. } => match edit {
+            Edit::Added => "added",
+            Edit::Changed => "changed",
+            Edit::Removed => "deleted",
+        },
+        DatabaseChange::Undone { .. } => "wrote",
+        DatabaseChange::Notified { .. } => "sent",
+        DatabaseChange::Stopped { .. } => "blocked",
+    }
+}
+
+pub(super) fn subject(DatabaseEffect { database, change, statements }: &DatabaseEffect) -> String {
+    // A file's name may hold a dot already.
+    let within =
+        |name: &str| format!("{database}{}{name}", if database.contains('.') { ':' } else { '.' });
+    match change {
+        DatabaseChange::Rows { table, edit, count, are_keys, .. } => {
+            let rows = counted(*count, if *are_keys { "key" } else { "row" });
+            let link = match edit {
+                Edit::Added => "to",
+                Edit::Changed => "in",
+                Edit::Removed => "from",
+            };
+            format!("{rows} {link} {}", within(table))
+        }
+        DatabaseChange::Schema { kind, name, .. } => format!("{kind} {}", within(name)),
+        DatabaseChange::Undone { name } => format!("to {}, leaving it as it was", within(name)),
+        DatabaseChange::Notified { channel, .. } => format!("a message on {}", within(channel)),
+        DatabaseChange::Stopped { .. } => {
+            let text = statements.first().map(|first| one_line(&first.text)).unwrap_or_default();
+            format!("in {database}: {text}")
+        }
+    }
+}
+
+/// The lines below the subject. `by` is the program that the subject's line names.
+pub(super) fn details(effect: &DatabaseEffect, by: &Actor) -> Vec<String> {
+    let statement = |Statement { text, by: own }: &Statement| match own.0.first() {
+        Some(program) if own != by => format!("{}  ({program})", one_line(text)),
+        _ => one_line(text),
+    };
+    let mut lines: Vec<_> = effect.statements.iter().map(statement).collect();
+    match &effect.change {
+        DatabaseChange::Rows { count, first, .. } => {
+            let shown = first.iter().take(SHOWN_ROWS);
+            let hidden = count - shown.len() as u64;
+            lines.extend(shown.map(|row| shortened(&row_values(row, " "), LONGEST_LINE)));
+            lines
+                .extend((hidden > 0).then(|| format!("and {} more", super::text::grouped(hidden))));
+        }
+        DatabaseChange::Notified { payload, .. } if !payload.is_empty() => {
+            lines.push(format!("payload {:?}", shortened(payload, LONGEST_LINE)));
+        }
+        DatabaseChange::Stopped { reason } => lines = vec![one_line(reason)],
+        _ => {}
+    }
+    lines
+}
+
+fn one_line(text: &str) -> String {
+    shortened(&text.split_whitespace().collect::<Vec<_>>().join(" "), LONGEST_LINE)
+}
+
+/// The pattern of `allow_write` that permits it. Nothing permits a statement that was stopped.
+pub(super) fn pattern(DatabaseEffect { database, change, .. }: &DatabaseEffect) -> Option<String> {
+    let name = match change {
+        DatabaseChange::Rows { table: name, .. }
+        | DatabaseChange::Schema { name, .. }
+        | DatabaseChange::Undone { name }
+        | DatabaseChange::Notified { channel: name, .. } => name,
+        DatabaseChange::Stopped { .. } => return None,
+    };
+    Some(glob::Pattern::escape(&format!("{database}:{name}")))
+}
+
+/// For a refused connection to a database's usual port or socket: the ways that can write nothing
+/// real. `option` is how a test or a command names a throwaway.
+pub(super) fn stand_in_hint(destination: &str, option: Option<&str>) -> Option<String> {
+    let (engine, is_usual) = engine_of_destination(destination)?;
+    let engine = engine.key();
+    let query = format!(
+        "to read the real one, an [[audit]] with {engine} = \"env:NAME\" and a [[grant]] with query"
+    );
+    let Some(option) = option else { return Some(format!("in {CONFIG_FILE}, {query}")) };
+    let at = if is_usual { String::new() } else { format!("\nat = {destination:?}") };
+    Some(format!(
+        "for a throwaway, {option} and in {CONFIG_FILE}\n\
+         [[database]]\nname = \"app\"\nengine = \"{engine}\"{at}\nor {query}"
+    ))
+}

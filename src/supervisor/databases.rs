@@ -1,0 +1,124 @@
+//! The databases of one job: its throwaways, and the real ones that it may query.
+
+use std::sync::Mutex;
+
+use super::error::Error;
+use super::run::Run;
+use crate::config::{Database, Endpoint, Granted, Spec, syntax};
+use crate::databases::{self, Access, Judge, Preparation, Tracked};
+use crate::model::audit::Diff;
+use crate::protocols::{Route, Target};
+use crate::{audit, lock};
+
+/// Runs a database's `setup_command` against what is to become its template.
+pub(super) type RunSetup<'a> = &'a dyn Fn(&Database, Access) -> Result<(), databases::Error>;
+
+#[derive(Default)]
+pub(super) struct Databases {
+    /// Each with how the job gets at it.
+    named: Vec<(Database, Access)>,
+    tracked: Mutex<Vec<Tracked>>,
+}
+
+impl Databases {
+    /// Gives the job a copy of each database that it names, by its option or by a placeholder.
+    pub fn open(run: &Run, spec: &Spec, run_setup: RunSetup) -> Result<Self, Error> {
+        let templates = spec.env.iter().map(|(_, it)| it).chain(run.config.defaults.env.values());
+        let mut opened = Self::default();
+        for name in
+            spec.databases.iter().cloned().chain(templates.flat_map(|it| syntax::databases_in(it)))
+        {
+            if opened.access(&name).is_some() {
+                continue;
+            }
+            let database = run.config.database(&name)?;
+            let copy = run.templates.copy(&Preparation {
+                database,
+                config: &run.config,
+                environment: &run.environment,
+                state: state_folder(run, database),
+                store: run.site.folder.snapshots(),
+                run_setup_command: &|access| match database.setup_command {
+                    Some(_) => run_setup(database, access),
+                    None => Ok(()),
+                },
+            })?;
+            opened.named.push((database.clone(), copy.access()));
+            lock(&opened.tracked).push(copy);
+        }
+        Ok(opened)
+    }
+
+    /// For a `setup_command`, whose changes are the point.
+    pub fn being_set_up(database: &Database, access: Access) -> Self {
+        Self { named: vec![(database.clone(), access)], ..Self::default() }
+    }
+
+    pub fn access(&self, name: &str) -> Option<&Access> {
+        self.named.iter().find(|(database, _)| database.name == name).map(|(_, access)| access)
+    }
+
+    /// Throwaways come first, so that one stands in for a source that could also be queried.
+    pub fn routes(&self, run: &Run, granted: &Granted) -> Result<Vec<Route>, Error> {
+        let mut routes = Vec::new();
+        for (database, access) in &self.named {
+            let Access::Server(copy) = access else { continue };
+            let route = |at: Vec<Endpoint>| Route {
+                name: database.name.clone(),
+                engine: copy.login.engine,
+                at,
+                target: Target::Throwaway(copy.clone()),
+            };
+            routes.push(route(database.at.iter().cloned().collect()));
+            let source = database.copy_of.as_ref().and_then(|name| run.config.source(name).ok());
+            routes.extend(source.map(|source| route(run.endpoints_of(source))));
+        }
+        for name in &granted.query {
+            let url = run.reach(run.config.source(name)?)?;
+            let (name, engine, at) = (name.clone(), url.engine, url.every_endpoint());
+            routes.push(Route { name, engine, at, target: Target::Source(url) });
+        }
+        Ok(routes)
+    }
+
+    /// Records what has changed in each throwaway since the last call.
+    pub fn record(&self, judge: &Judge) -> Result<(), Error> {
+        Ok(lock(&self.tracked).iter_mut().try_for_each(|copy| copy.record(judge))?)
+    }
+
+    /// Takes what has changed for set-up.
+    pub fn accept(&self) -> Result<(), Error> {
+        Ok(lock(&self.tracked).iter_mut().try_for_each(Tracked::accept)?)
+    }
+
+    pub fn changes(&self, name: &str) -> Result<Diff, Error> {
+        let tracked = lock(&self.tracked);
+        let copy = tracked.iter().find(|copy| copy.name() == name);
+        Ok(copy.ok_or_else(|| Error::UnnamedDatabase(name.to_owned()))?.changes()?)
+    }
+
+    /// Records the rest, and gives the copies back. Every client must be dead by now.
+    pub fn finish(&self, judge: &Judge) -> Result<(), Error> {
+        Ok(lock(&self.tracked).drain(..).try_for_each(|copy| copy.finish(judge))?)
+    }
+}
+
+/// Packages that share a target folder may give one name to two databases.
+fn state_folder(run: &Run, database: &Database) -> std::path::PathBuf {
+    let base = blake3::hash(database.base.as_os_str().as_encoded_bytes()).to_hex();
+    let name = format!("{}-{:.8}", database.name, base.as_str());
+    run.site.places.project.state_folder().join("databases").join(name)
+}
+
+impl Run {
+    /// The audit's login to a source, which has been tried once in this run.
+    fn reach(&self, source: &crate::config::Source) -> Result<crate::config::ServerUrl, Error> {
+        let url = audit::url_of(source, &|name| self.environment.text(name))?;
+        let mut reached = lock(&self.reached_sources);
+        if !reached.contains(source.name()) {
+            audit::try_login(source.name(), &url)?;
+            reached.insert(source.name().to_owned());
+        }
+        Ok(url)
+    }
+}
