@@ -1,6 +1,5 @@
 //! What each value did, and the rules that it is held to. Pure.
 
-use crate::config::stubs::is_reading_method;
 use crate::model::{Action, Effect, Observed, Withheld};
 use crate::verdict::{Failure, Verdict};
 
@@ -66,8 +65,7 @@ impl Trial {
 }
 
 fn is_stubbed_read(effect: &Effect) -> bool {
-    effect.permitted
-        && matches!(&effect.action, Action::Request { method, .. } if is_reading_method(method))
+    effect.permitted && matches!(effect.action, Action::Request { is_read: true, .. })
 }
 
 /// The whole check. The first trial is the first dry value's.

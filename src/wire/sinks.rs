@@ -1,5 +1,7 @@
 //! What a test asks of its sinks, and what they have seen.
 
+mod request;
+
 use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::ops::Range;
@@ -8,6 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::request::HttpRequest;
 use crate::config::stubs::{Condition, HttpReply, HttpResponse, Output, Program, Rule, SmtpCode};
 
 /// The largest request body, mail or input that the sinks take.
@@ -127,15 +130,6 @@ pub(crate) enum Arrival {
     Invocation(ProgramRun),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct HttpRequest {
-    pub method: String,
-    pub url: String,
-    pub version: String,
-    pub headers: Vec<(String, String)>,
-    pub body: Bytes,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ParsedMail {
     pub sender: String,
@@ -175,10 +169,4 @@ pub(crate) fn header_values<'a>(headers: &'a [(String, String)], name: &str) -> 
 /// The values of every field called `name` in a query or form, in order.
 pub(crate) fn field_values<'a>(encoded: &'a [u8], name: &str) -> Vec<Cow<'a, str>> {
     form_urlencoded::parse(encoded).filter(|(other, _)| other == name).map(|(_, v)| v).collect()
-}
-
-impl HttpRequest {
-    pub fn query_string(&self) -> &str {
-        self.url.split_once('?').map_or("", |(_, query)| query)
-    }
 }

@@ -39,6 +39,9 @@ impl Http {
     }
 
     /// Permits a GET, HEAD or OPTIONS request any number of times, or none.
+    ///
+    /// It also takes a POST or a WebSocket's `SEND`, and so declares it to be a read. A GraphQL mutation or
+    /// a write to AWS is covered only if [`HttpRule::operation`] names it.
     #[track_caller]
     pub fn stub(&self, pattern: &str) -> HttpRule {
         HttpRule(RuleHandle::new(SinkCall::Http, valid(Rule::stub(pattern, caller()))))
@@ -71,8 +74,8 @@ impl Http {
 
 /// A stub or an expectation. It comes into force when its chain of calls ends, and can be changed later.
 ///
-/// Without a reply it answers 200 with `{}`. Where several rules match, the narrowest that is not
-/// used up answers.
+/// Without a reply it answers 200 with `{}`, or with whatever the request's API takes for success.
+/// Where several rules match, the narrowest that is not used up answers.
 ///
 /// ```no_run
 /// # let dry = dry_test::Dry::current();
@@ -83,6 +86,13 @@ impl Http {
 pub struct HttpRule(RuleHandle<HttpReply>);
 
 impl HttpRule {
+    /// Matches only a GraphQL, JSON-RPC, AWS or gRPC call whose name is like `pattern`.
+    ///
+    /// Commas part several patterns. A batch matches only if each of its calls does.
+    pub fn operation(self, pattern: &str) -> Self {
+        self.narrow(Condition::operation(pattern))
+    }
+
     /// Matches only if a query field of this name is like `pattern`.
     pub fn query(self, name: &str, pattern: &str) -> Self {
         self.narrow(Condition::like(Part::Query(name.into()), pattern))
@@ -94,7 +104,7 @@ impl HttpRule {
         self.narrow(valid(Condition::header(name, pattern)))
     }
 
-    /// Matches only if the body is a URL-encoded form whose field of this name is like `pattern`.
+    /// Matches only if the body is a form whose field of this name is like `pattern`.
     pub fn form(self, name: &str, pattern: &str) -> Self {
         self.narrow(Condition::like(Part::Form(name.into()), pattern))
     }
@@ -119,6 +129,14 @@ impl HttpRule {
     #[track_caller]
     pub fn json_includes(self, value: impl Serialize) -> Self {
         self.narrow(Condition::new(Part::Body, Check::JsonIncludes(json_of(value))))
+    }
+
+    /// Matches only if the body is this protobuf message.
+    #[cfg(feature = "prost")]
+    #[track_caller]
+    pub fn protobuf<M: prost::Message + Default + PartialEq + 'static>(self, message: M) -> Self {
+        // Equal messages may differ as bytes, since a map has no order.
+        self.matching(move |request| M::decode(request.body()).is_ok_and(|sent| sent == message))
     }
 
     /// Matches only if `accepts` returns true. It runs on another thread, and a panic fails the test.
@@ -150,6 +168,12 @@ impl HttpRule {
     #[track_caller]
     pub fn reply_json(self, value: impl Serialize) -> Self {
         self.reply(Response::new(200).json(value))
+    }
+
+    /// Adds a reply that is this protobuf message.
+    #[cfg(feature = "prost")]
+    pub fn reply_protobuf(self, message: impl prost::Message) -> Self {
+        self.reply(Response::new(200).protobuf(message))
     }
 
     /// Adds a reply that `make` computes. It runs on another thread, and a panic fails the test.

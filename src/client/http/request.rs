@@ -1,6 +1,7 @@
 //! What a test can ask of a recorded request.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 use serde::de::DeserializeOwned;
 
@@ -8,7 +9,7 @@ use crate::client::rule::{Arrived, Sink, valid};
 use crate::config::stubs::HttpReply;
 use crate::wire::sinks::{Arrival, HttpRequest, SinkCall, field_values, header_values};
 
-/// An HTTP request that reached the sink.
+/// An HTTP request that reached the sink, or one message of a gRPC call or a WebSocket.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request(HttpRequest);
 
@@ -35,8 +36,12 @@ impl Request {
 
     /// The URL's path, still percent-encoded.
     pub fn path(&self) -> &str {
-        let url = self.0.url.split('?').next().unwrap_or_default();
-        url.match_indices('/').nth(2).map_or("/", |(start, _)| &url[start..])
+        self.0.path()
+    }
+
+    /// The name of a GraphQL, JSON-RPC, AWS or gRPC call, as reports show it.
+    pub fn operation(&self) -> Option<&str> {
+        self.0.operation.as_deref()
     }
 
     /// `HTTP/1.0`, `HTTP/1.1` or `HTTP/2.0`.
@@ -46,12 +51,13 @@ impl Request {
 
     /// The first query field of this name, decoded.
     pub fn query(&self, name: &str) -> Option<String> {
-        first_field(self.0.query_string().as_bytes(), name)
+        let values = field_values(self.0.query_string().as_bytes(), name);
+        values.into_iter().next().map(Cow::into_owned)
     }
 
     /// The first header of this name, in any case.
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.header_values(name).first().copied()
+        self.0.header(name)
     }
 
     /// Every header of this name, in order.
@@ -64,7 +70,7 @@ impl Request {
         &self.0.headers
     }
 
-    /// The body, with gzip or deflate undone.
+    /// The body, with gzip, deflate, `aws-chunked` and the framing of gRPC undone.
     pub fn body(&self) -> &[u8] {
         &self.0.body
     }
@@ -74,19 +80,31 @@ impl Request {
         String::from_utf8_lossy(&self.0.body)
     }
 
-    /// The first field of this name in a URL-encoded body, decoded.
+    /// The first field of this name in a URL-encoded or multipart form, decoded.
     pub fn form(&self, name: &str) -> Option<String> {
-        first_field(&self.0.body, name)
+        self.0.form_value(name).map(|value| String::from_utf8_lossy(&value).into_owned())
+    }
+
+    /// As [`Self::form`], for an uploaded file that may not be text.
+    pub fn form_bytes(&self, name: &str) -> Option<Vec<u8>> {
+        self.0.form_value(name).map(Vec::from)
     }
 
     /// The body as JSON. It panics if the body is no `T`.
     #[track_caller]
     pub fn json<T: DeserializeOwned>(&self) -> T {
-        let parsed = serde_json::from_slice(&self.0.body);
+        self.parsed(serde_json::from_slice(&self.0.body))
+    }
+
+    /// The body as a protobuf message. It panics if the body is no `M`.
+    #[cfg(feature = "prost")]
+    #[track_caller]
+    pub fn protobuf<M: prost::Message + Default>(&self) -> M {
+        self.parsed(M::decode(self.body()))
+    }
+
+    #[track_caller]
+    fn parsed<T>(&self, parsed: Result<T, impl Display>) -> T {
         valid(parsed.map_err(|why| format!("the body of {} {}: {why}", self.0.method, self.path())))
     }
-}
-
-fn first_field(encoded: &[u8], name: &str) -> Option<String> {
-    field_values(encoded, name).into_iter().next().map(Cow::into_owned)
 }

@@ -26,6 +26,10 @@ pub(crate) enum Part {
     Header(String),
     Form(String),
     Body,
+    /// The name of a call that shares its URL with others.
+    Operation,
+    /// Whether the call itself says that it writes.
+    Intent,
     Sender,
     Recipient,
     Subject,
@@ -49,6 +53,8 @@ pub(crate) enum Check {
     AllAmong(Vec<String>),
     /// The values are like these patterns, one for one.
     InOrder(Vec<String>),
+    /// Every operation is among these, in the sense of [`are_among`].
+    Operations(String),
     Json(Json),
     JsonIncludes(Json),
     /// The test's closure of this number accepts it.
@@ -92,6 +98,10 @@ impl Condition {
         Ok(Self::like(Part::Header(name), pattern))
     }
 
+    pub fn operation(patterns: &str) -> Self {
+        Self::new(Part::Operation, Check::Operations(patterns.into()))
+    }
+
     pub fn only_to(patterns: &[String]) -> Self {
         let patterns = patterns.iter().map(|pattern| pattern.to_lowercase()).collect();
         Self::new(Part::Recipient, Check::AllAmong(patterns))
@@ -104,7 +114,10 @@ impl Condition {
             (Part::Method | Part::Scheme | Part::Host | Part::Port, Check::Like(pattern)) => {
                 usize::from(!pattern.contains('*'))
             }
-            (_, Check::Like(pattern)) => (1 << 20) + pattern.replace('*', "").len(),
+            (Part::Intent, _) => 0,
+            (_, Check::Like(pattern) | Check::Operations(pattern)) => {
+                (1 << 20) + pattern.replace('*', "").len()
+            }
             _ => 1 << 20,
         }
     }
@@ -143,7 +156,7 @@ impl fmt::Display for Part {
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Like(text) | Self::Equals(text) => f.write_str(text),
+            Self::Like(text) | Self::Equals(text) | Self::Operations(text) => f.write_str(text),
             Self::Contains(text) => write!(f, "*{text}*"),
             Self::AllAmong(patterns) => write!(f, "only {}", patterns.join(", ")),
             Self::InOrder(patterns) => write!(f, "{patterns:?}"),
@@ -151,6 +164,20 @@ impl fmt::Display for Check {
             Self::Closure(_) => f.write_str("true"),
         }
     }
+}
+
+/// Whether there are operations, and each is like one of the patterns that commas part. A pattern may
+/// leave out the kind that a GraphQL operation begins with.
+pub(crate) fn are_among(patterns: &str, operations: &[impl AsRef<str>]) -> bool {
+    let is_listed = |shown: &str| {
+        let kinds = ["query ", "mutation ", "subscription "];
+        let name = kinds.iter().find_map(|kind| shown.strip_prefix(kind)).unwrap_or(shown);
+        patterns
+            .split(',')
+            .map(str::trim)
+            .any(|pattern| like(pattern, shown) || like(pattern, name))
+    };
+    !operations.is_empty() && operations.iter().all(|shown| is_listed(shown.as_ref()))
 }
 
 /// Whether `text` is `pattern` with each `*` replaced by any text.

@@ -7,7 +7,9 @@ use std::path::PathBuf;
 pub(crate) enum RuleError {
     #[error("bad pattern {0:?}: {1}")]
     Pattern(String, PatternError),
-    #[error("{0:?} cannot be a stub, which takes only GET, HEAD and OPTIONS: use `expect`")]
+    #[error(
+        "{0:?} cannot be a stub, which takes only GET, HEAD, OPTIONS, POST and SEND: use `expect`"
+    )]
     WritingStub(String),
     #[error("bad command name {0:?}: give a bare name, such as \"kubectl\"")]
     ProgramName(String),
@@ -21,6 +23,14 @@ pub(crate) enum RuleError {
     HeaderName(String),
     #[error("the header {0:?} has a control character in its value")]
     HeaderValue(String),
+    #[error("the gRPC status {0} is not from 0 to 16")]
+    GrpcStatus(u8),
+    #[error("a WebSocket cannot be closed with the code {0}: try 1000")]
+    CloseCode(u16),
+    #[error("the event name {0:?} has a line break")]
+    EventName(String),
+    #[error("bad protobuf at `{0}`: give a table by field number, such as {{ 1 = \"Ann\" }}")]
+    Protobuf(String),
     #[error("cannot read {0:?}: {1}")]
     BodyFile(PathBuf, io::Error),
 }
@@ -35,7 +45,7 @@ pub(crate) enum PatternError {
     Fragment,
     #[error("name each query field, or leave the query out to match any")]
     WildcardField,
-    #[error("the scheme {0:?} is not http, https or `*`")]
+    #[error("the scheme {0:?} is not http, https, ws, wss or `*`")]
     Scheme(String),
     #[error("{0:?} is not an ASCII host name or an address")]
     Host(String),

@@ -1,19 +1,20 @@
 //! Reads stubs and expectations from a TOML file.
 
+mod reply;
+
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use std::{fs, io};
 
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
 
+use self::reply::ReplyEntry;
 use super::{
-    Check, Condition, HttpReply, HttpResponse, Json, Output, Part, Program, Rule, SmtpCode, Stubs,
-    Times,
+    Check, Condition, HttpReply, Json, Output, Part, Program, Rule, SmtpCode, Stubs, Times,
 };
 
 /// Why a stubs file cannot be used.
@@ -40,6 +41,7 @@ struct File {
 struct HttpEntry {
     stub: Option<Spanned<String>>,
     expect: Option<Spanned<String>>,
+    operation: Option<String>,
     query: Fields,
     headers: Fields,
     form: Fields,
@@ -50,18 +52,6 @@ struct HttpEntry {
     times: Option<Spanned<Value>>,
     reply: Option<Spanned<ReplyEntry>>,
     replies: Vec<Spanned<ReplyEntry>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table such as { status = 200 }")]
-struct ReplyEntry {
-    status: Option<Spanned<u16>>,
-    headers: Fields,
-    text: Option<String>,
-    json: Option<Value>,
-    file: Option<Spanned<String>>,
-    delay_ms: u64,
-    drop_connection: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -162,7 +152,8 @@ impl Source<'_> {
             entry.json.map(|json| Check::Json(Json(json))),
             entry.json_includes.map(|json| Check::JsonIncludes(Json(json))),
         ];
-        let mut conditions = self.headers(entry.headers)?;
+        let mut conditions = Vec::from_iter(entry.operation.as_deref().map(Condition::operation));
+        conditions.extend(self.headers(entry.headers)?);
         for (name, value) in entry.query {
             conditions.push(Condition::like(Part::Query(name.into_inner()), &value));
         }
@@ -176,30 +167,6 @@ impl Source<'_> {
             rule.replies.push(HttpReply::Fixed(self.response(reply.span(), reply.into_inner())?));
         }
         Ok(rule)
-    }
-
-    fn response(&self, span: Span, entry: ReplyEntry) -> Result<HttpResponse, StubsError> {
-        let (status, at) = entry.status.as_ref().map_or((200, 0..0), |s| (*s.get_ref(), s.span()));
-        let mut response = HttpResponse::with_status(status).map_err(|why| self.error(at, why))?;
-        for (name, value) in &entry.headers {
-            response = response
-                .with_header(name.get_ref(), value)
-                .map_err(|problem| self.error(name.span(), problem))?;
-        }
-        response = match (entry.text, entry.json, entry.file, entry.drop_connection) {
-            (None, None, None, false) => response,
-            (Some(text), None, None, false) => response.with_text(text),
-            (None, Some(json), None, false) => response.with_json(&json),
-            (None, None, Some(file), false) => response
-                .with_file(&self.path.with_file_name("").join(file.get_ref()))
-                .map_err(|problem| self.error(file.span(), problem))?,
-            (None, None, None, true) if entry.status.is_none() => HttpResponse::DROPPED,
-            (.., true) => {
-                return Err(self.error(span, "a dropped connection has no status or body"));
-            }
-            _ => return Err(self.error(span, "give only one of `text`, `json` and `file`")),
-        };
-        Ok(HttpResponse { delay: Duration::from_millis(entry.delay_ms), ..response })
     }
 
     fn mail(&self, span: Span, entry: MailEntry) -> Result<Rule<SmtpCode>, StubsError> {
@@ -301,11 +268,17 @@ mod tests {
     #[case("[[http]]\nstub = 'GET /'\ntimez = 1", "s.toml:3: unknown field `timez`")]
     #[case("[[htp]]", "s.toml:1: unknown field `htp`")]
     #[case("\n[[http]]\ntimes = 1", "s.toml:2: give either `stub` or `expect`")]
-    #[case("[[http]]\r\n\r\nstub = 'POST /a'", "s.toml:3: \"POST /a\" cannot be a stub")]
+    #[case("[[http]]\r\n\r\nstub = 'PUT /a'", "s.toml:3: \"PUT /a\" cannot be a stub")]
     #[case("[[http]]\nexpect = '/a'", "s.toml:2: bad pattern \"/a\"")]
     #[case("[[http]]\nstub = 'GET /'\nreply.status = 42", "s.toml:3: the status 42")]
     #[case("[[http]]\nstub = 'GET /'\nreply = 200", "s.toml:3: invalid type: integer `200`")]
     #[case("[[http]]\nstub = 'GET /'\nreply.file = 'gone'", "s.toml:3: cannot read \"gone\"")]
+    #[case("[[http]]\nstub = 'GET /'\nreply.grpc_status = 17", "s.toml:3: the gRPC status 17")]
+    #[case("[[http]]\nstub = 'GET /'\nreply.grpc_message = 'a'", "needs a `grpc_status`")]
+    #[case("[[http]]\nstub = 'GET /'\nreply.protobuf.id = 1", "bad protobuf at `id`")]
+    #[case("[[http]]\nstub = 'GET /'\nreply.close = 1005", "s.toml:3: a WebSocket cannot")]
+    #[case("[[http]]\nstub = 'GET /'\nreply.stream = [\n{}]", "s.toml:4: give one of")]
+    #[case("[[http]]\nstub = 'GET /'\nreply.stream = [{ status = 1 }]", "unknown field `status`")]
     #[case("[[mail]]\nreply = 200", "s.toml:2: the reply 200")]
     #[case("[[mail]]\ntimes = -1", "s.toml:2: `times` is -1")]
     #[case("[[mail]]\ntimes = { at_least = 3, at_most = 1 }", "s.toml:2: no count")]

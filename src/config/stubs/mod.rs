@@ -4,21 +4,26 @@ mod condition;
 mod error;
 mod file;
 mod pattern;
+mod protobuf;
 mod reply;
 mod times;
 
 use std::ops::Range;
 
-pub(crate) use condition::{Check, Condition, Json, Part, like};
+pub(crate) use condition::{Check, Condition, Json, Part, are_among, like};
 pub(crate) use error::RuleError;
 pub(crate) use file::StubsError;
-pub(crate) use reply::{HttpReply, HttpResponse, Output, SmtpCode};
+pub(crate) use reply::{GRPC_STATUS, HttpReply, HttpResponse, Message, Output, SmtpCode, Step};
 use serde::{Deserialize, Serialize};
 pub use times::Times;
 
 const ANY_COUNT: Range<usize> = 0..usize::MAX;
 /// The program name that leads to the mail sink.
 pub(crate) const SENDMAIL: &str = "sendmail";
+/// The method of a message that is sent over a WebSocket.
+pub(crate) const SEND: &str = "SEND";
+/// The [`Part::Intent`] of every call that does not say that it writes.
+pub(crate) const READ: &str = "a read";
 
 /// Whether a request with this method is meant to change nothing.
 pub(crate) fn is_reading_method(method: &str) -> bool {
@@ -45,12 +50,21 @@ pub(crate) struct Rule<R> {
     pub replies: Vec<R>,
     /// How often it may match. By default, once for each reply.
     pub times: Option<Range<usize>>,
+    /// It declares what it matches to be a read.
+    pub is_stub: bool,
 }
 
 impl<R> Rule<R> {
     fn new(title: &str, declared_at: String, times: Option<Range<usize>>) -> Self {
         let title = title.into();
-        Self { title, declared_at, conditions: Vec::new(), replies: Vec::new(), times }
+        Self {
+            title,
+            declared_at,
+            conditions: Vec::new(),
+            replies: Vec::new(),
+            times,
+            is_stub: false,
+        }
     }
 
     pub fn wanted(&self) -> Times {
@@ -60,6 +74,10 @@ impl<R> Rule<R> {
     /// Adds a condition, and names it in the title.
     pub fn narrow(&mut self, condition: Condition) {
         self.title = format!("{} {condition}", self.title);
+        if condition.part == Part::Operation {
+            // Whoever names the operation knows better than its kind or its first word.
+            self.conditions.retain(|other| other.part != Part::Intent);
+        }
         self.conditions.push(condition);
     }
 }
@@ -67,11 +85,15 @@ impl<R> Rule<R> {
 impl Rule<HttpReply> {
     /// A request that may be made or not, and so must be one that changes nothing.
     pub fn stub(pattern: &str, declared_at: String) -> Result<Self, RuleError> {
-        let rule = Self { times: Some(ANY_COUNT), ..Self::expectation(pattern, declared_at)? };
+        let mut rule = Self::expectation(pattern, declared_at)?;
         match pattern.split_whitespace().next() {
-            Some(method) if is_reading_method(method) => Ok(rule),
-            _ => Err(RuleError::WritingStub(pattern.into())),
+            Some(method) if is_reading_method(method) => {}
+            Some("POST" | SEND) => {
+                rule.conditions.push(Condition::new(Part::Intent, Check::Equals(READ.into())));
+            }
+            _ => return Err(RuleError::WritingStub(pattern.into())),
         }
+        Ok(Self { times: Some(ANY_COUNT), is_stub: true, ..rule })
     }
 
     pub fn expectation(pattern: &str, declared_at: String) -> Result<Self, RuleError> {

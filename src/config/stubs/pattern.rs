@@ -40,10 +40,10 @@ pub(super) fn parse(pattern: &str) -> Result<Vec<Condition>, PatternError> {
 
 /// Kept apart from the path, so that a `*` in the host cannot reach into it.
 fn origin(scheme: &str, authority: &str) -> Result<Vec<Condition>, PatternError> {
-    let usual_port = match scheme {
-        "http" => "80",
-        "https" => "443",
-        "*" => "*",
+    let (scheme, usual_port) = match scheme {
+        "http" | "ws" => ("http", "80"),
+        "https" | "wss" => ("https", "443"),
+        "*" => ("*", "*"),
         _ => return Err(PatternError::Scheme(scheme.into())),
     };
     let (host, port) = match authority.rsplit_once(':') {

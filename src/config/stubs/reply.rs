@@ -4,9 +4,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::header::{HeaderName, HeaderValue};
+use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use super::RuleError;
+
+/// The trailer that ends a gRPC call.
+pub(crate) const GRPC_STATUS: &str = "grpc-status";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct HttpResponse {
@@ -17,6 +21,25 @@ pub(crate) struct HttpResponse {
     pub content_type: Option<String>,
     pub body: Bytes,
     pub delay: Duration,
+    /// What follows the body, in a streamed reply.
+    pub stream: Option<Vec<Step>>,
+    pub trailers: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Step {
+    Send(Message),
+    Pause(Duration),
+    /// With the code for a WebSocket.
+    Close(u16),
+}
+
+/// A message of gRPC or a WebSocket, or a server-sent event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Message {
+    pub body: Bytes,
+    pub is_text: bool,
+    pub event: Option<String>,
 }
 
 impl HttpResponse {
@@ -26,7 +49,15 @@ impl HttpResponse {
         content_type: None,
         body: Bytes::new(),
         delay: Duration::ZERO,
+        stream: None,
+        trailers: Vec::new(),
     };
+    pub const EVENT_STREAM: &str = "text/event-stream";
+    const BINARY: &str = "application/octet-stream";
+
+    pub fn ok() -> Self {
+        Self { status: Some(200), ..Self::DROPPED }
+    }
 
     pub fn with_status(status: u16) -> Result<Self, RuleError> {
         if !(200..600).contains(&status) {
@@ -36,13 +67,67 @@ impl HttpResponse {
     }
 
     pub fn with_header(mut self, name: &str, value: &str) -> Result<Self, RuleError> {
-        HeaderValue::from_str(value).map_err(|_| RuleError::HeaderValue(name.into()))?;
-        self.headers.push((header_name(name)?, value.into()));
+        self.headers.push(field(name, value)?);
         Ok(self)
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(other, _)| other == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn with_trailer(mut self, name: &str, value: &str) -> Result<Self, RuleError> {
+        self.trailers.push(field(name, value)?);
+        Ok(self)
+    }
+
+    pub fn with_grpc_status(self, code: u8, message: &str) -> Result<Self, RuleError> {
+        if code > 16 {
+            return Err(RuleError::GrpcStatus(code));
+        }
+        let message = utf8_percent_encode(message, const { &CONTROLS.add(b'%').add(b' ') });
+        let response = self.with_trailer(GRPC_STATUS, &code.to_string())?;
+        response.with_trailer("grpc-message", &message.to_string())
+    }
+
+    pub fn with_steps(mut self, steps: impl IntoIterator<Item = Step>) -> Self {
+        self.stream.get_or_insert_default().extend(steps);
+        self
+    }
+
+    /// Adds the body of `content` to the stream, as a server-sent event of this name.
+    pub fn with_event(self, name: &str, content: &Self) -> Result<Self, RuleError> {
+        if name.contains(['\r', '\n']) {
+            return Err(RuleError::EventName(name.into()));
+        }
+        let event = content.message().map(|one| Message { event: Some(name.into()), ..one });
+        Ok(self.with_steps(event.map(Step::Send)))
+    }
+
+    pub fn with_close(self, code: u16) -> Result<Self, RuleError> {
+        if !matches!(code, 1000..=1003 | 1007..=1014 | 3000..=4999) {
+            return Err(RuleError::CloseCode(code));
+        }
+        Ok(self.with_steps([Step::Close(code)]))
+    }
+
+    fn message(&self) -> Option<Message> {
+        let is_text = self.content_type.as_ref()? != Self::BINARY;
+        let is_text = is_text && str::from_utf8(&self.body).is_ok();
+        Some(Message { body: self.body.clone(), is_text, event: None })
+    }
+
+    /// The body as a message, if it has one, and then the stream.
+    pub fn steps(&self) -> Vec<Step> {
+        let stream = self.stream.iter().flatten().cloned();
+        self.message().map(Step::Send).into_iter().chain(stream).collect()
     }
 
     pub fn with_body(self, content_type: &str, body: Bytes) -> Self {
         Self { content_type: Some(content_type.into()), body, ..self }
+    }
+
+    pub fn with_bytes(self, bytes: Bytes) -> Self {
+        self.with_body(Self::BINARY, bytes)
     }
 
     pub fn with_text(self, text: String) -> Self {
@@ -60,10 +145,15 @@ impl HttpResponse {
             Some("xml") => "application/xml",
             Some("html") => "text/html; charset=utf-8",
             Some("txt") => "text/plain; charset=utf-8",
-            _ => "application/octet-stream",
+            _ => Self::BINARY,
         };
         Ok(self.with_body(content_type, body.into()))
     }
+}
+
+fn field(name: &str, value: &str) -> Result<(String, String), RuleError> {
+    HeaderValue::from_str(value).map_err(|_| RuleError::HeaderValue(name.into()))?;
+    Ok((header_name(name)?, value.into()))
 }
 
 /// The name in lower case, if it is valid.

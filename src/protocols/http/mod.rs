@@ -1,36 +1,38 @@
 //! The HTTP sink: HTTP/1, HTTP/2, and enough of a proxy to be named in `HTTPS_PROXY`.
 
+mod api;
 mod body;
+mod exchange;
+mod grpc;
 mod http2;
 mod origins;
+mod reply;
 mod request;
+mod websocket;
 
 use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::sync::oneshot;
 
+use self::exchange::with_status;
+use self::reply::{Replier, Reply};
 use self::request::Received;
 use super::connection::Connection;
 use super::context::Context;
 use super::endpoint::Endpoint;
 use super::protocol::Protocol;
-use super::rules::{Rulebook, Subject};
+use super::rules::Rulebook;
 use super::socket::Socket;
 use super::tasks::Task;
-use crate::config::stubs::{HttpReply, HttpResponse, Stubs};
-use crate::model::{Action, Unmet};
-use crate::wire::sinks::{Answer, Arrival};
-
-type Reply = hyper::Response<Full<Bytes>>;
+use crate::config::stubs::{HttpReply, Stubs};
+use crate::model::Unmet;
 
 pub(super) struct HttpSink {
     pub rules: Rulebook<HttpReply>,
@@ -117,92 +119,44 @@ fn handle(
     connection: Arc<Connection>,
     request: hyper::Request<Incoming>,
 ) -> impl Future<Output = io::Result<Reply>> {
-    let (tasks, (sender, reply)) = (connection.context.tasks.clone(), oneshot::channel());
-    let answering = async move { drop(sender.send(answer(&sink, &connection, request).await)) };
+    let (tasks, (to, reply)) = (connection.context.tasks.clone(), oneshot::channel());
+    let answering = async move { answer(&sink, &connection, request, to).await };
     let spawned = tasks.spawn(Box::pin(answering));
     async move {
         spawned?;
-        reply.await.ok().flatten().ok_or_else(|| io::ErrorKind::ConnectionAborted.into())
+        reply.await.map_err(|_| io::ErrorKind::ConnectionAborted.into())
     }
 }
 
-/// Records a request. With no reply, the connection is dropped.
+/// Records a request, and replies to it.
 async fn answer(
     sink: &HttpSink,
     connection: &Arc<Connection>,
-    request: hyper::Request<Incoming>,
-) -> Option<Reply> {
+    mut request: hyper::Request<Incoming>,
+    to: Replier,
+) {
     if request.method() == Method::CONNECT {
-        return Some(empty_reply(tunnel(connection, request)));
+        return reply::send_whole(to, with_status(tunnel(connection, request)));
     }
-    let context = &connection.context;
+    let upgrade = hyper::upgrade::on(&mut request);
     let (head, body) = request.into_parts();
-    let mut received = Received::new(&head, connection);
-    let problem = body::read(&head.headers, body, &mut received.request.body).await.err();
-    connection.understood();
-    let _replying = connection.replying();
-    let credentials = received.learn_secrets(&context.redactor);
-    let (method, url) = (received.request.method.clone(), context.clip(received.stable_url()));
-    if let Some(problem) = problem {
-        received.parts().for_each(|part| connection.trace(part));
-        connection.report(&format!("{method} {url}: {problem}"));
-        connection.served();
-        return Some(empty_reply(problem.status()));
+    let head = Received::new(&head, connection);
+    if head.request.is_grpc() {
+        return grpc::serve(sink, connection, head, body, to).await;
     }
-
-    let ruling = sink.rules.judge(&received).await;
-    let decoys = [connection.decoys(), context.decoys.found_in_any(received.parts())].concat();
-    let is_read = crate::config::stubs::is_reading_method(&method);
-    let action = Action::Request {
-        method,
-        url,
-        operation: None,
-        is_read,
-        credentials,
-        nearest: ruling.nearest,
-    };
-    let body = &received.request.body;
-    context.record_with(action, connection.by.clone(), ruling.rule.is_some(), decoys, body);
-    let asked = matches!(ruling.reply, Some(HttpReply::Computed(_))).then(|| received.arrival());
-    sink.rules.history.add(Arrival::Request(received.request), ruling.rule);
-    connection.served();
-
-    let response = match ruling.reply {
-        Some(HttpReply::Fixed(response)) => response,
-        Some(HttpReply::Computed(closure)) => match context.closures.ask(closure, asked?).await {
-            Some(Answer::Response(response)) => response,
-            _ => return Some(empty_reply(StatusCode::INTERNAL_SERVER_ERROR)),
-        },
-        // Most code goes on after this, and so shows the rest of its effects.
-        None => HttpResponse::with_status(200).ok()?.with_json(&serde_json::json!({})),
-    };
-    if !response.delay.is_zero() {
-        context.tasks.delay(response.delay).await;
+    let mut bytes = Bytes::new();
+    let read = body::read(&head.request, body, &mut bytes).await;
+    let received = head.with_body(bytes);
+    if let Err(problem) = read {
+        exchange::refuse(connection, &received, problem);
+        return reply::send_whole(to, with_status(problem.status()));
     }
-    encode(response, head.method == Method::HEAD)
-}
-
-fn empty_reply(status: StatusCode) -> Reply {
-    let mut reply = Reply::default();
-    *reply.status_mut() = status;
-    reply
-}
-
-fn encode(response: HttpResponse, is_head: bool) -> Option<Reply> {
-    let mut reply = hyper::Response::builder().status(response.status?);
-    if let Some(content_type) = response.content_type
-        && response.headers.iter().all(|(name, _)| name != CONTENT_TYPE.as_str())
-    {
-        reply = reply.header(CONTENT_TYPE, content_type);
+    let decision = sink.decide(connection, received).await;
+    if head.request.is_websocket() {
+        websocket::serve(sink, connection, head, decision, to, upgrade).await;
+    } else {
+        reply::send(connection, to, decision.response).await;
     }
-    for (name, value) in response.headers {
-        // Headers copied from a real reply would contradict the body that is sent.
-        let is_framing = name == TRANSFER_ENCODING.as_str() || name == CONTENT_LENGTH.as_str();
-        if !is_framing || (is_head && response.body.is_empty()) {
-            reply = reply.header(name, value);
-        }
-    }
-    reply.body(Full::new(response.body)).ok()
 }
 
 /// Serves what comes through a `CONNECT` as if the client had dialled its target.

@@ -6,13 +6,15 @@ use std::sync::OnceLock;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use hyper::header::HOST;
+use hyper::header::{HOST, UPGRADE};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use crate::config::stubs::Part;
+use super::api::{Call, Intent};
+use super::websocket;
+use crate::config::stubs::{Part, READ};
 use crate::protocols::connection::Connection;
 use crate::protocols::endpoint::Endpoint;
 use crate::protocols::rules::Subject;
@@ -22,8 +24,17 @@ use crate::wire::sinks::{Arrival, HttpRequest, field_values, header_values};
 /// Larger bodies are not searched for secret-looking fields to remember.
 const LARGEST_SEARCHED: usize = 1 << 20;
 
-pub(super) struct Received {
+pub(in crate::protocols) struct Received {
     pub request: HttpRequest,
+    pub call: Call,
+    place: Place,
+    json: OnceLock<Option<Value>>,
+    form: OnceLock<Vec<(String, Bytes)>>,
+}
+
+/// The parts of the URL.
+#[derive(Clone)]
+struct Place {
     scheme: &'static str,
     host: String,
     port: String,
@@ -31,12 +42,11 @@ pub(super) struct Received {
     path: String,
     /// How much of the URL is the sink's own address.
     unstable: usize,
-    json: OnceLock<Option<Value>>,
 }
 
 impl Received {
-    /// The body is still to be filled in.
-    pub fn new(head: &Parts, connection: &Connection) -> Self {
+    /// The request without its body.
+    pub(super) fn new(head: &Parts, connection: &Connection) -> Self {
         let is_secure =
             connection.secured.get().is_some() || head.uri.scheme_str() == Some("https");
         let (scheme, usual_port) = if is_secure { ("https", 443) } else { ("http", 80) };
@@ -59,9 +69,14 @@ impl Received {
         };
         let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
         let slash = if target.starts_with('/') { "" } else { "/" };
+        let upgrade = head.headers.get(UPGRADE).map(|name| name.as_bytes().to_ascii_lowercase());
+        let is_websocket = head.method == "GET"
+            && upgrade.is_some_and(|name| name == b"websocket")
+            && head.headers.contains_key(websocket::KEY);
+        let shown = if is_websocket { &scheme.replace("http", "ws") } else { scheme };
         let origin = match named.port == usual_port {
-            true => format!("{scheme}://{}", named.host),
-            false => format!("{scheme}://{named}"),
+            true => format!("{shown}://{}", named.host),
+            false => format!("{shown}://{named}"),
         };
         let unstable = connection.context.own_sink_at(&named).map_or(0, |_| origin.len());
         let (url, Endpoint { host, port }) = (origin + slash + target, named);
@@ -74,22 +89,32 @@ impl Received {
             version: format!("{:?}", head.version),
             headers: headers.collect(),
             body: Bytes::new(),
+            operation: None,
         };
         let path = percent_decode_str(head.uri.path()).decode_utf8_lossy().into_owned();
-        Self {
-            request,
-            scheme,
-            host,
-            port: port.to_string(),
-            path,
-            unstable,
-            json: OnceLock::new(),
-        }
+        Self::of(request, Place { scheme, host, port: port.to_string(), path, unstable })
+    }
+
+    fn of(request: HttpRequest, place: Place) -> Self {
+        Self { request, call: Call::default(), place, json: OnceLock::new(), form: OnceLock::new() }
+    }
+
+    /// The whole request, or one of the messages that share these headers.
+    pub(super) fn with_body(&self, body: Bytes) -> Self {
+        let mut whole = Self::of(HttpRequest { body, ..self.request.clone() }, self.place.clone());
+        whole.call = Call::of(&whole.request, || whole.json());
+        whole.request.operation = whole.call.operation();
+        whole
+    }
+
+    fn form(&self) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
+        let fields = self.form.get_or_init(|| self.request.form()).iter();
+        fields.map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value)))
     }
 
     /// For reports: without the sink's own address, whose port varies from run to run.
     pub fn stable_url(&self) -> &str {
-        &self.request.url[self.unstable..]
+        &self.request.url[self.place.unstable..]
     }
 
     /// Everything in which a decoy could travel.
@@ -108,17 +133,14 @@ impl Received {
             }
         }
         credentials.dedup();
-        let learn_fields = |encoded| {
-            form_urlencoded::parse(encoded)
-                .for_each(|(name, value)| redactor.withhold(&name, &value));
-        };
-        learn_fields(self.request.query_string().as_bytes());
+        form_urlencoded::parse(self.request.query_string().as_bytes())
+            .for_each(|(name, value)| redactor.withhold(&name, &value));
         match &self.request.body[..] {
             body if body.len() > LARGEST_SEARCHED => {}
             [b'{' | b'[', ..] => {
                 self.json().into_iter().for_each(|json| learn_json(redactor, "", json))
             }
-            body => learn_fields(body),
+            _ => self.form().for_each(|(name, value)| redactor.withhold(name, &value)),
         }
         credentials
     }
@@ -158,10 +180,12 @@ impl Subject for Received {
     fn only_value(&self, part: &Part) -> Option<&str> {
         Some(match part {
             Part::Method => &self.request.method,
-            Part::Scheme => self.scheme,
-            Part::Host => &self.host,
-            Part::Port => &self.port,
-            Part::Path => &self.path,
+            Part::Scheme => self.place.scheme,
+            Part::Host => &self.place.host,
+            Part::Port => &self.place.port,
+            Part::Path => &self.place.path,
+            Part::Intent if self.call.intent == Intent::Writes => "a write",
+            Part::Intent => READ,
             _ => return None,
         })
     }
@@ -170,7 +194,8 @@ impl Subject for Received {
         let request = &self.request;
         match part {
             Part::Query(name) => field_values(request.query_string().as_bytes(), name),
-            Part::Form(name) => field_values(&request.body, name),
+            Part::Form(name) => self.form().filter(|field| field.0 == name).map(|f| f.1).collect(),
+            Part::Operation => self.call.operations.iter().map(Cow::from).collect(),
             Part::Header(name) => {
                 header_values(&request.headers, name).into_iter().map(Cow::from).collect()
             }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::config::stubs::{Check, Condition, Part, like};
+use crate::config::stubs::{Check, Condition, Part, are_among, like};
 use crate::model::Difference;
 use crate::wire::sinks::Arrival;
 
@@ -44,6 +44,7 @@ pub(super) fn holds(condition: &Condition, subject: &dyn Subject) -> bool {
             let values = subject.values(part);
             values.len() == patterns.len() && patterns.iter().zip(values).all(|(p, v)| like(p, &v))
         }
+        Check::Operations(patterns) => are_among(patterns, &subject.values(part)),
         Check::Json(json) => subject.json().is_some_and(|sent| agrees(sent, &json.0, true)),
         Check::JsonIncludes(json) => {
             subject.json().is_some_and(|sent| agrees(sent, &json.0, false))

@@ -62,6 +62,7 @@ impl<R> Entry<R> {
 pub(super) struct Ruling<R> {
     /// The rule that permits it.
     pub rule: Option<RuleId>,
+    pub is_stub: bool,
     pub reply: Option<R>,
     pub nearest: Option<Nearest>,
 }
@@ -173,7 +174,12 @@ impl<R: Clone> Rulebook<R> {
             if refusal.is_none() && !entry.is_used_up() {
                 let reply = entry.next_reply().cloned();
                 entry.taken += 1;
-                return Ruling { rule: Some(entry.id), reply, nearest: None };
+                return Ruling {
+                    rule: Some(entry.id),
+                    is_stub: entry.rule.is_stub,
+                    reply,
+                    nearest: None,
+                };
             }
             let wanted = entry.rule.wanted();
             let forbids = refusal.is_none() && wanted.most() == 0;
@@ -195,7 +201,7 @@ impl<R: Clone> Rulebook<R> {
             difference.expected = self.context.clip(&difference.expected);
             difference.actual = self.context.clip(&difference.actual);
         }
-        Ruling { rule: None, reply: None, nearest }
+        Ruling { rule: None, is_stub: false, reply: None, nearest }
     }
 
     /// Gives `subject` to the rule that [`Self::judge`] would choose, but only if `agrees` to that
@@ -256,8 +262,11 @@ impl<R> Table<R> {
         let distance = |entry: &&Entry<R>| {
             let failed = entry.rule.conditions.iter().filter(|one| !holds(one, subject));
             // Another path or host is another request. Another method is a near miss.
-            let costs =
-                failed.map(|one| if matches!(one.part, Part::Path | Part::Host) { 3 } else { 1 });
+            let costs = failed.map(|one| match one.part {
+                Part::Path | Part::Host => 3,
+                Part::Intent => 0,
+                _ => 1,
+            });
             (costs.sum::<usize>(), entry.is_used_up())
         };
         let rule = &self.entries.iter().min_by_key(distance)?.rule;

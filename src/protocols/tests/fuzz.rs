@@ -137,6 +137,15 @@ fn never_lost(input: &[u8], rng: &mut Rng) {
 }
 
 #[test]
+fn grpc_and_websocket() {
+    use super::streams::{frame, grpc_call, grpc_message, handshake};
+    let graphql = br#"{"type":"start","payload":{"query":"mutation A($b: C) { d: e { ...F } }"}}"#;
+    let frames = [frame(1, b"a"), frame(0x89, b""), frame(0x80, b"b"), frame(0x81, graphql)];
+    let messages = [grpc_message(0, b"one"), grpc_message(1, &http::gzip(b"two"))];
+    fuzz(&[[handshake(), frames.concat()].concat(), grpc_call(&messages.concat())], never_lost);
+}
+
+#[test]
 fn http1() {
     let login = "authorization: Basic YW5uOmh1bnRlcjIy\r\ncookie: a=123456; b=2\r\n";
     let seeds = [

@@ -1,10 +1,12 @@
 //! Drives the sinks with raw bytes, which real clients would not send.
 
+mod api;
 mod command;
 mod dns;
 mod fuzz;
 mod http;
 mod mail;
+mod streams;
 #[cfg(feature = "tls")]
 mod tls;
 
@@ -115,7 +117,10 @@ fn line_of(effect: Effect) -> String {
         each.collect::<String>()
     };
     let mut line = match effect.action {
-        Action::Request { method, url, nearest, .. } => format!("{method} {url}{}", near(nearest)),
+        Action::Request { method, url, operation, nearest, .. } => {
+            let operation = operation.map(|name| format!(" ({name})")).unwrap_or_default();
+            format!("{method} {url}{operation}{}", near(nearest))
+        }
         Action::Mail { from, to, subject, refused, nearest } => {
             let refused = refused.map(|code| format!(" {code}")).unwrap_or_default();
             format!("<{from}> {} {subject:?}{refused}{}", to.join(","), near(nearest))
