@@ -52,8 +52,12 @@ impl HttpSink {
 
         let ruling = self.rules.judge(&received).await;
         let is_permitted = ruling.rule.is_some();
-        let is_read = is_reading_method(&method)
-            || if is_permitted { ruling.is_stub } else { call.intent == Intent::Reads };
+        let is_read = match call.intent {
+            _ if ruling.is_stub => true,
+            Intent::Writes => false,
+            Intent::Reads if !is_permitted => true,
+            _ => is_reading_method(&method),
+        };
         let decoys = [connection.decoys(), context.decoys.found_in_any(received.parts())].concat();
         let nearest = ruling.nearest;
         let action = Action::Request { method, url, operation, is_read, credentials, nearest };

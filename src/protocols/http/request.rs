@@ -21,7 +21,8 @@ use crate::protocols::rules::Subject;
 use crate::secret::{Redactor, looks_secret};
 use crate::wire::sinks::{Arrival, HttpRequest, field_values, header_values};
 
-/// Larger bodies are not searched for secret-looking fields to remember.
+/// Larger bodies are not searched for secret-looking fields to remember. Uploads are, since in a
+/// multipart form nothing next to a value shows that it is a secret.
 const LARGEST_SEARCHED: usize = 1 << 20;
 
 pub(in crate::protocols) struct Received {
@@ -127,7 +128,7 @@ impl Received {
     pub fn learn_secrets(&self, redactor: &Redactor) -> Vec<String> {
         let mut credentials = Vec::new();
         for (name, value) in &self.request.headers {
-            if looks_secret(name) {
+            if looks_secret(name) && name != websocket::KEY {
                 learn_header(redactor, name, value);
                 credentials.push(name.clone());
             }
@@ -135,8 +136,9 @@ impl Received {
         credentials.dedup();
         form_urlencoded::parse(self.request.query_string().as_bytes())
             .for_each(|(name, value)| redactor.withhold(&name, &value));
+        let is_multipart = self.request.is_multipart();
         match &self.request.body[..] {
-            body if body.len() > LARGEST_SEARCHED => {}
+            body if body.len() > LARGEST_SEARCHED && !is_multipart => {}
             [b'{' | b'[', ..] => {
                 self.json().into_iter().for_each(|json| learn_json(redactor, "", json))
             }

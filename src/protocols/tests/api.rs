@@ -122,6 +122,7 @@ fn a_multipart_form_is_matched_and_its_secrets_are_hidden() {
     let body = part("\"plan\"", "pro")
         + &part("\"list\"; filename=\"a.csv\"", "a,b\r\n1,2")
         + &part("password", "in-a-part")
+        + &part("large", &"x".repeat(1 << 20))
         + "--edge--\r\n";
     let header = "content-type: multipart/form-data; boundary=edge\r\n";
     sinks.exchange(80, request("POST /a", header, body.as_bytes()));

@@ -45,6 +45,10 @@ impl HttpRequest {
         content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
     }
 
+    pub fn is_multipart(&self) -> bool {
+        self.media_type() == "multipart/form-data"
+    }
+
     pub fn is_grpc(&self) -> bool {
         let media_type = self.media_type();
         matches!(media_type.split('+').next(), Some("application/grpc" | "application/grpc-web"))
@@ -62,7 +66,7 @@ impl HttpRequest {
 
     /// The name and value of each field of a multipart or URL-encoded form.
     pub fn form(&self) -> Vec<(String, Bytes)> {
-        if self.media_type() != "multipart/form-data" {
+        if !self.is_multipart() {
             let fields = form_urlencoded::parse(&self.body).into_owned();
             return fields.map(|(name, value)| (name, value.into())).collect();
         }

@@ -49,7 +49,10 @@ impl Call {
             let method = request.path().rsplit('/').next().unwrap_or_default();
             return Self::named(method, Intent::Unknown, Style::Grpc);
         }
-        let text = str::from_utf8(&request.body).unwrap_or_default();
+        let text = match request.body.trim_ascii_start() {
+            json @ [b'{' | b'[', ..] => str::from_utf8(json).unwrap_or_default(),
+            _ => "",
+        };
         let keys = [r#""jsonrpc""#, r#""query""#, r#""persistedQuery""#, r#""connection_init""#];
         let json = keys.iter().any(|key| text.contains(key)).then(json).flatten();
         // A GraphQL server may be behind AWS's signatures, so the body decides first.
