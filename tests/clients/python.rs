@@ -110,6 +110,14 @@ fn the_books_stubs_file_answers_grpc_and_a_websocket() {
 }
 
 #[test]
+fn a_protobuf_message_is_shown_only_by_its_size() {
+    with_clients(|lab| {
+        guarded(&lab, "", "orders.py orders.test:50051").says("10 bytes").never_says("secret");
+        assert!(!lab.read("report.json").contains("secret"));
+    });
+}
+
+#[test]
 fn an_unexpected_websocket_is_closed_so_that_the_code_goes_on() {
     with_clients(|lab| {
         guarded(&lab, "", "trade.py wss://feed.test/live").has_status(1).says("went on after 1001");

@@ -1,5 +1,6 @@
 //! Judges and records one request, however it arrived.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use hyper::StatusCode;
@@ -9,11 +10,11 @@ use super::api::Intent;
 use super::body::BadBody;
 use super::request::Received;
 use crate::config::stubs::{HttpReply, HttpResponse, is_reading_method};
-use crate::model::Action;
+use crate::model::{Action, Content, Effect, Ledger, Omitted, Room};
 use crate::protocols::connection::Connection;
 use crate::protocols::context::Shared;
 use crate::protocols::rules::Subject;
-use crate::wire::sinks::{Answer, Arrival};
+use crate::wire::sinks::{Answer, Arrival, HttpRequest};
 
 pub(super) struct Decision {
     pub response: HttpResponse,
@@ -58,10 +59,13 @@ impl HttpSink {
             Intent::Reads if !is_permitted => true,
             _ => is_reading_method(&method),
         };
-        let decoys = [connection.decoys(), context.decoys.found_in_any(received.parts())].concat();
+        let mut decoys = BTreeSet::from_iter(connection.decoys());
+        decoys.extend(context.decoys.found_in_any(received.parts()));
         let nearest = ruling.nearest;
         let action = Action::Request { method, url, operation, is_read, credentials, nearest };
-        context.record_with(action, connection.by.clone(), is_permitted, decoys, &request.body);
+        let effect = Effect::new(action, connection.by.clone());
+        let effect = Effect { permitted: is_permitted, decoys: Vec::from_iter(decoys), ..effect };
+        context.ledger.record_with(Ledger::now(), effect, |room| content(request, room));
         self.rules.history.add(Arrival::Request(request.clone()), ruling.rule);
         connection.served();
 
@@ -87,6 +91,16 @@ impl HttpSink {
         }
         Decision { response, coverage }
     }
+}
+
+/// Protobuf may happen to be valid text, but has no field names by which to know its secrets.
+fn content(request: &HttpRequest, room: Room) -> Option<Content> {
+    let mut content = Content::sent(&request.body, room)?;
+    let media_type = request.media_type();
+    if media_type.contains("proto") || (request.is_grpc() && !media_type.ends_with("json")) {
+        content.data.text = Err(Omitted::Binary);
+    }
+    Some(content)
 }
 
 /// Records a request of which only a part could be read, which ends its message too.

@@ -5,7 +5,7 @@ import sys
 import grpc
 
 channel = grpc.insecure_channel(sys.argv[1])
-print("get", channel.unary_unary("/shop.Orders/Get")(b"\x08\x07", timeout=20))
+print("get", channel.unary_unary("/shop.Orders/Get")(b"\x08\x07\x12\x06secret"))
 print("watch", list(channel.unary_stream("/shop.Orders/Watch")(b"")))
 print("import", channel.stream_unary("/shop.Orders/Import")(iter([b"a", b"b", b"c"])))
 
