@@ -45,7 +45,8 @@ impl Definitions {
                 _ => Edit::Changed,
             };
             let (kind, name) = key.clone();
-            Some(SchemaChange { kind, name, edit, before: shown(before), after: shown(after) })
+            let (before, after) = (shown(before), shown(after));
+            Some(SchemaChange { kind, name, edit, columns: Vec::new(), before, after })
         };
         keys.into_iter().filter_map(change).collect()
     }
@@ -95,11 +96,19 @@ impl<S> Catalog<S> {
             tables: names.into_iter().cloned().collect(),
             rows: after.tables.values().map(|table| table.rows).sum(),
         };
-        Ok(Diff {
-            read,
-            tables,
-            schema: after.definitions.changes_since(&self.definitions, detail),
-        })
+        let mut schema = after.definitions.changes_since(&self.definitions, detail);
+        for change in schema.iter_mut().filter(|change| change.kind == "table") {
+            if let Some((old, new)) =
+                self.tables.get(&change.name).zip(after.tables.get(&change.name))
+            {
+                let (old, new) = (&old.shape.columns, &new.shape.columns);
+                for (own, other, edit) in [(new, old, Edit::Added), (old, new, Edit::Removed)] {
+                    let only_own = own.iter().filter(|column| !other.contains(column));
+                    change.columns.extend(only_own.map(|column| (column.clone(), edit)));
+                }
+            }
+        }
+        Ok(Diff { read, tables, schema })
     }
 }
 

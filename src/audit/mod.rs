@@ -22,6 +22,7 @@ mod align;
 mod catalog;
 mod cell;
 mod error;
+mod excerpt;
 mod folder;
 mod lock;
 #[cfg(feature = "mysql")]

@@ -6,6 +6,7 @@ use std::io;
 use std::path::Path;
 
 use super::cell::Cell;
+use super::excerpt::excerpt;
 use super::tally::{Keyed, Surplus, Tally};
 use crate::model::audit::{ColumnChange, Edit, RowChange, TableDiff, Value};
 
@@ -146,8 +147,12 @@ impl Findings<'_> {
         earlier: Option<&Keyed>,
     ) -> Vec<ColumnChange> {
         let earlier = earlier.map(|row| Cell::decode_all(&row.bytes));
-        let shown =
-            |cell: Option<Cell<'_>>| cell.filter(|_| self.detail.values).map(Cell::to_value);
+        // A test gets every row, and each value whole.
+        let is_for_test = self.detail.rows_per_table == usize::MAX;
+        let shown = |cell: Option<Cell<'_>>, other| {
+            let cell = cell.filter(|_| self.detail.values)?;
+            Some(if is_for_test { cell.to_value() } else { excerpt(cell, other) })
+        };
         let mut changes = Vec::new();
         for (index, cell) in Cell::decode_all(&row.bytes).into_iter().enumerate() {
             let (before, after) = match &earlier {
@@ -157,7 +162,11 @@ impl Findings<'_> {
                 None => (Some(cell), None),
             };
             let name = self.columns[index].clone();
-            changes.push(ColumnChange { name, before: shown(before), after: shown(after) });
+            changes.push(ColumnChange {
+                name,
+                before: shown(before, after),
+                after: shown(after, before),
+            });
         }
         changes
     }

@@ -203,6 +203,8 @@ pub struct SchemaChange {
     pub name: String,
     /// What became of it.
     pub edit: Edit,
+    /// For a table that changed, the columns that were added or removed.
+    pub columns: Vec<(String, Edit)>,
     /// Its earlier definition. A report holds it only on request.
     pub before: Option<String>,
     /// Its definition now. A report holds it only on request.

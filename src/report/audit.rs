@@ -131,8 +131,11 @@ fn schema_lines(change: &SchemaChange) -> Vec<String> {
     let definitions: Vec<_> =
         change.before.iter().chain(&change.after).map(|d| quoted(d)).collect();
     let separator = if definitions.is_empty() { "" } else { ": " };
-    let SchemaChange { kind, name, edit, before, after } = change;
-    let line = format!("  {kind} {name} {}{separator}{}", verb(*edit), definitions.join(" -> "));
+    let SchemaChange { kind, name, edit, columns, before, after } = change;
+    let columns = columns.iter().map(|(column, edit)| format!(", column {column} {}", verb(*edit)));
+    let columns: String = columns.collect();
+    let line =
+        format!("  {kind} {name} {}{columns}{separator}{}", verb(*edit), definitions.join(" -> "));
     let diff = before.iter().zip(after).flat_map(|(old, new)| long_text_diff(name, old, new));
     [line].into_iter().chain(diff).collect()
 }

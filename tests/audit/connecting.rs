@@ -9,7 +9,7 @@ use std::process::Command;
 use dry_test::audit::Snapshot;
 use tempfile::TempDir;
 
-use crate::support::skip;
+use crate::support::{Lab, run, skip};
 
 const NOBODY: u32 = 65534;
 
@@ -38,6 +38,17 @@ struct Server {
 }
 
 impl Server {
+    fn create() -> Option<Self> {
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let server = Self { folder: tempfile::tempdir_in("/tmp").unwrap(), port };
+        if !server.sh("command -v initdb && command -v openssl") {
+            skip("PostgreSQL and openssl");
+            return None;
+        }
+        assert!(server.sh(&format!("{CERTIFICATES}\ninitdb -D data -U admin -N --no-locale")));
+        Some(server)
+    }
+
     /// Whether the script succeeded. PostgreSQL refuses to run as root.
     fn sh(&self, script: &str) -> bool {
         let mut command = Command::new("sh");
@@ -76,13 +87,7 @@ impl Drop for Server {
 
 #[test]
 fn the_audit_connects_exactly_where_psql_does() {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let server = Server { folder: tempfile::tempdir_in("/tmp").unwrap(), port };
-    if !server.sh("command -v initdb && command -v openssl") {
-        return skip("PostgreSQL or openssl is not installed");
-    }
-    assert!(server.sh(&format!("{CERTIFICATES}\ninitdb -D data -U admin -N --no-locale")));
-
+    let Some(server) = Server::create() else { return };
     let tls_only = "hostssl all all all trust";
     for (certificate, root, settings, is_valid) in [
         ("self", "self", "", true),
@@ -108,4 +113,28 @@ fn the_audit_connects_exactly_where_psql_does() {
     server.restart("leaf", "hostssl all all all cert", "");
     server.assert_connects("localhost", "sslcert=./client.crt&sslkey=./client.key", true);
     server.assert_connects("localhost", "sslmode=allow", false);
+}
+
+#[test]
+fn a_standby_says_what_to_do_about_an_unlogged_table() {
+    let Some(server) = Server::create() else { return };
+    let rule = "host all all all trust";
+    server.restart("leaf", rule, "");
+    let url = format!("postgres://admin@127.0.0.1:{}/postgres", server.port);
+    let tables = "CREATE TABLE kept AS SELECT 1; CREATE UNLOGGED TABLE cache (id int)";
+    assert!(
+        server.sh(&format!("psql {url} -c '{tables}' -c CHECKPOINT; touch data/standby.signal"))
+    );
+    server.restart("leaf", rule, "");
+
+    let lab = Lab::new();
+    let audit = |more: &str| {
+        lab.write(
+            "package/dry-test.toml",
+            &format!("[[audit]]\nname = 'a'\npostgres = '{url}'\n{more}"),
+        );
+        run(&mut lab.dry_test(&["audit", "--", "true"]))
+    };
+    audit("").has_status(2).says("cache is unlogged").says("name it in `leave_out`");
+    audit("leave_out.cache = 'unlogged'").has_status(0).says("unchanged (1 table, 1 row");
 }

@@ -263,3 +263,38 @@ fn a_replication_slot_counts_but_not_its_position() {
     assert_eq!(moved, NOTHING);
     assert_eq!(dropped, [format!("replication slot {slot} Removed")]);
 }
+
+#[rstest]
+#[case::domain_over_enum("CREATE TYPE e AS ENUM ('a', ''); CREATE DOMAIN d AS e", "d", "")]
+#[case::domain_over_array("CREATE TYPE e AS ENUM ('a'); CREATE DOMAIN d AS e[]", "d", "{a}")]
+#[case::domain_over_row("CREATE TYPE p AS (a int, b int); CREATE DOMAIN d AS p", "d", "(,)")]
+#[case::domain_over_range("CREATE DOMAIN d AS int4range", "d", "[1,2)")]
+#[case::revoked(
+    "CREATE EXTENSION citext; REVOKE EXECUTE ON ALL FUNCTIONS IN SCHEMA public FROM PUBLIC",
+    "citext",
+    ""
+)]
+#[serial]
+fn a_reader_can_read_any_type(#[case] setup: &str, #[case] kind: &str, #[case] value: &str) {
+    let table = format!("CREATE TABLE t (id int PRIMARY KEY, v {kind}); INSERT INTO t VALUES (1)");
+    let Some(mut db) = Database::create(Postgres, &format!("{setup}; {table}")) else { return };
+    let url = db.read_only_login();
+    let snapshot = db.snapshot_at(&url).unwrap();
+    db.run(&format!("UPDATE t SET v = '{value}'"));
+    assert_eq!(snapshot.diff().unwrap().rows("t")[0].after("v"), Some(&value.into()));
+}
+
+#[test]
+#[serial]
+fn a_reader_sees_large_objects_and_which_column_is_new() {
+    let setup = format!("{TABLE}; SELECT lo_from_bytea(77, 'a')");
+    let Some(mut db) = Database::create(Postgres, &setup) else { return };
+    let url = db.read_only_login();
+    let snapshot = db.snapshot_at(&url).unwrap();
+    db.run("SELECT lo_put(77, 0, 'b'); ALTER TABLE t ADD w int");
+    let diff = snapshot.diff().unwrap();
+    assert_eq!(findings(&diff), ["large object 77 Changed", "table t Changed"]);
+    assert!(diff.to_string().contains("table t changed, column w added"), "{diff}");
+    db.run(&format!("REVOKE pg_read_all_data FROM {0}; GRANT SELECT ON t TO {0}", db.name));
+    assert_fails(snapshot.diff(), ErrorKind::Denied, "pg_largeobject in `leave_out`");
+}

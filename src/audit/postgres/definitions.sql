@@ -126,8 +126,5 @@ SELECT kind, regexp_replace(name, '^public\.', ''), coalesce(definition, '') FRO
     UNION ALL
     -- Listed so that it can be left out.
     SELECT 'table', 'pg_largeobject', ''
-    UNION ALL
-    SELECT 'large object', oid::text, concat_ws(' ', encode(sha256(lo_get(oid)), 'hex'), lomowner::regrole, lomacl)
-    FROM pg_largeobject_metadata WHERE 'pg_largeobject' <> ALL ($1)
 ) everything (kind, name, definition)
 ORDER BY 1, 2, 3

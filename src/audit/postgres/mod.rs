@@ -4,6 +4,7 @@
 mod chunks;
 mod connect;
 mod connections;
+mod large_objects;
 mod record;
 mod schema;
 

@@ -31,6 +31,8 @@ pub(super) fn expression(columns: &[String], outputs: &[&str]) -> String {
             | "uuid") => format!("{column}::{kind}"),
             "float4" | "float8" => format!("{column}::float8"),
             "text" | "varchar" => format!("{column}::text"),
+            // `concat` prints any type for any role, but is slower, and takes NULL for nothing.
+            "" => format!("CASE WHEN num_nulls({column}) = 0 THEN concat({column}) END"),
             // A cast to text may lose something, as it does the padding of a `char`.
             _ => format!("textin({output}({column}))"),
         }

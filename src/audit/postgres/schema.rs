@@ -3,7 +3,7 @@
 use postgres::types::Type;
 use postgres::{Row, Transaction};
 
-use super::{connections, record};
+use super::{connections, large_objects, record};
 use crate::audit::Context;
 use crate::audit::catalog::Definitions;
 use crate::audit::error::{Error, ErrorKind, Result};
@@ -35,6 +35,7 @@ pub(super) fn read(
     let mut rows = transaction.query_typed(DEFINITIONS, &left_out)?;
     rows.extend(transaction.query_typed(OBJECTS, &left_out)?);
     rows.extend(connections::read(transaction, context)?);
+    rows.extend(large_objects::read(transaction, context)?);
     for row in rows {
         definitions.insert(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
     }
@@ -44,6 +45,13 @@ pub(super) fn read(
         if row.try_get("hides_rows")? {
             let detail = format!("table {}: the audit's role needs BYPASSRLS", relation.name);
             return Err(Error::new(ErrorKind::RowsHidden, detail));
+        } else if row.try_get("is_elsewhere")? {
+            let detail = format!(
+                "{} is unlogged, so a standby does not have its contents: \
+                 name it in `leave_out`, or audit the primary",
+                relation.name
+            );
+            return Err(Error::new(ErrorKind::Configuration, detail));
         } else if row.try_get("is_sequence")? {
             // The views over sequences give NULL, and no error, for one that may not be read.
             let query = format!("SELECT (last_value, is_called)::text FROM {}", relation.sql_name);
