@@ -13,7 +13,6 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::api::{Call, Intent};
-use super::websocket;
 use crate::config::stubs::{Part, READ};
 use crate::protocols::connection::Connection;
 use crate::protocols::endpoint::Endpoint;
@@ -24,6 +23,8 @@ use crate::wire::sinks::{Arrival, HttpRequest, field_values, header_values};
 /// Larger bodies are not searched for secret-looking fields to remember. Uploads are, since in a
 /// multipart form nothing next to a value shows that it is a secret.
 const LARGEST_SEARCHED: usize = 1 << 20;
+/// A handshake's nonce, which is no secret.
+pub(super) const WEBSOCKET_KEY: &str = "sec-websocket-key";
 
 pub(in crate::protocols) struct Received {
     pub request: HttpRequest,
@@ -73,7 +74,7 @@ impl Received {
         let upgrade = head.headers.get(UPGRADE).map(|name| name.as_bytes().to_ascii_lowercase());
         let is_websocket = head.method == "GET"
             && upgrade.is_some_and(|name| name == b"websocket")
-            && head.headers.contains_key(websocket::KEY);
+            && head.headers.contains_key(WEBSOCKET_KEY);
         let shown = if is_websocket { &scheme.replace("http", "ws") } else { scheme };
         let origin = match named.port == usual_port {
             true => format!("{shown}://{}", named.host),
@@ -128,7 +129,7 @@ impl Received {
     pub fn learn_secrets(&self, redactor: &Redactor) -> Vec<String> {
         let mut credentials = Vec::new();
         for (name, value) in &self.request.headers {
-            if looks_secret(name) && name != websocket::KEY {
+            if looks_secret(name) && name != WEBSOCKET_KEY {
                 learn_header(redactor, name, value);
                 credentials.push(name.clone());
             }

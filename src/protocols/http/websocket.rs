@@ -16,13 +16,12 @@ use super::HttpSink;
 use super::body::BadBody;
 use super::exchange::{self, Decision};
 use super::reply::{self, Replier};
-use super::request::Received;
+use super::request::{Received, WEBSOCKET_KEY};
 use crate::config::stubs::{HttpResponse, SEND, Step};
 use crate::protocols::connection::Connection;
 use crate::protocols::tasks::Tasks;
 use crate::wire::sinks::{HttpRequest, LARGEST_BODY};
 
-pub(super) const KEY: &str = "sec-websocket-key";
 const SUBPROTOCOL: &str = "sec-websocket-protocol";
 /// RFC 6455 has the server hash this with the client's key.
 const KEY_SUFFIX: &str = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
@@ -97,7 +96,7 @@ pub(super) async fn serve(
 }
 
 fn acceptance(request: &HttpRequest, response: &HttpResponse) -> HttpResponse {
-    let key = [request.header(KEY).unwrap_or_default(), KEY_SUFFIX].concat();
+    let key = [request.header(WEBSOCKET_KEY).unwrap_or_default(), KEY_SUFFIX].concat();
     let proof = STANDARD.encode(sha1_smol::Sha1::from(key).digest().bytes());
     let own =
         [("connection", "upgrade"), ("upgrade", "websocket"), ("sec-websocket-accept", &proof)];

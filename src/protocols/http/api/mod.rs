@@ -3,7 +3,6 @@
 mod aws;
 mod graphql;
 mod json_rpc;
-mod s3;
 
 use bytes::Bytes;
 use serde_json::{Value, json};

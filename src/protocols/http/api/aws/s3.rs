@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::aws::{ID, element, md5, xml};
+use super::{ID, element, md5, xml};
 use crate::config::stubs::HttpResponse;
 use crate::wire::sinks::HttpRequest;
 

@@ -1,9 +1,11 @@
 //! AWS's styles of API. Its SDKs skip what they do not know in a reply, but choke on another format.
 
+mod s3;
+
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::{Call, Intent, s3};
+use super::{Call, Intent};
 use crate::config::stubs::HttpResponse;
 use crate::wire::sinks::{HttpRequest, field_values};
 
@@ -34,7 +36,7 @@ const READING_VERBS: [&str; 11] = [
     "TransactGet",
 ];
 /// Stands for every identifier that AWS would make up.
-pub(super) const ID: &str = "00000000-0000-4000-8000-000000000000";
+const ID: &str = "00000000-0000-4000-8000-000000000000";
 
 pub(super) fn call(request: &HttpRequest) -> Option<Call> {
     let service = service(request);
@@ -161,14 +163,14 @@ fn ec2_list(name: &str, listed: Option<&str>) -> Option<String> {
     Some(irregular.into())
 }
 
-pub(super) fn element(name: &str, content: &str) -> String {
+fn element(name: &str, content: &str) -> String {
     format!("<{name}>{content}</{name}>")
 }
 
-pub(super) fn xml(root: &str, content: &str) -> HttpResponse {
+fn xml(root: &str, content: &str) -> HttpResponse {
     HttpResponse::ok().with_body("text/xml", element(root, content).into())
 }
 
-pub(super) fn md5(bytes: impl AsRef<[u8]>) -> String {
+fn md5(bytes: impl AsRef<[u8]>) -> String {
     format!("{:x}", md5::compute(bytes))
 }
