@@ -26,7 +26,7 @@ mod excerpt;
 mod folder;
 mod lock;
 #[cfg(feature = "mysql")]
-mod mysql;
+pub(crate) mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod recording;

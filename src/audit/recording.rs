@@ -34,6 +34,9 @@ pub(super) struct Context {
     /// Whether it may be running under a guard.
     #[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
     pub in_test: bool,
+    /// Whether it is a throwaway, which is compared with one of another name.
+    #[cfg_attr(not(feature = "mysql"), allow(dead_code))]
+    pub is_copy: bool,
     /// Where the audit itself writes.
     pub own_folders: Vec<PathBuf>,
     /// The source's name, and the function that shows progress.
@@ -46,7 +49,14 @@ impl Context {
             Error::new(ErrorKind::Other, error).within("making a folder for the snapshot")
         })?;
         let own_folders = vec![store.path().to_owned()];
-        Ok(Self { store, left_out: Vec::new(), in_test: false, own_folders, progress: None })
+        Ok(Self {
+            store,
+            left_out: Vec::new(),
+            in_test: false,
+            is_copy: false,
+            own_folders,
+            progress: None,
+        })
     }
 
     pub fn for_test() -> Result<Self> {

@@ -59,7 +59,7 @@ impl Snapshot {
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub(crate) fn of_copy(url: &ServerUrl, store: &Path) -> Result<Self> {
         std::fs::create_dir_all(store).map_err(Error::at(store))?;
-        Self::of_server(url.engine, url.clone(), Context::new(store)?)
+        Self::of_server(url.engine, url.clone(), Context { is_copy: true, ..Context::new(store)? })
     }
 
     pub(crate) fn diff_to(&self, later: &Self, detail: Detail) -> Result<Diff> {
@@ -132,6 +132,8 @@ pub(crate) fn url_of(source: &Source, env: &dyn Fn(&str) -> Option<String>) -> R
 /// Logs in and out again, so that a source that cannot be reached fails before any test's body.
 pub(crate) fn try_login(source: &str, url: &ServerUrl) -> Result<()> {
     let tried = match url.engine {
+        #[cfg(feature = "mysql")]
+        Engine::Mysql => super::mysql::connect(url).map(drop),
         #[cfg(feature = "postgres")]
         Engine::Postgres => super::postgres::connect(url).map(drop),
         #[allow(unreachable_patterns)]

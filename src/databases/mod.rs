@@ -7,6 +7,8 @@
 mod effects;
 mod engine;
 mod error;
+#[cfg(feature = "mysql")]
+mod mysql;
 mod preparation;
 #[cfg(feature = "__servers")]
 mod private_server;

@@ -47,6 +47,8 @@ impl Templates {
 /// This is the one place that knows which engines are built in.
 fn prepare(preparation: &Preparation) -> Result<Arc<dyn Template>> {
     match preparation.database.engine {
+        #[cfg(feature = "mysql")]
+        DatabaseEngine::Mysql => super::mysql::prepare(preparation),
         #[allow(unreachable_patterns)]
         engine => Err(Error::FeatureOff(engine.server().map_or("sqlite", |it| it.key()))),
     }

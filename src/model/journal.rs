@@ -61,6 +61,8 @@ pub(crate) struct Journal {
     /// By the server's own number for each.
     sessions: Mutex<HashMap<u64, Writer>>,
     written: Mutex<Written>,
+    #[cfg(feature = "mysql")]
+    pub announced: super::announced::Announced,
 }
 
 impl Journal {

@@ -1,6 +1,8 @@
 //! Plain data that every other module may use. It imports none of them.
 
 mod actor;
+#[cfg(feature = "mysql")]
+mod announced;
 pub(crate) mod audit;
 mod content;
 mod database;

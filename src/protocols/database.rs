@@ -40,7 +40,7 @@ pub(crate) struct ServerCopy {
     /// It names the copy, and a login that reaches no other.
     pub login: ServerUrl,
     pub journal: Arc<Journal>,
-    /// Has the engine hear this channel from now on, if it must be told. It blocks.
+    /// Has the engine watch this channel or new table from now on, if it must be told. It blocks.
     pub listen: Option<Arc<dyn Fn(&str) + Send + Sync>>,
 }
 
@@ -185,6 +185,8 @@ impl Protocol for DatabaseSink {
         connection.begin_message();
         connection.served();
         match route.engine {
+            #[cfg(feature = "mysql")]
+            Engine::Mysql => Box::pin(super::mysql::serve(route, socket, connection)),
             #[allow(unreachable_patterns)]
             engine => Box::pin(async move {
                 route.lost(&connection, format!("the cargo feature `{}` is off", engine.key()));

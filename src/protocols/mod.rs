@@ -16,6 +16,8 @@ mod dns;
 mod endpoint;
 mod http;
 mod listener;
+#[cfg(feature = "mysql")]
+pub(crate) mod mysql;
 mod protocol;
 mod rules;
 mod smtp;

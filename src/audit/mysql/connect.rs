@@ -16,17 +16,21 @@ const SETTINGS: &str = "SET NAMES utf8mb4, character_set_results = NULL, time_zo
 
 /// A connection in a read-only transaction that sees one moment.
 pub(super) fn begin(url: &ServerUrl) -> Result<Conn> {
-    let mut connection = connect(url).map_err(|error| match error {
-        mysql::Error::MySqlError(_) => error.into(),
-        other => Error::new(ErrorKind::Unreachable, other),
-    })?;
+    let mut connection = connect(url)?;
     connection.query_drop(SETTINGS)?;
     connection.query_drop("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")?;
     connection.query_drop("START TRANSACTION WITH CONSISTENT SNAPSHOT")?;
     Ok(connection)
 }
 
-fn connect(url: &ServerUrl) -> mysql::Result<Conn> {
+pub(crate) fn connect(url: &ServerUrl) -> Result<Conn> {
+    log_in(url).map_err(|error| match error {
+        mysql::Error::MySqlError(_) => error.into(),
+        other => Error::new(ErrorKind::Unreachable, other),
+    })
+}
+
+fn log_in(url: &ServerUrl) -> mysql::Result<Conn> {
     let options = OptsBuilder::new()
         .user(url.user.as_ref())
         .pass(url.password.as_ref())

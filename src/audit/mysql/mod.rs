@@ -5,15 +5,18 @@ mod connect;
 mod grants;
 mod schema;
 
+use std::any::Any;
 use std::ops::Range;
 
 use mysql::prelude::Queryable;
 use mysql::{Conn, Value};
 
+pub(crate) use self::connect::connect;
 use self::schema::Relation;
 use super::catalog::{Catalog, Table};
 use super::cell::Cell;
 use super::error::{Error, Result};
+use super::recording::unlike;
 use super::rows::Detail;
 use super::spool::{Spool, Spooled};
 use super::{Context, Recording, align};
@@ -44,17 +47,31 @@ impl Mysql {
 
 impl Recording for Mysql {
     fn compare(&self, context: &Context, detail: Detail) -> Result<Diff> {
-        let (before, after) = (&self.before, Pass::take(&self.url, context)?);
-        before.catalog.diff(&after.catalog, context, detail, |old, new, differ| {
-            align::feed(before.rows(old)?, after.rows(new)?, align::add_cells, differ)
-        })
+        self.before.diff(&Pass::take(&self.url, context)?, context, detail)
+    }
+
+    fn diff_to(&self, later: &dyn Any, context: &Context, detail: Detail) -> Result<Diff> {
+        let later: &Self = later.downcast_ref().ok_or_else(unlike)?;
+        self.before.diff(&later.before, context, detail)
     }
 }
 
+/// A connection in a read-only transaction that sees one moment, and all of the database.
+pub(crate) fn begin_whole(url: &ServerUrl) -> Result<Conn> {
+    let mut connection = connect::begin(url)?;
+    grants::check(&mut connection, url.database.as_deref())?;
+    Ok(connection)
+}
+
 impl Pass {
+    fn diff(&self, after: &Self, context: &Context, detail: Detail) -> Result<Diff> {
+        self.catalog.diff(&after.catalog, context, detail, |old, new, differ| {
+            align::feed(self.rows(old)?, after.rows(new)?, align::add_cells, differ)
+        })
+    }
+
     fn take(url: &ServerUrl, context: &Context) -> Result<Self> {
-        let mut connection = connect::begin(url)?;
-        grants::check(&mut connection, url.database.as_deref())?;
+        let mut connection = begin_whole(url)?;
         let (definitions, relations) =
             schema::read(&mut connection, url.database.as_deref(), context)?;
         let mut catalog = Catalog { definitions, ..Catalog::default() };

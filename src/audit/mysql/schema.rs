@@ -13,6 +13,8 @@ use crate::audit::rows::Shape;
 /// The server's own, which a URL without a database does not cover.
 pub(super) const SYSTEM_SCHEMAS: [&str; 4] =
     ["information_schema", "mysql", "performance_schema", "sys"];
+/// What a throwaway's database is called in its definitions.
+const COPY: &str = "database";
 const SCHEMAS: &str = "SELECT schema_name, concat_ws(' ', default_character_set_name, default_collation_name) \
     FROM information_schema.schemata WHERE schema_name = ? OR ? IS NULL";
 const TABLES: &str = "SELECT table_name, table_type FROM information_schema.tables \
@@ -55,9 +57,15 @@ pub(super) fn read(
         if database.is_none() && SYSTEM_SCHEMAS.contains(&name.as_str()) {
             continue;
         }
-        definitions.insert("schema", &name, &defaults);
+        definitions.insert("schema", if context.is_copy { COPY } else { &name }, &defaults);
         let prefix = if database.is_some() { String::new() } else { format!("{name}.") };
-        let mut schema = Schema { connection, name: &name, prefix, definitions: &mut definitions };
+        let mut schema = Schema {
+            connection,
+            name: &name,
+            is_copy: context.is_copy,
+            prefix,
+            definitions: &mut definitions,
+        };
         schema.read_objects()?;
         relations.extend(schema.read_tables(context)?);
     }
@@ -67,18 +75,25 @@ pub(super) fn read(
 struct Schema<'a> {
     connection: &'a mut Conn,
     name: &'a str,
+    is_copy: bool,
     /// What the report puts before the names in it.
     prefix: String,
     definitions: &'a mut Definitions,
 }
 
 impl Schema<'_> {
+    /// A copy's name, which is also its definer's, is no difference from another copy.
+    fn define(&mut self, kind: &str, name: &str, text: String) {
+        let text = if self.is_copy { text.replace(self.name, COPY) } else { text };
+        self.definitions.insert(kind, name, &text);
+    }
+
     fn read_objects(&mut self) -> Result<()> {
         for query in OBJECTS {
             for (kind, name, text) in
                 rows::<(String, String, Vec<u8>)>(self.connection, query, (self.name,))?
             {
-                self.definitions.insert(&kind, &format!("{}{name}", self.prefix), &lossless(&text));
+                self.define(&kind, &format!("{}{name}", self.prefix), lossless(&text));
             }
         }
         Ok(())
@@ -134,7 +149,7 @@ impl Schema<'_> {
             counter = Some(rest[..digits].to_owned());
             text.replace_range(start..start + COUNTER.len() + digits, "");
         }
-        self.definitions.insert("table", name, &text);
+        self.define("table", name, text);
         if let Some(counter) = counter.filter(|_| is_compared) {
             self.definitions.insert("sequence", name, &counter);
         }
