@@ -67,7 +67,7 @@ fn registration(name: &str, options: &Options, expected_panic: Option<&str>) -> 
 fn options_expression(options: &Options, expected_panic: Option<&str>) -> String {
     const TYPE: &str = "::dry_test::__private::Options";
     const SOME: &str = "::core::option::Option::Some";
-    let Options { env, decoy, fixture, allow_write, database, audit, timeout_ms } = options;
+    let Options { env, decoy, fixture, stubs, allow_write, database, audit, timeout_ms } = options;
     let list = |field: &str, items: &[String]| {
         (!items.is_empty()).then(|| format!("{field}: &{items:?},"))
     };
@@ -78,6 +78,7 @@ fn options_expression(options: &Options, expected_panic: Option<&str>) -> String
         list("database", database),
         list("audit", audit),
         fixture.as_ref().map(|path| format!("fixture: {SOME}({path:?}),")),
+        stubs.as_ref().map(|path| format!("stubs: {SOME}({path:?}),")),
         timeout_ms.map(|limit| format!("timeout_ms: {SOME}({limit}),")),
         expected_panic.map(|text| format!("should_panic: {SOME}({text:?}),")),
     ];

@@ -42,6 +42,7 @@ use crate::order::{Progress, Step};
 /// | `decoy = "NAME"` or `"~/path"` | A recognisable fake secret, as a variable or a file in the scratch home. |
 /// | `decoy = ".env"` | Declares the read of that file, and puts its twin, with fake secrets, in the workspace. |
 /// | `fixture = "tests/site"` | A folder that is copied into the workspace first. |
+/// | `stubs = "tests/api.toml"` | A file of stubs and expectations. With `DRY_TEST_RECORD=1`, what `fetch` grants bring is saved in it. |
 /// | `allow_write = "out/**"` | Permits changes in the workspace, in `~/...`, in `$TMPDIR/...` or to new names in `/tmp/...`. |
 /// | `audit = "name"` | Compares that source of `dry-test.toml` around this test. |
 /// | `timeout = "30s"` | Ends the test and all that it started. Units: `ms`, `s`, `m`, `h`, also as in `"1m30s"`. |

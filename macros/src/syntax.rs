@@ -30,6 +30,7 @@ pub enum Problem {
     NoVariable,
     NoDecoy,
     NoFixture,
+    NoStubsFile,
     NoSource,
     NoDatabase,
     EmptyGlob,
@@ -51,6 +52,7 @@ impl fmt::Display for Problem {
             Self::NoDecoy => {
                 r#"is neither a variable's name nor a file in the home, like "~/.netrc", nor a dotenv file, like ".env""#
             }
+            Self::NoStubsFile => "names no stubs file",
             Self::NoFixture => "names no folder",
             Self::NoSource => "names no audited source",
             Self::NoDatabase => "is no database's name, which holds only letters, digits, _ and -",
@@ -157,6 +159,10 @@ pub fn is_dotenv_name(name: &[u8]) -> bool {
 
 pub fn fixture(text: &str) -> Result<(), Problem> {
     require(!text.is_empty(), Problem::NoFixture)
+}
+
+pub fn stubs_file(text: &str) -> Result<(), Problem> {
+    require(!text.is_empty(), Problem::NoStubsFile)
 }
 
 pub fn source_name(text: &str) -> Result<(), Problem> {

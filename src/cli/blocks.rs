@@ -179,9 +179,14 @@ impl Here {
             patterns.iter().map(|pattern| pattern.as_str()).collect::<Vec<_>>().join(", ")
         });
         let paths = |paths: &[PathBuf]| paths.iter().map(|path| self.show(path)).collect();
-        let opened: [(_, Vec<_>); 4] = [
+        let opened: [(_, Vec<_>); _] = [
             ("env", grant.env.clone()),
             ("read", paths(&grant.read)),
+            ("fetch", grant.fetch.iter().map(|fetch| fetch.rule.title.clone()).collect()),
+            (
+                "keys",
+                grant.keys.0.iter().map(|(name, real)| format!("{name} from ${real}")).collect(),
+            ),
             ("write", paths(&grant.write)),
             ("connect", grant.connect.iter().map(|endpoint| self.endpoint(endpoint)).collect()),
         ];

@@ -33,7 +33,7 @@ pub(super) struct Guarded {
     database: Vec<String>,
     /// Take HTTP, mail and program stubs from this TOML file
     #[arg(long, value_name = "FILE")]
-    stubs: Option<PathBuf>,
+    pub stubs: Option<PathBuf>,
     /// End CMD and all it started after this long, such as 30s or 2m
     #[arg(long, value_name = "TIME", value_parser = syntax::time_limit)]
     timeout: Option<Duration>,

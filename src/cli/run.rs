@@ -1,13 +1,14 @@
 //! `dry-test run`.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::Program;
 use super::error::Error;
 use super::guarded::{Checked, Guarded, Prepared};
+use crate::config::paths::real;
 use crate::config::{AllowWrite, Folder, Spec};
 use crate::model::{Action, Attempt, Entry, Job, Kind, Relay};
 use crate::report::{self, Audience, Palette, json};
@@ -26,11 +27,22 @@ pub(super) struct Arguments {
     /// Compare this [[audit]] source of dry-test.toml around the run
     #[arg(long, value_name = "NAME")]
     audit: Vec<String>,
+    /// Save what `fetch` grants bring in this stubs file, for --stubs to replay offline
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
     #[command(flatten)]
     program: Program,
 }
 
 impl Arguments {
+    fn with_recording(&self, spec: Spec) -> Spec {
+        let Some(file) = &self.record else { return spec };
+        // Its old recording would answer in place of the real host.
+        let is_same = self.guarded.stubs.as_ref().is_some_and(|stubs| real(stubs) == real(file));
+        let stubs = spec.stubs.filter(|_| !is_same);
+        Spec { records: true, stubs_file: Some(file.clone()), stubs, ..spec }
+    }
+
     fn checked_allow_write(&self) -> Result<Vec<String>, Error> {
         AllowWrite::new(&self.allow_write)?;
         let is_in_workspace = |glob: &&String| {
@@ -47,6 +59,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<i32, Error> {
     arguments.guarded.check(&arguments.program, |Prepared { mut runner, spec, command, name }| {
         let allow_write = arguments.checked_allow_write()?;
 let spec = Spec { allow_write, audit: arguments.audit.clone(), ..spec };
+let spec = arguments.with_recording(spec);
 let relay = Relay::Data { joined: streams_are_joined() };
 let job = Job { kind: Kind::Program, entry: Entry::Program(command), relay };
 let verdict = runner.run(&job, &spec, Pipe::printer())?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::{Part, switched_off};
 
@@ -68,16 +69,30 @@ pub(crate) fn is_allowed(name: &str) -> bool {
         || switched_off(Part::Environment)
 }
 
-/// The supervisor's own environment.
-pub(crate) struct Environment(BTreeMap<OsString, OsString>);
+/// The supervisor's own environment. A value that was forgotten is read again when it is asked for.
+pub(crate) struct Environment(BTreeMap<OsString, OnceLock<OsString>>);
+
+fn recalled<'a>(name: &OsStr, value: &'a OnceLock<OsString>) -> &'a OsString {
+    value.get_or_init(|| std::env::var_os(name).unwrap_or_default())
+}
 
 impl Environment {
     pub fn current() -> Self {
-        Self(std::env::vars_os().collect())
+        Self(std::env::vars_os().map(|(name, value)| (name, value.into())).collect())
+    }
+
+    /// Overwrites our copy of a secret. Tests are forks, and would have it in their memory, so
+    /// nothing may ask for it again until the fork server runs.
+    pub fn forget(&mut self, name: &str) {
+        if let Some(value) = self.0.get_mut(OsStr::new(name)).and_then(OnceLock::take) {
+            let mut bytes = value.into_encoded_bytes();
+            bytes.fill(0);
+            std::hint::black_box(&mut bytes);
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&OsStr> {
-        self.0.get(OsStr::new(name)).map(OsString::as_os_str)
+        self.0.get(OsStr::new(name)).map(|value| recalled(name.as_ref(), value).as_os_str())
     }
 
     pub fn text(&self, name: &str) -> Option<String> {
@@ -98,12 +113,12 @@ impl Environment {
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
-        self.0.iter()
+        self.0.iter().map(|(name, value)| (name, recalled(name, value)))
     }
 
     /// Those whose names are text.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &OsStr)> {
-        self.0.iter().filter_map(|(name, value)| Some((name.to_str()?, value.as_os_str())))
+        self.all().filter_map(|(name, value)| Some((name.to_str()?, value.as_os_str())))
     }
 
     /// The toolchain folders that exist, under the names that lead to them from a scratch home.

@@ -55,6 +55,10 @@ pub(crate) enum Mistake {
     Database(DatabaseError),
     #[error("{0} is an audit's own credential, which no test may see; grant another variable")]
     AuditCredential(String),
+    #[error(
+        "{0} holds a real key of a `keys` grant, which no test may see; grant another variable"
+    )]
+    RealKey(String),
     #[error(transparent)]
     Grant(GrantError),
 }
@@ -175,8 +179,13 @@ impl Config {
                 .map_err(|it| at(start, Mistake::Database(it)))?;
             config.databases.push(database);
         }
+        let real_keys = document.grant.iter().flat_map(|grant| grant.get_ref().keys.0.values());
+        let real_keys: Vec<_> = real_keys.cloned().collect();
         for grant in document.grant {
             let (start, mut grant) = (grant.span().start, grant.into_inner());
+            if let Some(name) = grant.env.iter().find(|name| real_keys.contains(name)) {
+                return Err(at(start, Mistake::RealKey(name.clone())));
+            }
             if let Some(name) = grant.env.iter().find(|name| config.is_audit_variable(name)) {
                 return Err(at(start, Mistake::AuditCredential(name.clone())));
             }
@@ -196,9 +205,15 @@ impl Config {
         self.sources.iter().any(|source| source.variable() == Some(name))
     }
 
+    pub fn is_real_key(&self, name: &str) -> bool {
+        self.grants.iter().flat_map(|grant| grant.keys.0.values()).any(|it| it == name)
+    }
+
     /// Whether this file says that the variable is a credential, whatever it holds.
     pub fn withholds(&self, name: &str) -> bool {
         self.is_audit_variable(name)
+            || self.grants.iter().any(|grant| grant.keys.0.contains_key(name))
+            || self.is_real_key(name)
             || self.databases.iter().any(|database| database.variable() == Some(name))
             || self.defaults.withhold.iter().any(|it| it.matches(name))
     }
@@ -224,7 +239,7 @@ fn quotable(line: &str) -> String {
     let line = line.trim().split(|letter: char| letter.is_control() && letter != '\t').next();
     let line = line.unwrap_or_default().replace('\t', " ");
     // The mistake may be a password.
-    if line.contains("://") || line.contains("password") {
+    if line.contains("://") || line.starts_with("keys") || line.contains("password") {
         "...".into()
     } else {
         escape_controls(&line)

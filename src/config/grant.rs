@@ -8,14 +8,17 @@ use serde::de::{self, Deserializer};
 
 use super::Endpoint;
 use super::check::syntax::{self, Unusual};
+use super::fetch::{Fetch, Keys, fetches};
 use super::paths::{real, within};
 use crate::model::TestName;
 
 /// Why a grant as a whole cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum GrantError {
-    #[error("this grant grants nothing; give it env, read, query, connect or write")]
+    #[error("this grant grants nothing; give it env, read, query, fetch, connect or write")]
     Empty,
+    #[error("`keys` needs a `fetch` in the same grant, which says where they may go")]
+    KeysAlone,
     #[error("{0:?} needs a home folder, and there is none")]
     NoHome(PathBuf),
 }
@@ -53,12 +56,21 @@ pub(crate) struct Grant {
     /// Names of audited sources.
     #[serde(default, deserialize_with = "names")]
     pub query: Vec<String>,
+    #[serde(default, deserialize_with = "fetches")]
+    pub fetch: Vec<Fetch>,
+    #[serde(default)]
+    pub keys: Keys,
 }
 
 impl Grant {
     /// Makes every path absolute, and free of links.
     pub(super) fn anchor(&mut self, base: &Path, home: Option<&Path>) -> Result<(), GrantError> {
+        if self.fetch.is_empty() && !self.keys.0.is_empty() {
+            return Err(GrantError::KeysAlone);
+        }
+        self.fetch.iter_mut().for_each(|fetch| fetch.keys = self.keys.clone());
         if self.env.is_empty()
+            && self.fetch.is_empty()
             && self.connect.is_empty()
             && self.read.is_empty()
             && self.write.is_empty()
@@ -99,6 +111,7 @@ pub(crate) struct Granted {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub query: Vec<String>,
+    pub fetch: Vec<Fetch>,
 }
 
 impl<'a> FromIterator<&'a Grant> for Granted {
@@ -109,6 +122,7 @@ impl<'a> FromIterator<&'a Grant> for Granted {
             sum.connect.extend_from_slice(&grant.connect);
             sum.read.extend_from_slice(&grant.read);
             sum.write.extend_from_slice(&grant.write);
+            sum.fetch.extend_from_slice(&grant.fetch);
             sum.query.extend_from_slice(&grant.query);
         }
         sum
@@ -118,13 +132,19 @@ impl<'a> FromIterator<&'a Grant> for Granted {
 impl Granted {
     /// Whether it permits a real write or connection, whose results the guard cannot see.
     pub fn can_change_the_world(&self) -> bool {
-        !self.write.is_empty() || !self.connect.is_empty()
+        !self.write.is_empty() || !self.connect.is_empty() || self.fetch.iter().any(|it| it.writes)
     }
 
     /// The same grants without writes and connections. What was writable stays readable.
-    pub fn only_to_read(self) -> Self {
+    pub fn only_to_read(mut self) -> Self {
+        self.fetch.retain(|fetch| !fetch.writes);
         let read = [self.read, self.write].concat();
         Self { read, write: Vec::new(), connect: Vec::new(), ..self }
+    }
+
+    /// The variables that hold a decoy for a real key.
+    pub fn key_names(&self) -> impl Iterator<Item = &String> {
+        self.fetch.iter().flat_map(|fetch| fetch.keys.0.keys())
     }
 
     pub fn may_read(&self, path: &Path) -> bool {

@@ -13,6 +13,7 @@ pub struct Options {
     pub env: &'static [(&'static str, &'static str)],
     pub decoy: &'static [&'static str],
     pub fixture: Option<&'static str>,
+    pub stubs: Option<&'static str>,
     pub allow_write: &'static [&'static str],
     pub audit: &'static [&'static str],
     pub database: &'static [&'static str],
@@ -26,6 +27,7 @@ impl Options {
         env: &[],
         decoy: &[],
         fixture: None,
+        stubs: None,
         allow_write: &[],
         audit: &[],
         database: &[],
@@ -46,6 +48,10 @@ pub(crate) struct Spec {
     pub databases: Vec<String>,
     pub timeout: Option<Duration>,
     pub stubs: Option<Stubs>,
+    /// One that the supervisor reads, and may record into. It starts at the package's folder.
+    pub stubs_file: Option<PathBuf>,
+    /// Whether the command line asked for that.
+    pub records: bool,
     /// The body must panic, with this text in its message.
     pub should_panic: Option<String>,
     /// A JSON report will list the permitted effects too, with their content.
@@ -62,6 +68,7 @@ impl Spec {
                 .map(|&(name, value)| (name.to_owned(), value.to_owned()))
                 .collect(),
             decoys: owned(options.decoy),
+            stubs_file: options.stubs.map(PathBuf::from),
             fixture: options.fixture.map(PathBuf::from),
             allow_write: owned(options.allow_write),
             audit: owned(options.audit),

@@ -68,7 +68,11 @@ impl Treatment {
 
 /// `value` with the variable's decoy in place of each of `parts`, which are in order.
 pub(crate) fn with_decoys(name: &str, value: &str, parts: &[Range<usize>]) -> String {
-    let (mut shown, decoy) = (value.to_owned(), decoy_for(name));
-    parts.iter().rev().for_each(|part| shown.replace_range(part.clone(), &decoy));
-    shown
+    // Built from the other parts, since a copy of the secret would stay behind in freed memory.
+    let (mut shown, mut from, decoy) = (String::new(), 0, decoy_for(name));
+    for part in parts {
+        shown.extend([&value[from..part.start], &decoy]);
+        from = part.end;
+    }
+    shown + &value[from..]
 }

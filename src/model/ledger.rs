@@ -68,6 +68,8 @@ pub(crate) enum GrantUse {
     Write(String),
     /// The granted `host:port`, or the granted socket's path.
     Connect(String),
+    /// A `fetch` pattern whose method writes.
+    Fetch(String),
 }
 
 impl GrantUse {
@@ -75,6 +77,7 @@ impl GrantUse {
     pub fn key_and_target(&self) -> (&'static str, &str) {
         match self {
             Self::Write(path) => ("write", path),
+            Self::Fetch(pattern) => ("fetch", pattern),
             Self::Connect(endpoint) => ("connect", endpoint),
         }
     }

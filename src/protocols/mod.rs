@@ -14,6 +14,7 @@ mod database;
 mod dispatch;
 mod dns;
 mod endpoint;
+mod fetch;
 mod http;
 mod listener;
 #[cfg(feature = "mysql")]
@@ -44,6 +45,7 @@ pub(crate) use self::database::{Route, ServerCopy, Target};
 use self::dispatch::Dispatcher;
 use self::dns::DnsSink;
 use self::endpoint::Endpoint;
+pub(crate) use self::fetch::{Fetcher, Recorded};
 use self::http::HttpSink;
 use self::protocol::Protocol;
 #[cfg(feature = "cli")]
@@ -193,6 +195,11 @@ impl Sinks {
     /// The stub programs that have been declared. `sendmail` needs no declaring.
     pub fn command_names(&self) -> Vec<String> {
         self.commands.names()
+    }
+
+    /// Lets the requests that `fetcher` covers reach their real hosts.
+    pub fn fetch_with(&self, fetcher: Arc<Fetcher>) {
+        self.http.fetcher.get_or_init(|| fetcher);
     }
 
     /// Declares the rules of a stubs file.

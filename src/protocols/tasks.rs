@@ -134,7 +134,6 @@ impl Tasks {
     }
 
     /// While the result lives, a client waits for a server outside, which may answer at any time.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub fn awaiting(&self) -> Arc<()> {
         self.awaited.clone()
     }

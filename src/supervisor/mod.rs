@@ -4,8 +4,10 @@
 mod audits;
 mod databases;
 mod error;
+mod fetching;
 mod kept;
 mod plain_tests;
+mod recording;
 mod refusals;
 mod requests;
 mod run;

@@ -73,7 +73,7 @@ impl Run {
     }
 
     fn new(
-        environment: Environment,
+        mut environment: Environment,
         project: Project,
         config: Config,
         is_test_binary: bool,
@@ -109,6 +109,7 @@ impl Run {
         let places = Places::new(project, &environment, &toolchains);
         let tooling =
             Arc::new(Tooling::new(&places, &environment, &profile_pattern, is_test_binary));
+        sorted.credentials.iter().chain(&sorted.decoys).for_each(|name| environment.forget(name));
         let folder = RunFolder::create().map_err(Error::RunFolder)?;
         Ok(Arc::new(Self {
             site: Site { places: Arc::new(places), tooling, folder, executable, variables },

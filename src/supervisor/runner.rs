@@ -74,12 +74,21 @@ impl Runner {
     pub fn run(&mut self, job: &Job, spec: &Spec, printer: Printer) -> Result<Verdict, Trouble> {
         self.tidy();
         let judged = self.observe(job, spec, printer);
-        judged.map(|(session, observed)| judge(&session, &job.kind, spec, observed)).map_err(
-            |error| {
-                self.discard();
-                Trouble::new(self.run.redactor().text(&error.to_string()))
-            },
-        )
+        let judged = judged.and_then(|(session, observed)| {
+            let verdict = judge(&session, &job.kind, spec, observed);
+            if let Some(recording) = session.recording.get() {
+                recording.save(
+                    &verdict,
+                    &session.redactor,
+                    &self.run.site.places.project.package,
+                )?;
+            }
+            Ok(verdict)
+        });
+        judged.map_err(|error| {
+            self.discard();
+            Trouble::new(self.run.redactor().text(&error.to_string()))
+        })
     }
 
     /// Prepares the area for the next job. Call it early to take that off the next job's time.

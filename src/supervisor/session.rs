@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, io};
 
 use super::databases::Databases;
 use super::error::{Error, context};
+use super::recording::Recording;
 use super::run::{Run, TRUST_VARIABLES};
 use super::variables::Clues;
 use crate::backend::Changes;
@@ -36,6 +37,7 @@ pub(super) struct Session {
     pub sinks: Sinks,
     pub databases: Databases,
     pub has_stubs: AtomicBool,
+    pub recording: OnceLock<Recording>,
     pub decoys: Arc<Decoys>,
     /// In the current folder, and not in the scratch workspace.
     pub runs_in_place: bool,
@@ -71,8 +73,9 @@ impl Session {
             globs.push(format!("{}{STAGING_FOLDER}/**", Folder::Temp.prefix()));
         }
         let is_dotenv = |name: &String| !name.contains('/') && has_dotenv_name(name.as_ref());
-        let (declared_dotenvs, planted): (_, Vec<_>) =
+        let (declared_dotenvs, mut planted): (_, Vec<_>) =
             spec.decoys.iter().cloned().partition(is_dotenv);
+        planted.extend(granted.key_names().cloned());
         let ledger =
             Arc::new(Ledger::new(spec.lists_permitted || matches!(kind, Kind::Trial { .. })));
         let decoys = Arc::new(Decoys::new(&planted));
@@ -91,6 +94,7 @@ impl Session {
             touches: Arc::new(Touches::new(ledger.clone())),
             ledger,
             redactor,
+            recording: OnceLock::new(),
             has_stubs: AtomicBool::new(false),
             decoys,
             runs_in_place: kind.test().is_none() && spec.fixture.is_none(),
@@ -116,10 +120,8 @@ impl Session {
             self.fill(Folder::Workspace, || self.place_twin(name))
                 .map_err(context(&format!("cannot make the twin of {name}")))?;
         }
-        if let Some(stubs) = &spec.stubs {
-            self.sinks.load(stubs);
-            self.sinks.command_names().iter().try_for_each(|name| self.add_stub(name))?;
-        }
+        self.sinks.load(&self.open_fetch(kind, spec)?);
+        self.sinks.command_names().iter().try_for_each(|name| self.add_stub(name))?;
         let inherited = self.ordinary_variables().chain(self.run.granted_variables(&self.granted));
         let mut variables: Vec<_> = inherited.map(|(name, value)| (name, Some(value))).collect();
         for (name, value) in self.decoys.values() {
@@ -137,7 +139,7 @@ impl Session {
             }
         }
         let own = spec.env.iter().map(|(name, template)| (name, template));
-        let is_planted = |name: &String| spec.decoys.contains(name);
+        let is_planted = |name: &String| self.decoys.values().any(|(it, _)| it == name);
         let defaults = self.run.config.defaults.env.iter().filter(|(name, _)| !is_planted(name));
         for (name, template) in defaults.chain(own) {
             let value = expand(template, |placeholder| self.placeholder(placeholder))
@@ -165,7 +167,12 @@ impl Session {
     /// The withheld variables that may be why the job failed.
     pub fn withheld(&self, kind: &Kind, spec: &Spec, clues: &Clues) -> Vec<Withheld> {
         let is_set = |name: &str| {
-            let own = spec.env.iter().map(|(name, _)| name).chain(&spec.decoys);
+            let own = spec
+                .env
+                .iter()
+                .map(|(name, _)| name)
+                .chain(&spec.decoys)
+                .chain(self.granted.key_names());
             let mut set = own.chain(&self.granted.env).chain(self.run.config.defaults.env.keys());
             set.any(|it| it == name)
                 || matches!(kind, Kind::Trial { variable, .. } if variable == name)

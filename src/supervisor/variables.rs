@@ -71,6 +71,7 @@ impl Run {
                 .filter(|name| !clues.only_mentioned || is_mentioned(name)),
         );
         names.retain(|name| !is_set(name) && !self.config.is_audit_variable(name));
+        names.retain(|name| !self.config.is_real_key(name));
         names.sort_by_key(|name| (!is_mentioned(name), *name));
         let describe = |name: &String| Withheld {
             name: name.clone(),

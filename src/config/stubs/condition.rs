@@ -23,6 +23,8 @@ pub(crate) enum Part {
     Port,
     Path,
     Query(String),
+    /// Each field of the query, as `name=value`.
+    WholeQuery,
     Header(String),
     Form(String),
     Body,
@@ -102,6 +104,15 @@ impl Condition {
         Self::new(Part::Operation, Check::Operations(patterns.into()))
     }
 
+    /// The query has no field but those that `conditions` ask for.
+    pub fn no_other_query(conditions: &[Self]) -> Self {
+        let fields = conditions.iter().filter_map(|Self { part, check }| match part {
+            Part::Query(name) => Some(format!("{name}={check}")),
+            _ => None,
+        });
+        Self::new(Part::WholeQuery, Check::AllAmong(fields.collect()))
+    }
+
     pub fn only_to(patterns: &[String]) -> Self {
         let patterns = patterns.iter().map(|pattern| pattern.to_lowercase()).collect();
         Self::new(Part::Recipient, Check::AllAmong(patterns))
@@ -114,7 +125,7 @@ impl Condition {
             (Part::Method | Part::Scheme | Part::Host | Part::Port, Check::Like(pattern)) => {
                 usize::from(!pattern.contains('*'))
             }
-            (Part::Intent, _) => 0,
+            (Part::Intent | Part::WholeQuery, _) => 0,
             (_, Check::Like(pattern) | Check::Operations(pattern)) => {
                 (1 << 20) + pattern.replace('*', "").len()
             }
@@ -145,6 +156,7 @@ impl fmt::Display for Part {
             Self::Query(name) => write!(f, "query {name}"),
             Self::Header(name) => write!(f, "header {name}"),
             Self::Form(name) => write!(f, "field {name}"),
+            Self::WholeQuery => f.write_str("query"),
             Self::Html => f.write_str("HTML"),
             Self::Whole => f.write_str("closure"),
             // Reports call the others by their names here.
@@ -158,6 +170,7 @@ impl fmt::Display for Check {
         match self {
             Self::Like(text) | Self::Equals(text) | Self::Operations(text) => f.write_str(text),
             Self::Contains(text) => write!(f, "*{text}*"),
+            Self::AllAmong(patterns) if patterns.is_empty() => f.write_str("none"),
             Self::AllAmong(patterns) => write!(f, "only {}", patterns.join(", ")),
             Self::InOrder(patterns) => write!(f, "{patterns:?}"),
             Self::Json(json) | Self::JsonIncludes(json) => write!(f, "{:#}", json.0),

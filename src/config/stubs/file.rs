@@ -16,6 +16,7 @@ use self::reply::ReplyEntry;
 use super::{
     Check, Condition, HttpReply, Json, Output, Part, Program, Rule, SmtpCode, Stubs, Times,
 };
+use crate::config::Recordings;
 
 /// Why a stubs file cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +44,7 @@ struct HttpEntry {
     expect: Option<Spanned<String>>,
     operation: Option<String>,
     query: Fields,
+    exact_query: bool,
     headers: Fields,
     form: Fields,
     body: Option<String>,
@@ -107,7 +109,7 @@ impl Stubs {
             let about = quoted.map(|quoted| format!(", at `{quoted}`")).unwrap_or_default();
             source.error(span, format!("{}{about}", error.message()))
         })?;
-        let mut stubs = Self::default();
+        let mut stubs = Self { has_recording: Recordings::are_in(text), ..Self::default() };
         for entry in file.http {
             stubs.http.push(source.http(entry.span(), entry.into_inner())?);
         }
@@ -162,6 +164,9 @@ impl Source<'_> {
         }
         conditions.extend(checks.into_iter().flatten().map(|c| Condition::new(Part::Body, c)));
         conditions.into_iter().for_each(|condition| rule.narrow(condition));
+        if entry.exact_query {
+            rule.conditions.push(Condition::no_other_query(&rule.conditions));
+        }
         rule.times = self.times(entry.times)?.or(rule.times);
         for reply in self.in_turn(span, entry.reply, entry.replies)? {
             rule.replies.push(HttpReply::Fixed(self.response(reply.span(), reply.into_inner())?));

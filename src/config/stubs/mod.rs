@@ -36,6 +36,17 @@ pub(crate) struct Stubs {
     pub http: Vec<Rule<HttpReply>>,
     pub mail: Vec<Rule<SmtpCode>>,
     pub commands: Vec<(Program, Rule<Output>)>,
+    /// Some were recorded, so they stand in for the job's `fetch` grants.
+    pub has_recording: bool,
+}
+
+impl Stubs {
+    pub fn extend(&mut self, more: Self) {
+        self.http.extend(more.http);
+        self.mail.extend(more.mail);
+        self.commands.extend(more.commands);
+        self.has_recording |= more.has_recording;
+    }
 }
 
 /// One stub or expectation, whose replies are of type `R`.

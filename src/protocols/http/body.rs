@@ -88,7 +88,7 @@ pub(super) fn decompress(encoding: &str, bytes: &Bytes) -> Result<Bytes, BadBody
     Ok(decoded.into())
 }
 
-async fn collect(mut body: Incoming, bytes: &mut Vec<u8>) -> Result<(), BadBody> {
+pub(super) async fn collect(mut body: Incoming, bytes: &mut Vec<u8>) -> Result<(), BadBody> {
     if body.size_hint().lower() > LARGEST_BODY as u64 {
         return Err(BadBody::TooLarge);
     }

@@ -8,6 +8,7 @@ use hyper::StatusCode;
 use super::HttpSink;
 use super::api::Intent;
 use super::body::BadBody;
+use super::fetched;
 use super::request::Received;
 use crate::config::stubs::{HttpReply, HttpResponse, is_reading_method};
 use crate::model::{Action, Content, Effect, Ledger, Omitted, Room};
@@ -52,16 +53,19 @@ impl HttpSink {
         let operation = request.operation.as_deref().map(|name| context.clip(name));
 
         let ruling = self.rules.judge(&received).await;
-        let is_permitted = ruling.rule.is_some();
+        let mut nearest = ruling.nearest;
+        let fetcher = self.fetcher.get().filter(|_| !ruling.is_ruled);
+        let fetched =
+            fetcher.and_then(|it| fetched::admit(it, connection, &received, &mut nearest));
+        let is_permitted = ruling.rule.is_some() || fetched.is_some();
         let is_read = match call.intent {
-            _ if ruling.is_stub => true,
+            _ if ruling.is_stub || fetched.as_ref().is_some_and(|it| !it.writes()) => true,
             Intent::Writes => false,
             Intent::Reads if !is_permitted => true,
             _ => is_reading_method(&method),
         };
         let mut decoys = BTreeSet::from_iter(connection.decoys());
         decoys.extend(context.decoys.found_in_any(received.parts()));
-        let nearest = ruling.nearest;
         let action = Action::Request { method, url, operation, is_read, credentials, nearest };
         let effect = Effect::new(action, connection.by.clone());
         let effect = Effect { permitted: is_permitted, decoys: Vec::from_iter(decoys), ..effect };
@@ -82,7 +86,10 @@ impl HttpSink {
                     _ => with_status(StatusCode::INTERNAL_SERVER_ERROR),
                 }
             }
-            None => call.success(request),
+            None => match fetched {
+                Some(fetched) => fetched.forward(connection, request).await,
+                None => call.success(request),
+            },
         };
         // Headers copied from a real reply would contradict the body that is sent.
         if request.method != "HEAD" || !response.body.is_empty() {

@@ -3,6 +3,7 @@
 mod api;
 mod body;
 mod exchange;
+mod fetched;
 mod grpc;
 mod http2;
 mod origins;
@@ -11,7 +12,7 @@ mod request;
 mod websocket;
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use hyper::body::Incoming;
@@ -27,6 +28,7 @@ use self::request::Received;
 use super::connection::Connection;
 use super::context::Context;
 use super::endpoint::Endpoint;
+use super::fetch::Fetcher;
 use super::protocol::Protocol;
 use super::rules::Rulebook;
 use super::socket::Socket;
@@ -36,13 +38,14 @@ use crate::model::Unmet;
 
 pub(super) struct HttpSink {
     pub rules: Rulebook<HttpReply>,
+    pub fetcher: OnceLock<Arc<Fetcher>>,
 }
 
 impl HttpSink {
     pub const NAME: &str = "the HTTP sink";
 
     pub fn new(context: &Arc<Context>) -> Arc<Self> {
-        Arc::new(Self { rules: Rulebook::new(context) })
+        Arc::new(Self { rules: Rulebook::new(context), fetcher: OnceLock::new() })
     }
 }
 

@@ -7,16 +7,20 @@ use crate::protocols::endpoint::Endpoint;
 const LOCAL_HOSTS: [&str; 4] = ["localhost", "127.0.0.1", "[::1]", "0.0.0.0"];
 
 impl HttpSink {
+    /// The patterns of `fetch` grants count as rules here.
+    fn any_rule(&self, test: &dyn Fn(&Rule<HttpReply>) -> bool) -> bool {
+        self.rules.any(test) || self.fetcher.get().is_some_and(|it| it.rules().any(test))
+    }
+
     /// Whether a rule that permits requests has an origin that passes `test`.
     pub fn permits(&self, test: impl Fn(Option<(&str, &str)>) -> bool) -> bool {
-        self.rules.any(&|rule| rule.wanted().most() > 0 && test(origin(rule)))
+        self.any_rule(&|rule| rule.wanted().most() > 0 && test(origin(rule)))
     }
 
     /// Whether a rule gives this port by its number, for a host pattern that passes `test`.
     pub fn names_port(&self, port: u16, test: fn(&str) -> bool) -> bool {
         let port = port.to_string();
-        self.rules
-            .any(&|rule| origin(rule).is_some_and(|(host, named)| named == port && test(host)))
+        self.any_rule(&|rule| origin(rule).is_some_and(|(host, named)| named == port && test(host)))
     }
 
     pub fn may_stub_local_port(&self, port: u16) -> bool {

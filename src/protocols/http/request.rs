@@ -197,6 +197,9 @@ impl Subject for Received {
         let request = &self.request;
         match part {
             Part::Query(name) => field_values(request.query_string().as_bytes(), name),
+            Part::WholeQuery => form_urlencoded::parse(request.query_string().as_bytes())
+                .map(|(name, value)| format!("{name}={value}").into())
+                .collect(),
             Part::Form(name) => self.form().filter(|field| field.0 == name).map(|f| f.1).collect(),
             Part::Operation => self.call.operations.iter().map(Cow::from).collect(),
             Part::Header(name) => {

@@ -26,7 +26,7 @@ pub(in crate::protocols) trait Subject: Sync {
 }
 
 /// Whether `subject` meets `condition`. A closure always passes here, since it is asked later.
-pub(super) fn holds(condition: &Condition, subject: &dyn Subject) -> bool {
+pub(in crate::protocols) fn holds(condition: &Condition, subject: &dyn Subject) -> bool {
     let Condition { part, check } = condition;
     let any = |passes: &dyn Fn(&str) -> bool| match subject.only_value(part) {
         Some(value) => passes(value),

@@ -11,8 +11,8 @@ use std::{mem, thread};
 
 use self::drafts::{CHECK_INTERVAL, Drafts};
 use self::history::History;
-pub(super) use self::matching::Subject;
-use self::matching::{difference, holds};
+use self::matching::difference;
+pub(super) use self::matching::{Subject, holds};
 use super::context::Context;
 use crate::config::stubs::{Check, Condition, Part, Rule};
 use crate::lock;
@@ -63,6 +63,8 @@ pub(super) struct Ruling<R> {
     /// The rule that permits it.
     pub rule: Option<RuleId>,
     pub is_stub: bool,
+    /// A rule matches it, if only to forbid it or to be used up.
+    pub is_ruled: bool,
     pub reply: Option<R>,
     pub nearest: Option<Nearest>,
 }
@@ -177,6 +179,7 @@ impl<R: Clone> Rulebook<R> {
                 return Ruling {
                     rule: Some(entry.id),
                     is_stub: entry.rule.is_stub,
+                    is_ruled: true,
                     reply,
                     nearest: None,
                 };
@@ -196,12 +199,13 @@ impl<R: Clone> Rulebook<R> {
                 break;
             }
         }
+        let is_ruled = near_miss.is_some();
         let mut nearest = near_miss.or_else(|| lock(&self.table).nearest(subject));
         for difference in nearest.iter_mut().flat_map(|nearest| &mut nearest.differences) {
             difference.expected = self.context.clip(&difference.expected);
             difference.actual = self.context.clip(&difference.actual);
         }
-        Ruling { rule: None, is_stub: false, reply: None, nearest }
+        Ruling { rule: None, is_stub: false, is_ruled, reply: None, nearest }
     }
 
     /// Gives `subject` to the rule that [`Self::judge`] would choose, but only if `agrees` to that

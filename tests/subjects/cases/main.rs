@@ -7,6 +7,7 @@ mod audit;
 mod channels;
 mod clients;
 mod ending;
+mod fetch;
 mod files;
 mod lifecycle;
 mod network;
