@@ -37,12 +37,17 @@ pub enum ErrorKind {
     Other,
 }
 
-pub(super) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     /// What kind of failure it is.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// For a reader of a database that is no audit.
+    pub(crate) fn cause(&self) -> String {
+        escape_controls(&self.detail)
     }
 
     pub(super) fn new(kind: ErrorKind, detail: impl fmt::Display) -> Self {

@@ -36,10 +36,12 @@ mod snapshot;
 mod spool;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+pub(crate) mod sqlite_file;
 mod tally;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use error::Result;
 pub use error::{Error, ErrorKind};
 pub(crate) use lock::Lock;
 use recording::{Context, Recording};

@@ -115,7 +115,9 @@ impl fmt::Debug for Snapshot {
 pub(crate) fn stage(source: &Source, to: &Path) -> Result<()> {
     let staged = match source.location() {
         #[cfg(feature = "sqlite")]
-        Location::Sqlite(path) => super::sqlite::copy(path, to, false),
+        Location::Sqlite(path) => {
+            super::sqlite_file::copy(path, to, super::sqlite_file::Locking::Always)
+        }
         #[cfg(not(feature = "sqlite"))]
         Location::Sqlite(_) => Err(feature_is_off("sqlite")),
         _ => Err(Error::new(ErrorKind::Configuration, "only a `sqlite` source can be staged")),

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::output::Output;
 use crate::config::{AllowWrite, CONFIG_FILE, Endpoint, Granted, Places, Spec, Tooling, Variables};
+use crate::databases::sqlite::SqliteFiles;
 use crate::model::{Actor, Job, Ledger, Touches};
 use crate::protocols::Sinks;
 use crate::scratch::{Area, RunFolder};
@@ -93,6 +94,9 @@ pub(crate) struct Launch<'a> {
     pub host: &'a dyn Host,
     /// Gives the text of a `.env` file, with decoys for its secrets.
     pub twin: &'a dyn Fn(&Path) -> io::Result<String>,
+    pub sqlite: &'a SqliteFiles,
+    /// Whether an entry of the scratch area is as it was, or is still missing.
+    pub is_unchanged: &'a dyn Fn(&Path) -> bool,
     pub serve: Serve,
 }
 

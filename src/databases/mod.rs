@@ -14,6 +14,7 @@ mod preparation;
 mod private_server;
 mod setup;
 mod slots;
+pub(crate) mod sqlite;
 mod templates;
 mod tracked;
 

@@ -1,6 +1,7 @@
 //! The templates of one run, each prepared when a test first names it.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::engine::Template;
@@ -11,17 +12,20 @@ use crate::config::DatabaseEngine;
 use crate::lock;
 
 /// A set-up that has failed is not tried again for every test.
-type Prepared = OnceLock<std::result::Result<Arc<Original>, Arc<Error>>>;
+type Prepared<T> = OnceLock<std::result::Result<T, Arc<Error>>>;
+type ByName<T> = Mutex<HashMap<String, Arc<Prepared<T>>>>;
 
 #[derive(Default)]
-pub(crate) struct Templates(Mutex<HashMap<String, Arc<Prepared>>>);
+pub(crate) struct Templates {
+    on_servers: ByName<Arc<Original>>,
+    files: ByName<PathBuf>,
+}
 
 impl Templates {
     /// One test's own copy.
     pub fn copy(&self, preparation: &Preparation) -> Result<Tracked> {
         let name = &preparation.database.name;
-        let prepared = lock(&self.0).entry(name.clone()).or_default().clone();
-        let original = prepared.get_or_init(|| {
+        let original = once(&self.on_servers, name, || {
             let original = |template| Original {
                 name: name.clone(),
                 template,
@@ -30,18 +34,33 @@ impl Templates {
                 has_keys: preparation.database.engine == DatabaseEngine::Redis,
                 snapshot: Mutex::default(),
             };
-            prepare(preparation).map(original).map(Arc::new).map_err(Arc::new)
+            prepare(preparation).map(original).map(Arc::new)
         });
-        Tracked::new(original.clone().map_err(|error| Error::Named(name.clone(), error))?)
+        Tracked::new(original?)
+    }
+
+    /// The path of a template of SQLite.
+    pub(super) fn file(
+        &self,
+        name: &str,
+        prepare: impl FnOnce() -> Result<PathBuf>,
+    ) -> Result<PathBuf> {
+        once(&self.files, name, prepare)
     }
 
     pub fn close(&self) {
-        for prepared in lock(&self.0).drain().map(|(_, prepared)| prepared) {
+        for prepared in lock(&self.on_servers).drain().map(|(_, prepared)| prepared) {
             if let Some(Ok(original)) = prepared.get() {
                 original.template.close();
             }
         }
     }
+}
+
+fn once<T: Clone>(all: &ByName<T>, name: &str, prepare: impl FnOnce() -> Result<T>) -> Result<T> {
+    let prepared = lock(all).entry(name.to_owned()).or_default().clone();
+    let result = prepared.get_or_init(|| prepare().map_err(Arc::new));
+    result.clone().map_err(|error| Error::Named(name.to_owned(), error))
 }
 
 /// This is the one place that knows which engines are built in.

@@ -12,7 +12,7 @@ use crate::model::audit::Diff;
 use crate::model::{Journal, Ledger};
 
 /// Of each table and kind of edit.
-const LISTED_ROWS: usize = 10;
+pub(super) const LISTED_ROWS: usize = 10;
 
 /// A snapshot reads from files of its own, so only one thread can compare it at a time.
 type Moment = Arc<Mutex<Snapshot>>;

@@ -49,8 +49,14 @@ pub enum DatabaseChange {
     /// A write was committed, but in the end nothing differs.
     #[non_exhaustive]
     Undone {
-        /// The table or definition.
+        /// The table or definition. Empty where it is not known.
         name: String,
+    },
+    /// A SQLite file has changed, but its rows cannot be compared.
+    #[non_exhaustive]
+    Unread {
+        /// Why not.
+        reason: String,
     },
     /// A `NOTIFY` or a `PUBLISH`.
     #[non_exhaustive]

@@ -17,6 +17,7 @@ pub(super) fn label(effect: &DatabaseEffect) -> &'static str {
             Edit::Changed => "changed",
             Edit::Removed => "deleted",
         },
+        DatabaseChange::Unread { .. } => "changed",
         DatabaseChange::Undone { .. } => "wrote",
         DatabaseChange::Notified { .. } => "sent",
         DatabaseChange::Stopped { .. } => "blocked",
@@ -38,6 +39,10 @@ pub(super) fn subject(DatabaseEffect { database, change, statements }: &Database
             format!("{rows} {link} {}", within(table))
         }
         DatabaseChange::Schema { kind, name, .. } => format!("{kind} {}", within(name)),
+        DatabaseChange::Unread { .. } => database.clone(),
+        DatabaseChange::Undone { name } if name.is_empty() => {
+            format!("to {database}, leaving it as it was")
+        }
         DatabaseChange::Undone { name } => format!("to {}, leaving it as it was", within(name)),
         DatabaseChange::Notified { channel, .. } => format!("a message on {}", within(channel)),
         DatabaseChange::Stopped { .. } => {
@@ -65,7 +70,9 @@ pub(super) fn details(effect: &DatabaseEffect, by: &Actor) -> Vec<String> {
         DatabaseChange::Notified { payload, .. } if !payload.is_empty() => {
             lines.push(format!("payload {:?}", shortened(payload, LONGEST_LINE)));
         }
-        DatabaseChange::Stopped { reason } => lines = vec![one_line(reason)],
+        DatabaseChange::Stopped { reason } | DatabaseChange::Unread { reason } => {
+            lines = vec![one_line(reason)]
+        }
         _ => {}
     }
     lines
@@ -82,9 +89,13 @@ pub(super) fn pattern(DatabaseEffect { database, change, .. }: &DatabaseEffect) 
         | DatabaseChange::Schema { name, .. }
         | DatabaseChange::Undone { name }
         | DatabaseChange::Notified { channel: name, .. } => name,
+        DatabaseChange::Unread { .. } => "",
         DatabaseChange::Stopped { .. } => return None,
     };
-    Some(glob::Pattern::escape(&format!("{database}:{name}")))
+    Some(
+        glob::Pattern::escape(&format!("{database}:{name}"))
+            + if name.is_empty() { "*" } else { "" },
+    )
 }
 
 /// For a refused connection to a database's usual port or socket: the ways that can write nothing

@@ -22,6 +22,7 @@ enum Change<'a> {
     Rows { table: &'a str, edit: Edit, count: u64, first: Vec<Row<'a>> },
     Schema { object: &'a str, name: &'a str, edit: Edit },
     Undone { name: &'a str },
+    Unread { reason: &'a str },
     Notified { channel: &'a str, payload: &'a str },
     Stopped { reason: &'a str },
 }
@@ -50,6 +51,7 @@ impl<'a> Effect<'a> {
                 Change::Schema { object: kind, name, edit: *edit }
             }
             DatabaseChange::Undone { name } => Change::Undone { name },
+            DatabaseChange::Unread { reason } => Change::Unread { reason },
             DatabaseChange::Notified { channel, payload } => Change::Notified { channel, payload },
             DatabaseChange::Stopped { reason } => Change::Stopped { reason },
         };

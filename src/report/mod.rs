@@ -35,6 +35,8 @@ pub(crate) fn refusals(name: &str, refusals: &Entries, palette: Palette) -> Stri
     let name = text::escape_controls(name);
     let (changed, refused): (Vec<_>, Vec<_>) =
         refusals.kept.iter().partition(|effect| matches!(effect.action, Action::Changed { .. }));
+    let is_on_a_copy = |effect: &&crate::model::Effect| matches!(&effect.action, Action::Database(it) if database::pattern(it).is_some());
+    let (on_copies, refused): (Vec<_>, Vec<_>) = refused.into_iter().partition(is_on_a_copy);
     let (listed, failing): (Vec<_>, Vec<_>) = refused.into_iter().partition(|it| it.permitted);
     let mut report = String::new();
     for (effects, consequence) in
@@ -55,6 +57,13 @@ pub(crate) fn refusals(name: &str, refusals: &Entries, palette: Palette) -> Stri
         let count = text::counted(changed.len() as u64, "real file");
         let headline = format!("dry-test: {name} changed or deleted {count}, which fails nothing");
         let table = table::table(&rows::fold(&changed), palette);
+        report += &format!("{}\n\n{table}\n", palette.headline(&headline));
+    }
+    if !on_copies.is_empty() {
+        let headline = format!(
+            "dry-test: {name} wrote to private copies of SQLite files, which fails nothing"
+        );
+        let table = table::table(&rows::fold(&on_copies), palette);
         report += &format!("{}\n\n{table}\n", palette.headline(&headline));
     }
     report

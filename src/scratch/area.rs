@@ -63,12 +63,12 @@ pub(super) fn make_empty(folder: &Path) -> io::Result<()> {
 }
 
 #[cfg(unix)]
-pub(super) fn link(original: &Path, link: &Path) -> io::Result<()> {
+pub(crate) fn link(original: &Path, link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(original, link)
 }
 
 /// Windows lets only privileged users make symbolic links.
 #[cfg(not(unix))]
-pub(super) fn link(original: &Path, link: &Path) -> io::Result<()> {
+pub(crate) fn link(original: &Path, link: &Path) -> io::Result<()> {
     fs::hard_link(original, link).or_else(|_| fs::copy(original, link).map(drop))
 }

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use super::area::{Area, make_empty};
 use super::walk::{remove_tree, walk};
 use crate::config::paths::{MACHINE_TEMP, machine_temp, within};
-use crate::config::{AllowWrite, Folder, Part, switched_off};
+use crate::config::{AllowWrite, Folder, Part, belongs_to, switched_off};
 use crate::model::{Action, Change, Content, Data, Effect, Ledger, Room, Touch, Touched};
 use crate::secret::Decoys;
 
@@ -89,6 +89,8 @@ pub(crate) struct Witnesses<'a> {
     pub allow_write: &'a AllowWrite,
     pub decoys: &'a Decoys,
     pub ledger: &'a Ledger,
+    /// SQLite files whose changes are reported by rows instead.
+    pub databases: &'a [PathBuf],
 }
 
 impl Baseline {
@@ -105,6 +107,15 @@ impl Baseline {
         walk(area.folder(folder), &mut |path, metadata| {
             entries.insert(path.into(), Stat::of(metadata));
         })
+    }
+
+    /// Whether an entry is as it was, or is still missing.
+    pub fn is_unchanged(&self, path: &Path) -> bool {
+        let old = self.entries.iter().find_map(|entries| entries.get(path.as_os_str()));
+        match (old, path.symlink_metadata()) {
+            (Some(old), Ok(now)) => !old.differs(&Stat::of(&now)),
+            (old, now) => old.is_none() && now.is_err(),
+        }
     }
 
     /// What the folder holds now, and did not.
@@ -183,7 +194,9 @@ struct Comparison<'a, 'b> {
 
 impl<'a, 'b> Comparison<'a, 'b> {
     fn new(folder: Folder, root: &'a Path, witnesses: &'a mut Witnesses<'b>) -> Self {
-        let (prefix, explained) = (folder.prefix(), BTreeSet::new());
+        // SQLite makes and removes its journals beside the database.
+        let explained = witnesses.databases.iter().filter_map(|it| Some(it.parent()?.into()));
+        let (prefix, explained) = (folder.prefix(), explained.collect());
         Self { folder, root, prefix, witnesses, explained, is_touched: false }
     }
 
@@ -249,7 +262,12 @@ impl<'a, 'b> Comparison<'a, 'b> {
         touch: Option<Touch>,
     ) {
         self.is_touched = true;
-        if self.folder == Folder::Temp && change != Change::Created {
+        let is_edited = touch.as_ref().is_some_and(|touch| touch.is_change);
+        let has_rows =
+            |database: &PathBuf| belongs_to(path, database) && !(is_edited && path == database);
+        if (self.folder == Folder::Temp && change != Change::Created)
+            || self.witnesses.databases.iter().any(has_rows)
+        {
             return;
         }
         let parent = path.parent().map(Path::as_os_str);

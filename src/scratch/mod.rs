@@ -6,7 +6,7 @@ mod fixture;
 mod run_folder;
 mod walk;
 
-pub(crate) use area::Area;
+pub(crate) use area::{Area, link};
 pub(crate) use changes::{Baseline, Witnesses};
 pub(crate) use fixture::{Bring, copy_tree};
 pub(crate) use run_folder::{RunFolder, SEALED_HOME, private_folder};

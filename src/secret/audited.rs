@@ -34,6 +34,7 @@ impl Redactor {
             }
             DatabaseChange::Schema { name: text, .. }
             | DatabaseChange::Undone { name: text }
+            | DatabaseChange::Unread { reason: text }
             | DatabaseChange::Stopped { reason: text } => hide(text),
         }
     }

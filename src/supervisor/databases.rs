@@ -1,30 +1,38 @@
 //! The databases of one job: its throwaways, and the real ones that it may query.
 
+use std::io;
 use std::sync::Mutex;
 
 use super::error::Error;
 use super::run::Run;
-use crate::config::{Database, Endpoint, Granted, Spec, syntax};
+use crate::config::{Database, DatabaseEngine, Endpoint, Folder, Granted, Spec, syntax};
+use crate::databases::sqlite::{SqliteFiles, link_into};
 use crate::databases::{self, Access, Judge, Preparation, Tracked};
 use crate::model::audit::Diff;
 use crate::protocols::{Route, Target};
+use crate::scratch::Area;
 use crate::{audit, lock};
 
 /// Runs a database's `setup_command` against what is to become its template.
 pub(super) type RunSetup<'a> = &'a dyn Fn(&Database, Access) -> Result<(), databases::Error>;
 
-#[derive(Default)]
 pub(super) struct Databases {
     /// Each with how the job gets at it.
     named: Vec<(Database, Access)>,
     tracked: Mutex<Vec<Tracked>>,
+    pub sqlite: SqliteFiles,
 }
 
 impl Databases {
+    pub fn none(run: &Run) -> Self {
+        let sqlite = SqliteFiles::new(&run.site.folder.path, &run.config);
+        Self { named: Vec::new(), tracked: Mutex::default(), sqlite }
+    }
+
     /// Gives the job a copy of each database that it names, by its option or by a placeholder.
     pub fn open(run: &Run, spec: &Spec, run_setup: RunSetup) -> Result<Self, Error> {
         let templates = spec.env.iter().map(|(_, it)| it).chain(run.config.defaults.env.values());
-        let mut opened = Self::default();
+        let mut opened = Self::none(run);
         for name in
             spec.databases.iter().cloned().chain(templates.flat_map(|it| syntax::databases_in(it)))
         {
@@ -32,7 +40,7 @@ impl Databases {
                 continue;
             }
             let database = run.config.database(&name)?;
-            let copy = run.templates.copy(&Preparation {
+            let preparation = Preparation {
                 database,
                 config: &run.config,
                 environment: &run.environment,
@@ -42,7 +50,13 @@ impl Databases {
                     Some(_) => run_setup(database, access),
                     None => Ok(()),
                 },
-            })?;
+            };
+            if database.engine == DatabaseEngine::Sqlite {
+                let access = opened.sqlite.add_throwaway(&run.templates, &preparation)?;
+                opened.named.push((database.clone(), access));
+                continue;
+            }
+            let copy = run.templates.copy(&preparation)?;
             opened.named.push((database.clone(), copy.access()));
             lock(&opened.tracked).push(copy);
         }
@@ -50,8 +64,26 @@ impl Databases {
     }
 
     /// For a `setup_command`, whose changes are the point.
-    pub fn being_set_up(database: &Database, access: Access) -> Self {
-        Self { named: vec![(database.clone(), access)], ..Self::default() }
+    pub fn being_set_up(
+        run: &Run,
+        database: &Database,
+        access: Access,
+    ) -> Result<Self, databases::Error> {
+        let none = Self::none(run);
+        if let Access::File(file) = &access {
+            none.sqlite.add_template(database, &run.config, file)?;
+        }
+        Ok(Self { named: vec![(database.clone(), access)], ..none })
+    }
+
+    /// Links each throwaway of SQLite into the area. Gives the folders that have changed.
+    pub fn link_files(&self, run: &Run, area: &Area) -> io::Result<Vec<Folder>> {
+        let (package, mut folders) = (&run.site.places.project.package, Vec::new());
+        for (database, access) in &self.named {
+            let Access::File(copy) = access else { continue };
+            folders.extend(link_into(area, package, (database, &run.config), copy)?);
+        }
+        Ok(folders)
     }
 
     pub fn access(&self, name: &str) -> Option<&Access> {
@@ -83,22 +115,26 @@ impl Databases {
 
     /// Records what has changed in each throwaway since the last call.
     pub fn record(&self, judge: &Judge) -> Result<(), Error> {
+        self.sqlite.record(judge);
         Ok(lock(&self.tracked).iter_mut().try_for_each(|copy| copy.record(judge))?)
     }
 
     /// Takes what has changed for set-up.
     pub fn accept(&self) -> Result<(), Error> {
+        self.sqlite.accept()?;
         Ok(lock(&self.tracked).iter_mut().try_for_each(Tracked::accept)?)
     }
 
     pub fn changes(&self, name: &str) -> Result<Diff, Error> {
         let tracked = lock(&self.tracked);
         let copy = tracked.iter().find(|copy| copy.name() == name);
-        Ok(copy.ok_or_else(|| Error::UnnamedDatabase(name.to_owned()))?.changes()?)
+        let changes = copy.map(Tracked::changes).or_else(|| self.sqlite.changes(name));
+        Ok(changes.ok_or_else(|| Error::UnnamedDatabase(name.to_owned()))??)
     }
 
     /// Records the rest, and gives the copies back. Every client must be dead by now.
     pub fn finish(&self, judge: &Judge) -> Result<(), Error> {
+        self.sqlite.record(judge);
         Ok(lock(&self.tracked).drain(..).try_for_each(|copy| copy.finish(judge))?)
     }
 }

@@ -19,7 +19,9 @@ pub(crate) enum Error {
     Audit(#[from] audit::Error),
     #[error(transparent)]
     Database(#[from] databases::Error),
-    #[error("this test has no database {0:?}; name it in the attribute, as database = {0:?}")]
+    #[error(
+        "this test has no database {0:?}, and has opened no SQLite file of that name; name it in the attribute, as database = {0:?}"
+    )]
     UnnamedDatabase(String),
     #[error(transparent)]
     Backend(#[from] backend::Error),

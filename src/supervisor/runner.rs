@@ -113,7 +113,7 @@ impl Runner {
     ) -> Result<(Arc<Session>, Observed), Error> {
         let run = &self.run;
         let run_setup = |database: &Database, access| {
-            let given_databases = Some(Databases::being_set_up(database, access));
+            let given_databases = Some(Databases::being_set_up(run, database, access)?);
             let mut runner = Self { given_databases, ..Self::new(run.clone(), self.server_for) };
             setup_command::run(database, |job, spec, printer| runner.run(job, spec, printer))
         };
@@ -154,6 +154,8 @@ impl Runner {
                 output: &output,
                 host: &**run,
                 twin: &|file| session.twin(file),
+                sqlite: &session.databases.sqlite,
+                is_unchanged: &|path| lock(baseline).is_unchanged(path),
                 serve: (self.server_for)(run.clone(), Some(session.clone())),
             };
             let (processes, portable) = backends.choose(&launch, run.config.guard)?;

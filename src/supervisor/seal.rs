@@ -14,6 +14,7 @@ use super::{STATUS_COMMAND_FAILED, STATUS_EFFECTS, STATUS_TROUBLE, refusals};
 use crate::backend::{Backends, Enclosure, Launch, Output};
 use crate::config::Spec;
 use crate::config::paths::real;
+use crate::databases::Judge;
 use crate::model::{Entry, Job, Kind, Ledger, Outcome, Relay};
 use crate::protocols::Sinks;
 use crate::report::{self, complain, complain_of_lost_output};
@@ -71,7 +72,8 @@ fn supervise(
     let sources = &run.config.sources;
     // The sinks answer name lookups, so that a refusal can name its host, and serve `query`.
     let ledger = Arc::<Ledger>::default();
-    let routes = if only_lists { Vec::new() } else { Databases::default().routes(run, granted)? };
+    let databases = Databases::none(run);
+    let routes = if only_lists { Vec::new() } else { databases.routes(run, granted)? };
     let for_sinks = if routes.is_empty() { Arc::default() } else { ledger.clone() };
     let sinks = Sinks::new(run.sinks.clone(), for_sinks, Arc::default(), Arc::default());
     sinks.open_databases(routes);
@@ -91,6 +93,8 @@ fn supervise(
         output: &output,
         host: &**run,
         twin: &|file| run.twin(file, granted, &Default::default()),
+        sqlite: &databases.sqlite,
+        is_unchanged: &|_| false,
         serve: server_for(run.clone(), None),
     };
     let ended = backends.choose(&launch, run.config.guard).and_then(|(processes, portable)| {
@@ -100,6 +104,7 @@ fn supervise(
         watch(processes, &launch)
     });
     sinks.finish();
+    databases.sqlite.record(&Judge { ledger: &ledger, allow_write: &Default::default() });
     output.finish();
     let is_unchanged = audit.finish(run);
     let outcome = ended?;

@@ -116,6 +116,10 @@ impl Session {
             self.fill(Folder::Workspace, || self.copy_fixture(&fixture))
                 .map_err(context(&format!("cannot copy the fixture {}", fixture.display())))?;
         }
+        let linked = self.databases.link_files(&self.run, &self.area);
+        linked
+            .and_then(|folders| folders.into_iter().try_for_each(|it| self.fill(it, || Ok(()))))
+            .map_err(context("cannot put a database where `at` says"))?;
         for name in &self.declared_dotenvs {
             self.fill(Folder::Workspace, || self.place_twin(name))
                 .map_err(context(&format!("cannot make the twin of {name}")))?;
@@ -286,6 +290,7 @@ impl Session {
             allow_write: &self.allow_write,
             decoys: &self.decoys,
             ledger: &self.ledger,
+            databases: &self.databases.sqlite.fixtures(),
         };
         lock(&self.baseline)
             .compare(&self.area, folders, witnesses)

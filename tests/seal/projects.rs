@@ -113,3 +113,31 @@ fn an_audit_whose_feature_is_off_names_it() {
     let ran = scene.cargo("test --test sealed");
     ran.has_status(2).says("cargo feature `sqlite`").never_says("running 1 test");
 }
+
+#[test]
+fn without_the_feature_a_sqlite_file_is_copied_and_its_rows_are_not_shown() {
+    let scene = Scene::new();
+    scene.package_with_dry_test("rowless", "dev-dependencies");
+    let source = r#"
+        fn on_both(sql: &str) {
+            for name in ["delete.db", "wal.db"] {
+                let file = format!("{}/{name}", env!("CARGO_MANIFEST_DIR"));
+                assert!(std::process::Command::new("sqlite3").args([&file, sql]).status().unwrap().success());
+            }
+        }
+        #[dry_test::dry_test] fn reads() { on_both("SELECT * FROM t; BEGIN; DELETE FROM t; ROLLBACK") }
+        #[dry_test::dry_test] fn writes() { on_both("DELETE FROM t") }"#;
+    scene.lab.write("package/tests/files.rs", source);
+    let owners = ["delete", "wal"].map(|mode| {
+        let owner =
+            rusqlite::Connection::open(scene.lab.path(&format!("package/{mode}.db"))).unwrap();
+        let made = format!("PRAGMA journal_mode = {mode}; CREATE TABLE t AS SELECT 1");
+        owner.execute_batch(&made).map(|()| owner).unwrap()
+    });
+    let ran = scene.cargo("test --test files");
+    ran.failed().says("reads ... ok").says("changed   delete.db").says("changed   wal.db");
+    ran.says("cargo feature `sqlite`");
+    for owner in owners {
+        assert_eq!(owner.query_row("SELECT * FROM t", [], |row| row.get(0)), Ok(1));
+    }
+}

@@ -1,7 +1,8 @@
 //! Which pages hold a table's rows. Decoding the rows is left to SQLite.
 
-use super::pages::{FILE_HEADER, PageFile, PageSet};
+use super::pages::{PageFile, PageSet};
 use crate::audit::error::{Error, ErrorKind, Result};
+use crate::audit::sqlite_file::bytes::FILE_HEADER;
 
 const INDEX_INTERIOR: u8 = 2;
 const TABLE_INTERIOR: u8 = 5;

@@ -2,7 +2,6 @@
 //! rows on pages that differ are decoded.
 
 mod btree;
-mod copy;
 mod pages;
 mod runs;
 mod schema;
@@ -10,9 +9,7 @@ mod schema;
 use std::collections::HashSet;
 use std::path::{self, Path, PathBuf};
 
-pub(super) use copy::copy;
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use rusqlite::{Connection, ErrorCode, OpenFlags, Statement};
+use rusqlite::{Connection, ErrorCode, Statement};
 use tempfile::TempDir;
 
 use self::btree::Leaf;
@@ -22,6 +19,8 @@ use self::schema::Storage;
 use super::catalog::{Catalog, Table};
 use super::error::{Error, ErrorKind, Result};
 use super::rows::{Detail, RowDiffer};
+use super::sqlite_file::linked::open_read_only;
+use super::sqlite_file::{self, Locking, copy, is_identical};
 use super::{Context, Recording, align};
 use crate::model::audit::Diff;
 
@@ -41,7 +40,7 @@ struct Copy {
     /// The pages of every table and index, less their overflow.
     tree_pages: PageSet,
     /// Last, so that the files in it are closed first.
-    _folder: TempDir,
+    _folder: Option<TempDir>,
 }
 
 impl Sqlite {
@@ -56,10 +55,31 @@ impl Sqlite {
 impl Recording for Sqlite {
     fn compare(&self, context: &Context, detail: Detail) -> Result<Diff> {
         let before = &self.before;
-        if copy::is_identical(&self.original, &before.pages, context.in_test)? {
+        if is_identical(&self.original, before.pages.file(), locking(context))? {
             return before.catalog.diff(&before.catalog, context, detail, |_, _, _| Ok(()));
         }
-        let after = Copy::take(&self.original, context)?;
+        before.diff_to(&Copy::take(&self.original, context)?, context, detail)
+    }
+}
+
+/// For files that have no logs, and that nothing writes to.
+pub(super) fn compare_files(
+    old: &Path,
+    new: &Path,
+    store: &Path,
+    detail: Detail,
+) -> Result<sqlite_file::Comparison> {
+    let context = Context::new(store)?;
+    let before = Copy::open(old, None, &context)?;
+    let diff = before.diff_to(&Copy::open(new, None, &context)?, &context, detail)?;
+    let pages = |table: Table<Storage>| table.storage.leaves.iter().map(|leaf| leaf.page).collect();
+    let tables = before.catalog.tables.into_iter().map(|(name, table)| (name, pages(table)));
+    Ok(sqlite_file::Comparison { diff, tables: tables.collect() })
+}
+
+impl Copy {
+    fn diff_to(&self, after: &Self, context: &Context, detail: Detail) -> Result<Diff> {
+        let before = self;
         let changed = before.pages.differences(&after.pages)?;
         // SQLite can rewrite the tail of a long row and leave its leaf as it was.
         let overflow_may_differ = (1..=before.pages.count().min(after.pages.count())).any(|page| {
@@ -67,7 +87,7 @@ impl Recording for Sqlite {
                 && !before.tree_pages.contains(page)
                 && !after.tree_pages.contains(page)
         });
-        let comparison = Comparison { before, after: &after, changed, overflow_may_differ };
+        let comparison = Comparison { before, after, changed, overflow_may_differ };
         before.catalog.diff(&after.catalog, context, detail, |old, new, differ| {
             comparison.feed(old, new, differ)
         })
@@ -139,28 +159,35 @@ impl Copy {
         let folder = tempfile::tempdir_in(context.store.path())?;
         let path = folder.path().join("copy");
         context.report(0, None);
-        copy(original, &path, context.in_test)?;
-        let read = || {
-            let connection = open_read_only(&path, "immutable=1")?;
-            // The application's own collations only order rows, and order does not matter here.
-            connection
-                .collation_needed(|connection, name| connection.create_collation(name, str::cmp))?;
-            let pages = PageFile::open(&path)?;
-            // What is open stays readable, and then not even a crash leaves the copy behind.
-            #[cfg(unix)]
-            std::fs::remove_file(&path)?;
-            if pages.file().metadata()?.len() <= LARGEST_FULLY_CHECKED {
-                check_every_row(&connection)?;
-            }
-            let (catalog, tree_pages) = schema::read(&connection, &pages, context)?;
-            Ok(Self { connection, pages, catalog, tree_pages, _folder: folder })
-        };
-        read().map_err(|error: Error| error.within(original.display()))
+        copy(original, &path, locking(context))?;
+        Self::open(&path, Some(folder), context).map_err(|error| error.within(original.display()))
+    }
+
+    /// If it is given the file's `folder`, it removes both.
+    fn open(path: &Path, folder: Option<TempDir>, context: &Context) -> Result<Self> {
+        let connection = open_read_only(path, "immutable=1")?;
+        // The application's own collations only order rows, and order does not matter here.
+        connection
+            .collation_needed(|connection, name| connection.create_collation(name, str::cmp))?;
+        let pages = PageFile::open(path)?;
+        // What is open stays readable, and then not even a crash leaves the copy behind.
+        if cfg!(unix) && folder.is_some() {
+            std::fs::remove_file(path)?;
+        }
+        if pages.file().metadata()?.len() <= LARGEST_FULLY_CHECKED {
+            check_every_row(&connection)?;
+        }
+        let (catalog, tree_pages) = schema::read(&connection, &pages, context)?;
+        Ok(Self { connection, pages, catalog, tree_pages, _folder: folder })
     }
 
     fn prepare(&self, table: Option<&Table<Storage>>) -> Result<Option<Statement<'_>>> {
         Ok(table.map(|table| self.connection.prepare(&table.storage.select)).transpose()?)
     }
+}
+
+fn locking(context: &Context) -> Locking {
+    if context.in_test { Locking::SparingLog } else { Locking::Always }
 }
 
 /// Only damage counts: not a broken constraint, nor a function that the application alone has.
@@ -175,14 +202,6 @@ fn check_every_row(connection: &Connection) -> Result<()> {
         }
         Err(_) => Ok(()),
     }
-}
-
-fn open_read_only(path: &Path, parameters: &str) -> rusqlite::Result<Connection> {
-    let path = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
-    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
-        | OpenFlags::SQLITE_OPEN_URI
-        | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    Connection::open_with_flags(format!("file:{path}?{parameters}"), flags)
 }
 
 impl From<rusqlite::Error> for Error {

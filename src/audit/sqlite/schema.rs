@@ -8,6 +8,7 @@ use crate::audit::Context;
 use crate::audit::catalog::{Catalog, Definitions, Table, quote};
 use crate::audit::error::{Error, Result};
 use crate::audit::rows::Shape;
+use crate::audit::sqlite_file::bytes::uses_wal;
 
 /// The settings that are stored in the file.
 const SETTINGS: [&str; 6] = [
@@ -76,7 +77,7 @@ pub(super) fn read(
             Ok(())
         })?;
     }
-    let journal_mode = if super::pages::uses_wal(file.file())? { "wal" } else { "rollback" };
+    let journal_mode = if uses_wal(file.file())? { "wal" } else { "rollback" };
     catalog.definitions.insert("setting", "journal_mode", journal_mode);
     Ok((catalog, seen))
 }

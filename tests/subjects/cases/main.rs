@@ -12,6 +12,7 @@ mod files;
 mod lifecycle;
 mod network;
 mod sinks;
+mod sqlite;
 mod switch;
 mod variables;
 

@@ -3,7 +3,7 @@
 
 use std::io;
 
-use super::files::{FILES, LEGACY};
+use super::files::{DATABASES, FILES, LEGACY};
 use super::net::SOCKETS;
 use super::resolve::missing_is_an_answer;
 use super::trap::{Trap, When, trap, trap_if};
@@ -18,7 +18,7 @@ pub(super) const NATIVE_ARCH: u32 = 0xc000_003e;
 pub(super) const NATIVE_ARCH: u32 = 0xc000_00b7;
 
 /// Trapped for sealed and guarded processes.
-pub(super) const SEALED: &[&[Trap]] = &[FILES, SOCKETS, LEGACY, OWN_PROCESS];
+pub(super) const SEALED: &[&[Trap]] = &[FILES, SOCKETS, LEGACY, DATABASES, OWN_PROCESS];
 /// Trapped for guarded processes only.
 pub(super) const GUARDED: &[&[Trap]] = &[OTHER_PROCESSES];
 
@@ -44,7 +44,7 @@ impl Guard<'_> {
             missing_is_an_answer(answer(trap))
         } else if let Some(trap) = find(SOCKETS) {
             if switched_off(Part::Network) { Ok(Reply::Continue) } else { answer(trap) }
-        } else if let Some(trap) = find(OWN_PROCESS) {
+        } else if let Some(trap) = find(DATABASES).or_else(|| find(OWN_PROCESS)) {
             answer(trap)
         } else if let Some(trap) = find(OTHER_PROCESSES) {
             if switched_off(Part::Processes) { Ok(Reply::Continue) } else { answer(trap) }

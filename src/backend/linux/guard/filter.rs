@@ -152,6 +152,12 @@ impl Program {
                 }
                 self.push(&[ALLOW]);
             }
+            When::Between(argument, start, end) => self.push(&[
+                load(low(argument)),
+                jump(BPF_JGE, start, 0, 1),
+                jump(BPF_JGE, end, 0, 1),
+                ALLOW,
+            ]),
             When::Both(first, second) => {
                 self.allow_unless(*first);
                 self.allow_unless(*second);
@@ -193,7 +199,7 @@ mod tests {
 
         #[test]
         fn the_program_answers_every_call_as_the_table_does(
-            args in prop::array::uniform6(prop::sample::select(vec![0, 1, 2, 11, 16, 33, 0x5412, 1 << 32, u64::from(HANDOVER_FLAGS)])),
+            args in prop::array::uniform6(prop::sample::select(vec![0, 1, 2, 6, 11, 16, 33, 100, 767, 768, 1023, 1024, 0x5412, 1 << 32, u64::from(HANDOVER_FLAGS)])),
         ) {
             for number in (0..600).chain([0x4000_0001]) {
                 let is_trapped = is_trapped(number, &args, false);

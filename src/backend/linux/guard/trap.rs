@@ -16,6 +16,8 @@ pub(super) enum When {
     /// The low half of this argument is one of these values.
     OneOf(u8, &'static [u32]),
     NoneOf(u8, &'static [u32]),
+    /// It is at least the first of these, and less than the second.
+    Between(u8, u32, u32),
     Both(&'static When, &'static When),
 }
 
@@ -27,6 +29,7 @@ impl When {
             Self::Set(index) => argument(index) != 0,
             Self::OneOf(index, values) => values.contains(&(argument(index) as u32)),
             Self::NoneOf(index, values) => !values.contains(&(argument(index) as u32)),
+            Self::Between(index, start, end) => (start..end).contains(&(argument(index) as u32)),
             Self::Both(first, second) => first.holds(args) && second.holds(args),
         }
     }

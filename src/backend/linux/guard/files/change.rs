@@ -70,7 +70,12 @@ impl Guard<'_> {
     }
 
     pub(super) fn remove(&mut self, at: PathArg, is_folder: bool) -> io::Result<Reply> {
-        let target = resolve_existing(at)?;
+        let target = resolve_argument(at)?;
+        if let Some(reply) = self.remove_beside(&target) {
+            return Ok(reply);
+        } else if !target.exists() {
+            return Ok(Reply::Fail(libc::ENOENT));
+        }
         let flags = if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
         let edit = Edit { is_folder, is_certain: false, ..Edit::new(Attempt::Delete, &target) };
         Ok(self
@@ -137,7 +142,10 @@ impl Guard<'_> {
     pub(super) fn set_attributes(&mut self, at: PathArg, mode: Option<u32>) -> io::Result<Reply> {
         let target = &resolve_existing(at)?;
         let path = &target.path;
-        if is_harmless_device(path) && self.terminal_at(target) != Some(Terminal::Foreign) {
+        // SQLite gives its journals the database's mode and owner.
+        if (is_harmless_device(path) && self.terminal_at(target) != Some(Terminal::Foreign))
+            || self.launch.sqlite.is_private(path)
+        {
             return Ok(Reply::Return(0));
         }
         let current = || path.symlink_metadata().ok().map(|current| current.mode() & 0o7777);

@@ -74,6 +74,10 @@ impl Guard<'_> {
         if self.policy.is_sealed() && *found != Found::Unnamed {
             self.watch_real_file(edit.target, edit.is_folder);
         }
+        if *found == Found::Existing {
+            let keeps_content = matches!(edit.attempt, Attempt::SetAttributes | Attempt::Link);
+            self.launch.sqlite.note_edit(path, keeps_content);
+        }
         let by = || self.family.actor(edit.target.thread);
         let can_succeed = || *found == Found::Existing || path.parent().is_some_and(Path::is_dir);
         match ruling {

@@ -3,10 +3,12 @@
 mod accounts;
 mod calls;
 mod change;
+mod database;
 mod exec;
 mod gate;
 mod habits;
 mod ioctl;
+mod lent;
 mod on_behalf;
 mod open;
 mod real_changes;
@@ -19,6 +21,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(super) use calls::{FILES, LEGACY};
+pub(super) use lent::DATABASES;
 
 use super::Guard;
 use crate::config::paths::machine_temp;

@@ -10,6 +10,7 @@ use libc::{
 use rustix::fs::FileType;
 
 use super::accounts::{is_account_lookup, open_accounts};
+use super::database::Opener;
 use super::gate::Edit;
 use super::habits::{is_library_constant, is_process_lister};
 use super::on_behalf::{Caller, How};
@@ -32,6 +33,11 @@ impl Guard<'_> {
         let mut tries = 0..100;
         loop {
             let target = resolve_argument(at)?;
+            if let Some(opener) = Opener::of(how)
+                && let Some(reply) = self.open_database(call, &target, how, opener)
+            {
+                return Ok(reply);
+            }
             let may_wait = target.kind == FileType::Fifo && !how.has(libc::O_NONBLOCK);
             return Ok(match self.open_target(&target, at.address, how) {
                 // The file appeared while the guard was making it, and must be judged as it now is.

@@ -60,9 +60,13 @@ impl RealChanges {
         }
     }
 
+    fn is_new(&self, file: &Metadata) -> bool {
+        file.created().is_ok_and(|created| created > self.began)
+    }
+
     fn is_worth_watching(&self, file: &Metadata) -> bool {
         (file.is_file() || file.is_dir() || file.is_symlink())
-            && !file.created().is_ok_and(|created| created > self.began)
+            && !self.is_new(file)
             && self.watched.len() - self.new_names < MOST_WATCHED
     }
 }
@@ -83,6 +87,15 @@ impl Guard<'_> {
             }
             Ok(_) => {}
         }
+    }
+
+    /// Whether a file is real: no sealed test has made it, and somebody would miss it.
+    pub(super) fn was_there_before(&self, path: &Path) -> bool {
+        let changes = &self.files.real_changes;
+        !self.policy.is_disposable(path, false)
+            && !matches!(changes.watched.get(path), Some(None))
+            && path.metadata().is_ok_and(|file| !changes.is_new(&file))
+            && !is_in_cache(path)
     }
 
     /// Records what has become of the real files. Call it once the sealed process has ended.

@@ -1,0 +1,203 @@
+//! The file that a test's connections really use, and the earlier versions that it is compared with.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+use std::{io, mem};
+
+use tempfile::TempDir;
+
+use super::writes::{CHANGE_COUNTER, Commits, Writes, is_same_page};
+use crate::audit::sqlite_file::bytes::{read_at, read_header, uses_wal};
+use crate::audit::sqlite_file::{self, Comparison, Locking, Stamps};
+use crate::audit::{self, Detail};
+use crate::model::Actor;
+use crate::scratch::private_folder;
+
+/// The committed state of a database at one moment, in a folder of its own.
+pub(super) struct Version {
+    folder: TempDir,
+    file: File,
+}
+
+impl Version {
+    const NAME: &str = "version";
+
+    /// `write` is given the path of the file that it must make.
+    pub fn new<E: From<io::Error>>(
+        store: &Path,
+        write: impl FnOnce(&Path) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let folder = private_folder("sqlite-", store)?;
+        let path = folder.path().join(Self::NAME);
+        write(&path)?;
+        Ok(Self { file: File::open(path)?, folder })
+    }
+
+    /// It takes no lock, since the connection that holds one may be waiting for the supervisor.
+    fn of(database: &Path, store: &Path) -> audit::Result<Arc<Self>> {
+        Self::new(store, |to| sqlite_file::copy(database, to, Locking::Never)).map(Arc::new)
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.folder.path().join(Self::NAME)
+    }
+
+    fn has_page(&self, page: u32, bytes: &[u8]) -> bool {
+        let (mut old, offset) =
+            (vec![0; bytes.len()], u64::from(page.max(1) - 1) * bytes.len() as u64);
+        read_at(&self.file, offset, &mut old).is_ok() && is_same_page(page, old, bytes)
+    }
+}
+
+/// What has become of a copy since it was last looked at.
+pub(super) struct Changes {
+    pub commits: Commits,
+    /// Something was committed, by writes that the guard did not see.
+    pub has_unseen_commit: bool,
+    /// It is an error without the `sqlite` feature, or if the file is no database any more.
+    pub comparison: audit::Result<Comparison>,
+}
+
+pub(crate) struct WorkingCopy {
+    pub path: PathBuf,
+    file: Option<File>,
+    store: PathBuf,
+    /// `None` where the file is somebody else's to remove.
+    _folder: Option<TempDir>,
+    /// When `arrange` last ended. Without the `sqlite` feature, no versions are kept.
+    arranged: Option<Arc<Version>>,
+    /// Up to here, its changes are in the ledger.
+    recorded: Option<Arc<Version>>,
+    stamps: Stamps,
+    writes: Writes,
+    /// Some program other than SQLite has it open, and may write in ways of its own.
+    pub has_stranger: bool,
+    /// Whether it may differ from the file that it was copied from.
+    pub is_written: bool,
+}
+
+impl WorkingCopy {
+    /// A new file with this name, which `write` must make.
+    pub(super) fn new(
+        name: &str,
+        store: &Path,
+        write: impl FnOnce(&Path) -> audit::Result<()>,
+    ) -> audit::Result<Self> {
+        let folder = private_folder("sqlite-", store)?;
+        let path = folder.path().join(name);
+        write(&path)?;
+        // Any write must move the time, even on a file system with a coarse clock.
+        File::options().write(true).open(&path)?.set_modified(SystemTime::UNIX_EPOCH)?;
+        Self::watch(path, store, Some(folder))
+    }
+
+    pub(super) fn watch(
+        path: PathBuf,
+        store: &Path,
+        folder: Option<TempDir>,
+    ) -> audit::Result<Self> {
+        let first = cfg!(feature = "sqlite").then(|| Version::of(&path, store)).transpose()?;
+        Ok(Self {
+            file: Some(File::open(&path)?),
+            stamps: stamps(&path),
+            path,
+            store: store.to_owned(),
+            _folder: folder,
+            arranged: first.clone(),
+            recorded: first,
+            writes: Writes::default(),
+            has_stranger: false,
+            is_written: false,
+        })
+    }
+
+    fn file(&self) -> &File {
+        self.file.as_ref().expect("only dropping takes the file")
+    }
+
+    /// These bytes are about to be written at this offset, to the file or to its write-ahead log.
+    pub fn note_write(
+        &mut self,
+        to_log: bool,
+        write: (u64, &[u8]),
+        by: &dyn Fn() -> Actor,
+    ) -> io::Result<()> {
+        self.is_written = true;
+        let recorded = self.recorded.as_deref();
+        let differs = |page, bytes: &[u8]| !recorded.is_some_and(|it| it.has_page(page, bytes));
+        if to_log {
+            self.writes.note_in_log(write, &differs, by);
+        } else {
+            let header = read_header(self.file())?;
+            self.writes.note_in_file(write, &header, &differs, by);
+        }
+        Ok(())
+    }
+
+    pub fn note_unlock(&mut self) -> io::Result<()> {
+        if !uses_wal(self.file())? {
+            self.writes.note_unlock();
+        }
+        Ok(())
+    }
+
+    /// Makes its present state the one that later changes are measured from.
+    pub(super) fn take_changes(&mut self, detail: Detail) -> Option<Changes> {
+        let seen = self.writes.take();
+        let is_stamped = mem::replace(&mut self.stamps, stamps(&self.path)) != self.stamps;
+        let is_unseen = is_stamped && (seen.is_none() || self.has_stranger);
+        let commits = seen.unwrap_or_default();
+        if commits.is_empty() && !(is_unseen || (is_stamped && self.recorded.is_some())) {
+            return None;
+        }
+        let earlier = self.recorded.clone();
+        let comparison = self.compare(&earlier, detail).map(|(now, comparison)| {
+            self.recorded = Some(now);
+            comparison
+        });
+        let counter = |version: &Option<Arc<Version>>| {
+            Some(read_header(&version.as_ref()?.file).ok()?[CHANGE_COUNTER].to_vec())
+        };
+        let has_unseen_commit = is_unseen && counter(&earlier) != counter(&self.recorded);
+        Some(Changes { commits, has_unseen_commit, comparison })
+    }
+
+    /// Takes what has changed for set-up.
+    pub(super) fn accept(&mut self) -> audit::Result<()> {
+        let is_stamped = mem::replace(&mut self.stamps, stamps(&self.path)) != self.stamps;
+        if (self.writes.take().is_some() || is_stamped) && self.recorded.is_some() {
+            self.recorded = Some(Version::of(&self.path, &self.store)?);
+        }
+        self.arranged = self.recorded.clone();
+        Ok(())
+    }
+
+    pub(super) fn since_arranged(&self, detail: Detail) -> audit::Result<Comparison> {
+        Ok(self.compare(&self.arranged, detail)?.1)
+    }
+
+    fn compare(
+        &self,
+        earlier: &Option<Arc<Version>>,
+        detail: Detail,
+    ) -> audit::Result<(Arc<Version>, Comparison)> {
+        let earlier = earlier.as_ref().ok_or_else(sqlite_file::feature_is_off)?;
+        let now = Version::of(&self.path, &self.store)?;
+        let comparison = sqlite_file::compare(&earlier.path(), &now.path(), &self.store, detail)?;
+        Ok((now, comparison))
+    }
+}
+
+impl Drop for WorkingCopy {
+    fn drop(&mut self) {
+        self.file.take().into_iter().for_each(sqlite_file::close);
+    }
+}
+
+/// A reader makes an empty log too, and a journal holds nothing that is committed.
+fn stamps(database: &Path) -> Stamps {
+    let [file, log, _] = sqlite_file::stamps(database);
+    [file, log.filter(|&(length, _)| length > 0), None]
+}

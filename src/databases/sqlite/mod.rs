@@ -1,0 +1,94 @@
+//! The SQLite files that one job uses. A real one needs no entry in `dry-test.toml`: the guard finds
+//! it when it is opened, and a private copy stands in for it.
+
+mod copy;
+mod database;
+#[cfg(feature = "sqlite")]
+mod template;
+mod throwaway;
+mod writes;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+
+pub(crate) use database::{Database, Origin};
+pub(crate) use throwaway::link_into;
+
+use super::error::Result;
+use super::tracked::Judge;
+use crate::audit::Detail;
+use crate::config::paths::{real, within};
+use crate::config::{Config, Source};
+use crate::lock;
+use crate::model::audit::Diff;
+
+pub(crate) struct SqliteFiles {
+    /// The folder for copies.
+    store: PathBuf,
+    /// The audited files whose values reports may show.
+    shown: Vec<PathBuf>,
+    databases: Mutex<Vec<Database>>,
+}
+
+impl SqliteFiles {
+    pub fn new(store: &Path, config: &Config) -> Self {
+        let shown = config.sources.iter().filter(|source| source.shows_values());
+        let shown = shown.filter_map(Source::path).map(Path::to_owned).collect();
+        Self { store: store.to_owned(), shown, databases: Mutex::default() }
+    }
+
+    /// While this is held, the guard lets no write through, so the copies stand still.
+    pub fn lock(&self) -> MutexGuard<'_, Vec<Database>> {
+        lock(&self.databases)
+    }
+
+    /// For a file that has just been found.
+    pub fn database(&self, path: &Path, origin: Origin, is_permitted: bool) -> Database {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        // Made-up data is no secret.
+        let shows_values =
+            origin != Origin::Real || self.shown.iter().any(|shown| real(shown) == path);
+        Database { is_permitted, shows_values, ..Database::new(&name, path, origin, &self.store) }
+    }
+
+    /// Something other than SQLite is about to change what is at `path`, or below it.
+    pub fn note_edit(&self, path: &Path, keeps_content: bool) {
+        let mut databases = self.lock();
+        // The walk of the scratch area reports such a file as any other.
+        databases.retain(|it| !(it.is_fixture() && within(&it.at, path)));
+        for database in databases.iter_mut().filter(|it| within(&it.at, path)) {
+            database.is_replaced |= !keeps_content && database.origin == Origin::Real;
+        }
+    }
+
+    /// Whether `path` is one of the copies, or lies beside one.
+    pub fn is_private(&self, path: &Path) -> bool {
+        let is_beside =
+            |it: &Database| it.copy_path().is_some_and(|it| it.parent() == path.parent());
+        self.lock().iter().any(|it| !it.is_fixture() && is_beside(it))
+    }
+
+    /// The files of the scratch area whose changes are reported by rows.
+    pub fn fixtures(&self) -> Vec<PathBuf> {
+        self.lock().iter().filter(|it| it.is_fixture()).map(|it| it.at.clone()).collect()
+    }
+
+    /// Records what has changed since the last call.
+    pub fn record(&self, judge: &Judge) {
+        self.lock().iter_mut().for_each(|database| database.record(judge));
+    }
+
+    /// Takes what has changed for set-up.
+    pub fn accept(&self) -> Result<()> {
+        let mut databases = self.lock();
+        Ok(databases.iter_mut().flat_map(|it| &mut it.copy).try_for_each(|copy| copy.accept())?)
+    }
+
+    /// Every row that differs from how it was arranged. `None` if no such file has been opened.
+    pub fn changes(&self, name: &str) -> Option<Result<Diff>> {
+        let mut databases = self.lock();
+        let database = databases.iter_mut().rev().find(|it| it.is_called(name))?;
+        let detail = Detail { rows_per_table: usize::MAX, values: true };
+        Some(database.changes(detail).map_err(|error| super::Error::from(error).of(name)))
+    }
+}
