@@ -16,22 +16,23 @@ pub fn database() -> Result<PathBuf> {
 pub fn open(path: &Path) -> Result<Connection> {
     let database = Connection::open(path)?;
     database.execute_batch(
-        "CREATE TABLE IF NOT EXISTS hives (name TEXT);
-         CREATE TABLE IF NOT EXISTS events (text TEXT);",
+        "CREATE TABLE IF NOT EXISTS hives (id INTEGER PRIMARY KEY, name TEXT);
+         CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, text TEXT);",
     )?;
     Ok(database)
 }
 
 /// Adds a hive to the database at `path`.
 pub fn add_hive(path: &Path, name: &str) -> Result<()> {
-    open(path)?.execute("INSERT INTO hives VALUES (?)", [name])?;
+    open(path)?.execute("INSERT INTO hives (name) VALUES (?)", [name])?;
     Ok(())
 }
 
 /// Logs to the database at `path`. A failure to log stops nothing.
 pub fn log_event(path: &Path, text: &str) {
-    let insert =
-        |database: Connection| Ok(database.execute("INSERT INTO events VALUES (?)", [text])?);
+    let insert = |database: Connection| {
+        Ok(database.execute("INSERT INTO events (text) VALUES (?)", [text])?)
+    };
     if let Err(error) = open(path).and_then(insert) {
         eprintln!("warning: not logged: {error}");
     }
