@@ -1,7 +1,7 @@
 //! New names in `/tmp` and `/dev/shm`.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rstest::rstest;
 
@@ -70,23 +70,51 @@ fn all_kinds_of_leftover_are_removed() {
     assert!(!Path::new(&name).exists());
 }
 
-#[test]
-fn what_a_real_program_puts_in_a_tests_folder_is_not_removed() {
+#[rstest]
+#[case::left(":", "")]
+#[case::renamed("mv $1 $1.new", ".new")]
+#[case::renamed_twice("mv $1 $1.new; mv $1.new $1", "")]
+#[case::moved_to_the_scratch_area("mv $1 $TMPDIR/moved", "")]
+fn what_a_real_program_puts_in_a_tests_folder_is_not_removed(
+    #[case] then: &str,
+    #[case] ending: &str,
+) {
     let name = free_name("/tmp");
     let [own, real] = ["own", "spool/real"].map(|file| Path::new(&name).join(file));
-    let script = "mkdir -p $1/spool; : > $1/own; until [ -e $1/spool/real ]; do sleep 0.01; done";
+    let script = "mkdir -p $1/spool; : > $1/own; until [ -s $1/spool/real ]; do sleep 0.01; done";
+    let script = format!("{script}; {then}");
     std::thread::scope(|scope| {
         let test = scope.spawn(|| {
-            Under::Run.run(&Lab::new(), &["sh", "-ec", script, "sh", &name]).has_status(1);
+            Under::Run.run(&Lab::new(), &["sh", "-ec", &script, "sh", &name]).has_status(1);
         });
         while !own.exists() && !test.is_finished() {
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
         fs::write(&real, "real").unwrap();
     });
-    let (kept, is_own_left) = (fs::read_to_string(&real), own.exists());
-    let _ = fs::remove_dir_all(&name);
+    let folder = PathBuf::from(format!("{name}{ending}"));
+    let (kept, is_own_left) =
+        (fs::read_to_string(folder.join("spool/real")), folder.join("own").exists());
+    let _ = fs::remove_dir_all(&folder);
     assert_eq!((kept.unwrap().as_str(), is_own_left), ("real", false));
+}
+
+#[rstest]
+#[case::as_the_entry("mv $2 $1", "")]
+#[case::into_a_folder("mkdir $1; mv $2 $1/real", "/real")]
+#[case::by_a_link("ln $2 $1; rm $2", "")]
+#[case::and_on("mv $2 $1.first; mv $1.first $1", "")]
+fn a_granted_file_that_a_test_moves_there_is_not_removed(#[case] script: &str, #[case] at: &str) {
+    let (lab, name) = (Lab::new(), free_name("/tmp"));
+    // On the same file system, or `mv` would copy it.
+    let granted = tempfile::tempdir_in("/tmp").unwrap();
+    let real = format!("{}/real", granted.path().display());
+    fs::write(&real, "real").unwrap();
+    lab.grant(&format!("write = '{}'", granted.path().display()));
+    Under::Run.run(&lab, &["sh", "-ec", script, "sh", &name, &real]).has_status(1).says(&name);
+    let kept = fs::read_to_string(format!("{name}{at}"));
+    let _ = fs::remove_dir_all(&name).or_else(|_| fs::remove_file(&name));
+    assert_eq!(kept.unwrap(), "real");
 }
 
 #[rstest]

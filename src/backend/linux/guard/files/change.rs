@@ -84,6 +84,11 @@ impl Guard<'_> {
 
     pub(super) fn rename(&mut self, from: PathArg, to: PathArg, flags: u32) -> io::Result<Reply> {
         let (from, to) = (resolve_existing(from)?, resolve_argument(to)?);
+        // The scratch area is removed whole, whoever has made what is in it.
+        if self.policy.scratch_folder(&to.path).is_some() && self.holds_others_files(&from.path) {
+            let place = self.policy.places.show(&from.path);
+            return Ok(self.refuse(from.thread, Attempt::Rename, place, libc::EACCES));
+        }
         let is_folder = from.kind == FileType::Directory;
         let edits =
             [&from, &to].map(|target| Edit { is_folder, ..Edit::new(Attempt::Rename, target) });

@@ -1,6 +1,7 @@
 //! The one gate that every change to a file passes.
 
-use std::path::Path;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
 
 use super::on_behalf::Caller;
 use crate::backend::linux::guard::Guard;
@@ -58,9 +59,14 @@ impl Guard<'_> {
         if !rulings.iter().any(|ruling| matches!(ruling, Change::OnBehalf | Change::Shared)) {
             return Reply::Continue;
         }
+        // A second name, like a new one, does not make a file the test's.
+        let is_move = matches!(edits, [from, _] if from.target.found == Found::Existing);
+        if is_move {
+            self.note_move(edits[0].target, edits[1].target);
+        }
         let reply = Caller::act(edits[0].target.thread, on_behalf);
         for (edit, _) in edits.iter().zip(rulings).filter(|(_, ruling)| *ruling == Change::Shared) {
-            self.settle_claim(edit, &reply);
+            self.settle_claim(edit, is_move, &reply);
         }
         reply
     }
@@ -98,28 +104,49 @@ impl Guard<'_> {
         }
     }
 
-    fn settle_claim(&mut self, edit: &Edit, reply: &Reply) {
+    /// In both directions, since a rename may exchange the two.
+    fn note_move(&mut self, from: &Target, to: &Target) {
+        // A socket may have been bound just now.
+        self.retry_all();
+        for (from, to) in [(from, to), (to, from)] {
+            let from_scratch = self.policy.is_test_ground(&from.path);
+            self.files.shared.note_move(&from.path, &to.path, from_scratch);
+        }
+    }
+
+    fn settle_claim(&mut self, edit: &Edit, is_move: bool, reply: &Reply) {
         let (thread, path) = (edit.target.thread, edit.target.path.clone());
         let may_have_made = edit.attempt != Attempt::Delete && !matches!(reply, Reply::Fail(_));
-        if may_have_made && (!edit.target.exists() || edit.attempt == Attempt::Rename) {
+        let is_new = may_have_made && !is_move && !edit.target.exists();
+        let is_bind = is_new && matches!(reply, Reply::Continue);
+        if is_new && !is_bind {
             self.files.shared.note_made(&path);
         }
-        if !(matches!(reply, Reply::Continue) && self.files.shared.is_pending(&path)) {
-            return self.files.shared.settle(&path, may_have_made);
+        if !(is_bind && self.files.shared.is_pending(&path)) {
+            self.files.shared.settle(&path, may_have_made);
         }
-        // The caller is about to bind a socket there. A real server may replace that one later, so
-        // the claim must name the very file as soon as it is there.
+        if is_bind {
+            self.await_socket(thread, path);
+        }
+    }
+
+    /// The thread is about to bind a socket there. A real server may replace that one later, so the
+    /// very file must be noted as soon as it is there.
+    fn await_socket(&mut self, thread: i32, path: PathBuf) {
         self.retry_until(move |guard| {
             let is_over = match call_of(thread) {
                 Some((number, _)) => number != libc::SYS_bind,
                 None => procfs::status(thread).is_none_or(|status| status.is_zombie),
             };
+            let is_bound = path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket());
             let shared = &mut guard.files.shared;
-            let is_bound = shared.holds(&path);
+            if is_bound {
+                shared.note_made(&path);
+            }
             if shared.is_pending(&path) && (is_bound || is_over) {
                 shared.settle(&path, is_bound);
             }
-            !shared.is_pending(&path)
+            is_bound || is_over
         });
     }
 

@@ -50,6 +50,15 @@ impl Drop for Files {
 }
 
 impl Guard<'_> {
+    /// Whether `path`, in a test's part of a shared folder, is or holds what this test did not make.
+    fn holds_others_files(&mut self, path: &Path) -> bool {
+        !self.policy.is_test_ground(path) && self.files.shared.is_made_by_a_test(path) && {
+            // A socket may have been bound just now.
+            self.retry_all();
+            self.files.shared.holds_others_files(path)
+        }
+    }
+
     /// Whether only tests can have put something at `path`.
     pub(super) fn is_test_ground(&self, path: &Path) -> bool {
         self.policy.is_test_ground(path)

@@ -2,31 +2,32 @@
 //!
 //! An entry that a test made is its own, and goes when the test ends. Tests that run at once may
 //! use one name, also from different processes. So each locks a byte of the folder that stands for
-//! the entry, and the last to leave removes it. A real program may have put files below it too, so
-//! each test leaves a list of what it made there, and nothing else is removed.
+//! the entry, and the last to leave removes it. A real program may have put files below it, and a
+//! test may have moved a real file there. Those stay.
 
-use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+mod identity;
+mod locks;
+mod made;
+
+use std::collections::HashMap;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
+use self::identity::{identity, name_of};
+use self::locks::Locks;
+use self::made::Made;
 use crate::config::paths::{SHARED_MEMORY, machine_temp, within};
-use crate::scratch::{remove_selected, walk};
-use crate::sys::RangeLocks;
+use crate::scratch::walk;
 
 /// The kernel keeps locks in a list, so entries past this many are not shared with other tests.
 const MOST_LOCKED: usize = 1_000;
 
 pub(crate) struct SharedFolders {
-    /// The locks for all of them are taken on the first.
+    /// The first has the locks and the lists for all of them.
     folders: Vec<PathBuf>,
-    locks: OnceCell<Option<RangeLocks>>,
+    locks: Locks,
     entries: HashMap<PathBuf, Claim>,
-    /// For each entry, the [`identity`] of all that the test made below it.
-    contents: HashMap<PathBuf, HashSet<i64>>,
+    made: Made,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +46,8 @@ impl Default for SharedFolders {
 
 impl SharedFolders {
     fn new(folders: Vec<PathBuf>) -> Self {
-        Self { folders, locks: OnceCell::new(), entries: HashMap::new(), contents: HashMap::new() }
+        let (locks, made) = (Locks::on(folders[0].clone()), Made::new(folders[0].clone()));
+        Self { folders, locks, entries: HashMap::new(), made }
     }
 
     /// Whether this test or another that runs now has made `path`, or a folder above it.
@@ -82,7 +84,7 @@ impl SharedFolders {
     /// Call it before a call that changes `path`, and [`Self::settle`] after that call.
     pub fn claim(&mut self, path: &Path) {
         let Some(entry) = self.entry_of(path) else { return };
-        self.lock(name_byte(&entry));
+        self.lock(name_of(&entry));
         // A real program may have taken the name since it was found to be free.
         let made = identity(&entry).filter(|_| self.is_claimed(&entry));
         let claim = made.map_or(Claim::Pending, Claim::Made);
@@ -92,48 +94,43 @@ impl SharedFolders {
     /// A new entry is the test's only if its call `may_have_made` that very entry, or a test holds it.
     pub fn settle(&mut self, path: &Path, may_have_made: bool) {
         let Some(entry) = self.entry_of(path) else { return };
-        let (name, before) = (name_byte(&entry), self.entries.get(&entry).copied());
+        let (name, before) = (name_of(&entry), self.entries.get(&entry).copied());
         let claim = identity(&entry).map(Claim::Made);
         let is_tests = claim == before
             || (may_have_made && path == entry)
-            || matches!(claim, Some(Claim::Made(made)) if self.is_locked_by_another(made));
+            || matches!(claim, Some(Claim::Made(made)) if self.locks.is_held_by_another(made));
         self.set_claim(entry, claim.filter(|_| is_tests));
-        self.unlock(name);
+        self.locks.unlock(name);
     }
 
-    /// The test has made `path`, or has moved it here with all that it holds.
+    /// The test has made the file that is at `path` now.
     pub fn note_made(&mut self, path: &Path) {
-        let Some(entry) = self.entry_of(path) else { return };
-        let mut made = Vec::new();
-        let _ = walk(path, &mut |inner, _| made.extend(identity(inner).filter(|_| inner != entry)));
-        // A socket is not there yet, since the caller binds it.
-        made.extend((path != entry && made.is_empty()).then(|| name_byte(path)));
-        if !made.is_empty() {
-            self.contents.entry(entry).or_default().extend(made);
+        if let Some((entry, file)) = self.entry_of(path).zip(path.symlink_metadata().ok()) {
+            self.made.insert(&entry, path, &file);
         }
     }
 
-    /// Where tests list what they made below the entry with this identity.
-    fn list_path(&self, made: i64) -> PathBuf {
-        self.folders[0].join(format!("dry-test-made-{made}"))
-    }
-
-    fn add_to_list(&self, made: i64, contents: &HashSet<i64>) -> io::Result<()> {
-        let mut options = File::options();
-        options.append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
-        let bytes: Vec<_> = contents.iter().flat_map(|one| one.to_le_bytes()).collect();
-        options.open(self.list_path(made))?.write_all(&bytes)
-    }
-
-    /// Removes the entry, but for what neither the list nor `contents` names.
-    fn remove(&self, entry: &Path, made: i64, mut contents: HashSet<i64>) {
-        let listed = fs::read(self.list_path(made)).unwrap_or_default();
-        contents.extend(listed.as_chunks().0.iter().copied().map(i64::from_le_bytes));
-        remove_selected(entry, &|path, file| {
-            identity(path).is_some_and(|it| it == made || contents.contains(&it))
-                || (file.file_type().is_socket() && contents.contains(&name_byte(path)))
+    /// What is at `from` is about to get the name `to`. Only what was the test's stays the test's:
+    /// what it has made in a shared folder, or all of it if it comes `from_scratch`.
+    pub fn note_move(&mut self, from: &Path, to: &Path, from_scratch: bool) {
+        let (old, Some(new)) = (self.entry_of(from), self.entry_of(to)) else { return };
+        if !from_scratch && !self.is_made_by_a_test(from) {
+            return;
+        }
+        let _ = walk(from, &mut |path, file| {
+            if from_scratch || old.as_ref().is_some_and(|old| self.made.contains(old, path, file)) {
+                let moved = to.iter().chain(path.iter().skip(from.iter().count()));
+                self.made.insert(&new, &moved.collect::<PathBuf>(), file);
+            }
         });
-        let _ = fs::remove_file(self.list_path(made));
+    }
+
+    /// Whether `path` is or holds a file that this test did not make.
+    pub fn holds_others_files(&self, path: &Path) -> bool {
+        let Some(entry) = self.entry_of(path) else { return false };
+        let mut is_own = true;
+        let walked = walk(path, &mut |path, file| is_own &= self.made.contains(&entry, path, file));
+        walked.is_err() || !is_own
     }
 
     fn set_claim(&mut self, entry: PathBuf, claim: Option<Claim>) {
@@ -145,8 +142,8 @@ impl SharedFolders {
             None => self.entries.remove(&entry),
         };
         if let Some(Claim::Made(gone)) = old.filter(|_| old != claim) {
-            self.unlock(gone);
-            let _ = fs::remove_file(self.list_path(gone));
+            self.locks.unlock(gone);
+            self.made.remove_list(gone);
         }
     }
 
@@ -178,8 +175,8 @@ impl SharedFolders {
 
     fn is_claimed(&self, entry: &Path) -> bool {
         // Another test locks the name before it locks what it made, and again to remove that.
-        let is_busy = || self.is_locked_by_another(name_byte(entry));
-        let is_held = || identity(entry).is_some_and(|made| self.is_locked_by_another(made));
+        let is_busy = || self.locks.is_held_by_another(name_of(entry));
+        let is_held = || identity(entry).is_some_and(|made| self.locks.is_held_by_another(made));
         self.holds(entry) || is_busy() || is_held() || is_busy()
     }
 
@@ -190,23 +187,10 @@ impl SharedFolders {
         database.map(Path::new).is_some_and(|file| file.is_file() && !self.is_claimed(file))
     }
 
-    /// Without locks, other tests' entries look real, which is the safe mistake.
-    fn locks(&self) -> Option<&RangeLocks> {
-        self.locks.get_or_init(|| File::open(&self.folders[0]).map(RangeLocks).ok()).as_ref()
-    }
-
     fn lock(&self, byte: i64) {
-        if let Some(locks) = self.locks().filter(|_| self.entries.len() < MOST_LOCKED) {
-            let _ = locks.lock(byte);
+        if self.entries.len() < MOST_LOCKED {
+            self.locks.lock(byte);
         }
-    }
-
-    fn unlock(&self, byte: i64) {
-        let _ = self.locks().map(|locks| locks.unlock(byte));
-    }
-
-    fn is_locked_by_another(&self, byte: i64) -> bool {
-        self.locks().is_some_and(|locks| locks.is_locked_by_another(byte))
     }
 }
 
@@ -214,47 +198,32 @@ impl Drop for SharedFolders {
     fn drop(&mut self) {
         for entry in self.leftovers() {
             let Some(made) = identity(&entry) else { continue };
-            let contents = self.contents.remove(&entry).unwrap_or_default();
-            if !contents.is_empty() {
-                let _ = self.add_to_list(made, &contents);
-            }
+            let _ = self.made.add_to_list(&entry, made);
             // Of two tests that end at once, at least one must find that it is the last.
-            self.lock(name_byte(&entry));
-            self.unlock(made);
-            if !self.is_locked_by_another(made) {
-                self.remove(&entry, made, contents);
+            self.lock(name_of(&entry));
+            self.locks.unlock(made);
+            if !self.locks.is_held_by_another(made) {
+                self.made.remove(&entry, made);
             }
-            self.unlock(name_byte(&entry));
+            self.locks.unlock(name_of(&entry));
         }
     }
 }
 
-/// A number for the file that is there now. Inodes alone are soon used again.
-fn identity(entry: &Path) -> Option<i64> {
-    let file = entry.symlink_metadata().ok()?;
-    let created = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    let created = created.unwrap_or_default().as_nanos().to_le_bytes();
-    Some(byte_for(
-        &[entry.as_os_str().as_encoded_bytes(), &file.ino().to_le_bytes(), &created].concat(),
-    ))
-}
-
-fn name_byte(entry: &Path) -> i64 {
-    byte_for(entry.as_os_str().as_encoded_bytes())
-}
-
-fn byte_for(key: &[u8]) -> i64 {
-    (u64::from_le_bytes(blake3::hash(key).as_bytes().as_chunks().0[0]) >> 2) as i64
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     fn make(folder: &mut SharedFolders, file: &Path) {
         assert!(folder.is_free_for_tests(file));
         folder.claim(file);
+        let is_new = !file.exists();
         fs::write(file, "made").unwrap();
+        if is_new {
+            folder.note_made(file);
+        }
         folder.settle(file, true);
     }
 
