@@ -134,7 +134,7 @@ impl Databases {
 
     /// Records the rest, and gives the copies back. Every client must be dead by now.
     pub fn finish(&self, judge: &Judge) -> Result<(), Error> {
-        self.sqlite.record(judge);
+        self.sqlite.finish(judge);
         Ok(lock(&self.tracked).drain(..).try_for_each(|copy| copy.finish(judge))?)
     }
 }

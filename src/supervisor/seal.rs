@@ -104,7 +104,7 @@ fn supervise(
         watch(processes, &launch)
     });
     sinks.finish();
-    databases.sqlite.record(&Judge { ledger: &ledger, allow_write: &Default::default() });
+    databases.sqlite.finish(&Judge { ledger: &ledger, allow_write: &Default::default() });
     output.finish();
     let is_unchanged = audit.finish(run);
     let outcome = ended?;

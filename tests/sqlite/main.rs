@@ -3,6 +3,7 @@
 
 mod fixtures;
 mod live;
+mod random;
 mod real;
 #[path = "../support/mod.rs"]
 mod support;

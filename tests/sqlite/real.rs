@@ -15,6 +15,7 @@ fn a_select_is_clean_and_a_write_is_named_by_table_and_key(
 ) {
     let lab = shop(mode);
     connect(&lab).execute_batch(more).unwrap();
+    guarded(&lab, &["run"], &python("connect().close()")).has_status(0);
     guarded(&lab, &["run"], &shell("SELECT name FROM customers")).has_status(0).says("Ann\nBob");
 
     let sql = format!("{QUEUE}; {QUEUE}; UPDATE customers SET name = name || 'ie' WHERE id = 1");
@@ -137,6 +138,7 @@ fn an_unusual_writer_is_caught(#[case] script: &str, #[values("", BALLAST)] more
 
 #[rstest]
 #[case("open('data/shop.db', 'r+b').write(b'spoilt')", "changed   shop.db")]
+#[case("os.write(os.open('data/shop.db', os.O_RDWR | os.O_NOFOLLOW), b'x')", "blocked   write")]
 #[case("open('data/shop.db', 'w')", "blocked   write")]
 #[case("connect().close(); os.remove('data/shop.db')", "blocked   delete")]
 #[case("connect().close(); open('data/shop.db-journal', 'w+')", "blocked   create")]
@@ -179,10 +181,10 @@ fn the_seal_leaves_a_tests_own_files_alone() {
     let lab = shop("delete");
     let script = r#"
         sqlite3 own.db 'CREATE TABLE outbox (id)'; sqlite3 own.db 'INSERT INTO outbox VALUES (1)'
-        sqlite3 data/shop.db "$1"; cp own.db data/shop.db
+        sqlite3 data/shop.db "$1"; : >> data/shop.db; sqlite3 data/shop.db "$1"; cp own.db data/shop.db
         sqlite3 data/shop.db 'SELECT count(*) || " table" FROM sqlite_schema'"#;
     let ran = run(&mut lab.dry_test(&["seal", "--", "sh", "-ec", script, "sh", QUEUE]));
-    ran.has_status(0).says("1 table").says("1 row to shop.db:outbox").never_says("own.db");
+    ran.has_status(0).says("1 table").says("2 rows to shop.db:outbox").never_says("own.db");
     assert_eq!(count(&connect(&lab), "outbox"), 1);
 }
 

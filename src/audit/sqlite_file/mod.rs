@@ -45,14 +45,14 @@ pub(crate) enum Locking {
     Always,
     /// The log is not opened for writing, unless that is the only way.
     SparingLog,
-    /// The caller holds a read lock, and the database has a rollback journal.
+    /// The caller keeps writers away from the file, as a read lock does without a log.
     Held,
     /// The copy is checked afterwards. For a database whose writer may be waiting for the caller.
     Never,
 }
 
-/// The length and time of a database and its logs.
-pub(crate) type Stamps = [Option<(u64, SystemTime)>; 3];
+/// A file's length and time, if it exists.
+pub(crate) type Stamp = Option<(u64, SystemTime)>;
 
 /// Writes the committed state of `from` to the new file `to`.
 pub(crate) fn copy(from: &Path, to: &Path, mut locking: Locking) -> Result<()> {
@@ -164,11 +164,13 @@ fn fold_in_logs(_: &Path) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn stamps(database: &Path) -> Stamps {
-    ["", WAL, JOURNAL].map(|suffix| {
-        let metadata = fs::metadata(beside(database, suffix)).ok()?;
-        Some((metadata.len(), metadata.modified().ok()?))
-    })
+pub(crate) fn stamp(file: &Path) -> Stamp {
+    let metadata = fs::metadata(file).ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
+}
+
+fn stamps(database: &Path) -> [Stamp; 3] {
+    ["", WAL, JOURNAL].map(|suffix| stamp(&beside(database, suffix)))
 }
 
 pub(crate) fn beside(database: &Path, suffix: &str) -> PathBuf {

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::writes::{CHANGE_COUNTER, Commits, Writes, is_same_page};
 use crate::audit::sqlite_file::bytes::{read_at, read_header, uses_wal};
-use crate::audit::sqlite_file::{self, Comparison, Locking, Stamps};
+use crate::audit::sqlite_file::{self, Comparison, Locking, Stamp, WAL, beside, stamp};
 use crate::audit::{self, Detail};
 use crate::model::Actor;
 use crate::scratch::private_folder;
@@ -35,9 +35,9 @@ impl Version {
         Ok(Self { file: File::open(path)?, folder })
     }
 
-    /// It takes no lock, since the connection that holds one may be waiting for the supervisor.
-    fn of(database: &Path, store: &Path) -> audit::Result<Arc<Self>> {
-        Self::new(store, |to| sqlite_file::copy(database, to, Locking::Never)).map(Arc::new)
+    /// It must take no lock, since the connection that holds one may be waiting for the supervisor.
+    fn of(database: &Path, store: &Path, locking: Locking) -> audit::Result<Arc<Self>> {
+        Self::new(store, |to| sqlite_file::copy(database, to, locking)).map(Arc::new)
     }
 
     pub fn path(&self) -> PathBuf {
@@ -70,7 +70,7 @@ pub(crate) struct WorkingCopy {
     arranged: Option<Arc<Version>>,
     /// Up to here, its changes are in the ledger.
     recorded: Option<Arc<Version>>,
-    stamps: Stamps,
+    stamps: [Stamp; 2],
     writes: Writes,
     /// Some program other than SQLite has it open, and may write in ways of its own.
     pub has_stranger: bool,
@@ -98,7 +98,10 @@ impl WorkingCopy {
         store: &Path,
         folder: Option<TempDir>,
     ) -> audit::Result<Self> {
-        let first = cfg!(feature = "sqlite").then(|| Version::of(&path, store)).transpose()?;
+        // Nobody knows of a new copy yet.
+        let locking = if folder.is_some() { Locking::Held } else { Locking::Never };
+        let first =
+            cfg!(feature = "sqlite").then(|| Version::of(&path, store, locking)).transpose()?;
         Ok(Self {
             file: Some(File::open(&path)?),
             stamps: stamps(&path),
@@ -168,7 +171,7 @@ impl WorkingCopy {
     pub(super) fn accept(&mut self) -> audit::Result<()> {
         let is_stamped = mem::replace(&mut self.stamps, stamps(&self.path)) != self.stamps;
         if (self.writes.take().is_some() || is_stamped) && self.recorded.is_some() {
-            self.recorded = Some(Version::of(&self.path, &self.store)?);
+            self.recorded = Some(Version::of(&self.path, &self.store, Locking::Never)?);
         }
         self.arranged = self.recorded.clone();
         Ok(())
@@ -184,7 +187,7 @@ impl WorkingCopy {
         detail: Detail,
     ) -> audit::Result<(Arc<Version>, Comparison)> {
         let earlier = earlier.as_ref().ok_or_else(sqlite_file::feature_is_off)?;
-        let now = Version::of(&self.path, &self.store)?;
+        let now = Version::of(&self.path, &self.store, Locking::Never)?;
         let comparison = sqlite_file::compare(&earlier.path(), &now.path(), &self.store, detail)?;
         Ok((now, comparison))
     }
@@ -197,7 +200,6 @@ impl Drop for WorkingCopy {
 }
 
 /// A reader makes an empty log too, and a journal holds nothing that is committed.
-fn stamps(database: &Path) -> Stamps {
-    let [file, log, _] = sqlite_file::stamps(database);
-    [file, log.filter(|&(length, _)| length > 0), None]
+fn stamps(database: &Path) -> [Stamp; 2] {
+    [stamp(database), stamp(&beside(database, WAL)).filter(|&(length, _)| length > 0)]
 }

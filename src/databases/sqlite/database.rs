@@ -1,10 +1,10 @@
 //! One SQLite file that a job uses, and the effects that it has had there.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::copy::{Changes, WorkingCopy};
-use crate::audit::sqlite_file::{self, Comparison, Locking};
+use crate::audit::sqlite_file::{self, Comparison, Locking, Stamp, stamp};
 use crate::audit::{self, Detail};
 use crate::databases::effects::effects;
 use crate::databases::tracked::{Judge, LISTED_ROWS};
@@ -33,8 +33,11 @@ pub(crate) struct Database {
     pub(super) store: PathBuf,
     /// `None` while the real file is only read.
     pub copy: Option<WorkingCopy>,
-    /// A sealed test has put something else at that path. Only open connections still use the copy.
-    pub(super) is_replaced: bool,
+    /// The real file's length and time before a sealed test first went at it without SQLite.
+    pub(super) before_edit: Option<Stamp>,
+    /// By thread, the opens for writing that were given the real file, and have yet to use it as
+    /// SQLite would. Any other program's writes fail there, unseen.
+    pub unproven: HashMap<i32, (u64, Effect)>,
 }
 
 impl Database {
@@ -47,7 +50,8 @@ impl Database {
             shows_values: false,
             store: store.to_owned(),
             copy: None,
-            is_replaced: false,
+            before_edit: None,
+            unproven: HashMap::new(),
         }
     }
 
@@ -68,9 +72,10 @@ impl Database {
         self.paths().any(|path| path.as_os_str() == file.as_os_str())
     }
 
-    /// Whether a new connection to this path leads to the database.
+    /// Whether a new connection to this path leads to the database. Once a sealed test has replaced
+    /// the real file, only those that are open still use the copy.
     pub fn is_at(&self, path: &Path) -> bool {
-        !self.is_replaced && self.is_read_through(path)
+        self.is_read_through(path) && self.before_edit.is_none_or(|it| it == stamp(&self.at))
     }
 
     /// By its name, or by as much of the end of its path as tells it from another.

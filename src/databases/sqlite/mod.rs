@@ -17,6 +17,7 @@ pub(crate) use throwaway::link_into;
 use super::error::Result;
 use super::tracked::Judge;
 use crate::audit::Detail;
+use crate::audit::sqlite_file::stamp;
 use crate::config::paths::{real, within};
 use crate::config::{Config, Source};
 use crate::lock;
@@ -56,8 +57,9 @@ impl SqliteFiles {
         let mut databases = self.lock();
         // The walk of the scratch area reports such a file as any other.
         databases.retain(|it| !(it.is_fixture() && within(&it.at, path)));
-        for database in databases.iter_mut().filter(|it| within(&it.at, path)) {
-            database.is_replaced |= !keeps_content && database.origin == Origin::Real;
+        let is_hit = |it: &&mut Database| it.origin == Origin::Real && within(&it.at, path);
+        for database in databases.iter_mut().filter(is_hit).filter(|_| !keeps_content) {
+            database.before_edit.get_or_insert_with(|| stamp(&database.at));
         }
     }
 
@@ -76,6 +78,14 @@ impl SqliteFiles {
     /// Records what has changed since the last call.
     pub fn record(&self, judge: &Judge) {
         self.lock().iter_mut().for_each(|database| database.record(judge));
+    }
+
+    /// Records the rest. Every process must be dead by now.
+    pub fn finish(&self, judge: &Judge) {
+        self.record(judge);
+        for (_, (order, effect)) in self.lock().iter_mut().flat_map(|it| it.unproven.drain()) {
+            judge.ledger.record_at(order, effect);
+        }
     }
 
     /// Takes what has changed for set-up.

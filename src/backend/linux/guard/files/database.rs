@@ -24,7 +24,7 @@ use crate::backend::linux::guard::policy::{Change, Read};
 use crate::backend::linux::guard::resolve::Target;
 use crate::config::{Folder, Part, switched_off};
 use crate::databases::sqlite::{Database, Origin};
-use crate::model::Attempt;
+use crate::model::{Action, Attempt, Effect, Ledger};
 use crate::sys::{Notification, RangeLocks, Reply};
 
 const MAGIC: &[u8] = b"SQLite format 3\0";
@@ -89,6 +89,8 @@ impl Guard<'_> {
                 databases.remove(index);
                 None
             }
+            // It reads the real file, as it would have.
+            Err(_) if !how.has(O_RDWR) && database.copy.is_none() => None,
             Err(error) => Some(self.refuse_copy(call, database, error)),
         }
     }
@@ -151,11 +153,24 @@ impl Guard<'_> {
             copy_of(database)?;
         }
         let Some(copy) = database.copy.as_mut().filter(|_| opener == Opener::Stranger) else {
-            return self.lend(call, real, how);
+            let reply = self.lend(call, real, how)?;
+            if how.has(O_RDWR) {
+                self.await_proof(call.thread, database);
+            }
+            return Ok(reply);
         };
         close(real);
         copy.has_stranger = true;
         self.lend(call, open(&copy.path, how)?, how)
+    }
+
+    /// The open counts as a refused write, unless the thread goes on as SQLite does.
+    fn await_proof(&self, thread: i32, database: &mut Database) {
+        let target = self.policy.places.show(&database.at);
+        let refusal = Action::Blocked { attempt: Attempt::Write, target };
+        let effect = Effect::new(refusal, self.family.actor(thread));
+        let effect = Effect { permitted: self.policy.is_sealed(), ..effect };
+        database.unproven.insert(thread, (Ledger::now(), effect));
     }
 
     fn open_beside(

@@ -83,6 +83,11 @@ impl Guard<'_> {
         let Some(database) = newest_first.find(|it| it.is_read_through(&file) || is_log(it)) else {
             return Ok(Reply::Continue);
         };
+        match usage {
+            // Without `pread`, SQLite first shows itself by a lock, and that on any thread.
+            Use::Lock(_) => database.unproven.clear(),
+            _ => drop(database.unproven.remove(&call.thread)),
+        }
         let to_log = is_log(database);
         if !to_log && database.copy_path() != Some(&file) {
             match (usage, &database.copy) {
