@@ -66,6 +66,8 @@ mod printable;
 mod protocols;
 #[cfg(feature = "harness")]
 mod report;
+#[cfg(feature = "redis")]
+mod resp;
 #[cfg(feature = "harness")]
 mod scratch;
 #[cfg(feature = "harness")]

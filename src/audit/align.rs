@@ -47,7 +47,7 @@ pub(super) fn feed<R: AsRef<[u8]>>(
 }
 
 /// The `add` for rows that `Cell::encode` wrote.
-#[cfg(any(feature = "sqlite", feature = "mysql"))]
+#[cfg(any(feature = "sqlite", feature = "mysql", feature = "redis"))]
 pub(super) fn add_cells(differ: &mut RowDiffer<'_>, side: Side, row: &[u8]) -> io::Result<()> {
     differ.add(side, &super::cell::Cell::decode_all(row))
 }

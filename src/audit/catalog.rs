@@ -33,7 +33,7 @@ impl Definitions {
         text.push_str(definition);
     }
 
-    fn changes_since(&self, earlier: &Self, detail: Detail) -> Vec<SchemaChange> {
+    pub fn changes_since(&self, earlier: &Self, detail: Detail) -> Vec<SchemaChange> {
         let keys: BTreeSet<_> = earlier.0.keys().chain(self.0.keys()).collect();
         let shown = |text: Option<&String>| text.filter(|_| detail.values).cloned();
         let change = |key: &(String, String)| {

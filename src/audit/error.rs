@@ -60,7 +60,7 @@ impl Error {
     }
 
     /// For `map_err`: names the table that could not be read.
-    #[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
+    #[cfg(any(feature = "sqlite", feature = "__servers"))]
     pub(super) fn in_table<E: Into<Self>>(name: &str) -> impl Fn(E) -> Self {
         move |error| error.into().within(format_args!("table {name}"))
     }

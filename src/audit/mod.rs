@@ -16,9 +16,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
+#[cfg(any(feature = "sqlite", feature = "__servers"))]
 mod align;
-#[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
+#[cfg(any(feature = "sqlite", feature = "__servers"))]
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod catalog;
 mod cell;
 mod error;
@@ -30,6 +31,8 @@ pub(crate) mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod recording;
+#[cfg(feature = "redis")]
+mod redis;
 mod rows;
 mod run;
 mod snapshot;
@@ -45,6 +48,8 @@ pub(crate) use error::Result;
 pub use error::{Error, ErrorKind};
 pub(crate) use lock::Lock;
 use recording::{Context, Recording};
+#[cfg(feature = "redis")]
+pub(crate) use redis::keys as redis_keys;
 pub(crate) use rows::Detail;
 pub(crate) use run::{Audit, Options};
 pub use snapshot::Snapshot;

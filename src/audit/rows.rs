@@ -1,14 +1,17 @@
 //! The one diff of rows. A source feeds it every row that may differ, from either side, in any
 //! order.
 
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::io;
 use std::path::Path;
 
 use super::cell::Cell;
 use super::excerpt::excerpt;
 use super::tally::{Keyed, Surplus, Tally};
-use crate::model::audit::{ColumnChange, Edit, RowChange, TableDiff, Value};
+use crate::model::audit::{ColumnChange, Edit, Extent, RowChange, TableDiff, Value};
+
+/// A report puts the rows of any more tables together, so that its memory is bounded.
+const MOST_TABLES: usize = 20_000;
 
 /// A table's columns, and those of them that identify a row.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -59,7 +62,7 @@ impl<'a> RowDiffer<'a> {
     }
 
     /// Whether both sides have the same columns in the same order.
-    #[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
+    #[cfg(any(feature = "sqlite", feature = "__servers"))]
     pub fn has_same_columns(&self) -> bool {
         self.positions[0] == self.positions[1]
     }
@@ -82,16 +85,33 @@ impl<'a> RowDiffer<'a> {
 
     /// `None` if no row differs.
     pub fn finish(self, name: &str, detail: Detail) -> io::Result<Option<TableDiff>> {
-        let mut findings = Findings {
-            columns: &self.columns,
-            key_width: self.key_width,
-            detail,
-            table: TableDiff { name: name.to_owned(), ..TableDiff::default() },
-            first: BinaryHeap::new(),
-        };
-        self.tally.finish(&mut |group| findings.take(group))?;
-        let table = TableDiff { rows: findings.first.into_sorted_vec(), ..findings.table };
-        Ok((table.added + table.removed + table.changed > 0).then_some(table))
+        Ok(self.finish_by(|_| name.to_owned(), detail)?.pop())
+    }
+
+    /// For rows of one shape that belong to many tables. `table_of` is given an encoded row.
+    pub fn finish_by(
+        self,
+        table_of: impl Fn(&[u8]) -> String,
+        detail: Detail,
+    ) -> io::Result<Vec<TableDiff>> {
+        let mut tables = BTreeMap::new();
+        self.tally.finish(&mut |group| {
+            let mut name = table_of(&group[0].0.bytes);
+            let is_full = tables.len() >= MOST_TABLES.max(detail.rows_per_table);
+            if is_full && !tables.contains_key(&name) {
+                name = Extent::ANY_TABLE.to_owned();
+            }
+            let findings = tables.entry(name).or_insert_with_key(|name| Findings {
+                columns: &self.columns,
+                key_width: self.key_width,
+                detail,
+                table: TableDiff { name: name.clone(), ..TableDiff::default() },
+                first: BinaryHeap::new(),
+            });
+            findings.take(group);
+        })?;
+        let sorted = |it: Findings| TableDiff { rows: it.first.into_sorted_vec(), ..it.table };
+        Ok(tables.into_values().map(sorted).collect())
     }
 }
 

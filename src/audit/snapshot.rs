@@ -45,6 +45,13 @@ impl Snapshot {
         Self::of_url(Engine::Mysql, url)
     }
 
+    /// Records the Redis or Valkey database that a `redis://` URL names, or else all of them. A key
+    /// is a row, in the table that its text before the first colon names.
+    #[cfg(feature = "redis")]
+    pub fn redis(url: &str) -> Result<Self> {
+        Self::of_url(Engine::Redis, url)
+    }
+
     /// Compares the source as it is now with this snapshot. Holds every row that differs, with its
     /// values.
     pub fn diff(&self) -> Result<Diff> {
@@ -60,6 +67,14 @@ impl Snapshot {
     pub(crate) fn of_copy(url: &ServerUrl, store: &Path) -> Result<Self> {
         std::fs::create_dir_all(store).map_err(Error::at(store))?;
         Self::of_server(url.engine, url.clone(), Context { is_copy: true, ..Context::new(store)? })
+    }
+
+    /// As [`Self::of_copy`]. Times of expiry count from `epoch`, in milliseconds since 1970.
+    #[cfg(feature = "redis")]
+    pub(crate) fn of_redis_copy(url: ServerUrl, epoch: i64, store: &Path) -> Result<Self> {
+        std::fs::create_dir_all(store).map_err(Error::at(store))?;
+        let context = Context::new(store)?;
+        Ok(Self::new(super::redis::Redis::record(url, epoch, &context)?, context))
     }
 
     pub(crate) fn diff_to(&self, later: &Self, detail: Detail) -> Result<Diff> {
@@ -82,9 +97,11 @@ impl Snapshot {
         Err(feature_is_off("sqlite"))
     }
 
-    #[cfg_attr(not(any(feature = "postgres", feature = "mysql")), allow(unused_variables))]
+    #[cfg_attr(not(feature = "__servers"), allow(unused_variables))]
     pub(super) fn of_server(engine: Engine, url: ServerUrl, context: Context) -> Result<Self> {
         match engine {
+            #[cfg(feature = "redis")]
+            Engine::Redis => Ok(Self::new(super::redis::Redis::record(url, 0, &context)?, context)),
             #[cfg(feature = "postgres")]
             Engine::Postgres => {
                 Ok(Self::new(super::postgres::Postgres::record(url, &context)?, context))
@@ -96,7 +113,7 @@ impl Snapshot {
         }
     }
 
-    #[cfg(any(feature = "postgres", feature = "mysql"))]
+    #[cfg(feature = "__servers")]
     fn of_url(engine: Engine, url: &str) -> Result<Self> {
         let url = ServerUrl::parse(engine, url)
             .map_err(|problem| Error::new(ErrorKind::Configuration, problem))?;
@@ -136,6 +153,8 @@ pub(crate) fn try_login(source: &str, url: &ServerUrl) -> Result<()> {
     let tried = match url.engine {
         #[cfg(feature = "mysql")]
         Engine::Mysql => super::mysql::connect(url).map(drop),
+        #[cfg(feature = "redis")]
+        Engine::Redis => crate::resp::Commands::of(url).map(drop).map_err(Error::from),
         #[cfg(feature = "postgres")]
         Engine::Postgres => super::postgres::connect(url).map(drop),
         #[allow(unreachable_patterns)]

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::config::AllowWrite;
-use crate::model::audit::{Diff, Edit, SchemaChange, TableDiff};
+use crate::model::audit::{Diff, Edit, Extent, SchemaChange, TableDiff};
 use crate::model::{
     Action, DatabaseChange, DatabaseEffect, Effect, Ledger, Statement, Subject, Writes, Written,
 };
@@ -41,8 +41,11 @@ pub(super) fn effects(
         }
     }
     let schema = schema_findings(&diff.schema, &definitions);
+    // A write to all tables at once explains each that has changed, and is a finding too.
+    let sweeping = tables.get(Extent::ANY_TABLE).cloned();
     for table in &diff.tables {
         let mut writes = tables.remove(table.name.as_str()).unwrap_or_default();
+        writes.extend(sweeping.iter().flatten());
         if writes.is_empty() {
             // Dropping a table or a column changes rows too.
             let altering = definitions.iter().filter(|(name, _)| *name == table.name);

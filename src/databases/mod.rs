@@ -12,6 +12,8 @@ mod mysql;
 mod preparation;
 #[cfg(feature = "__servers")]
 mod private_server;
+#[cfg(feature = "redis")]
+mod redis;
 mod setup;
 mod slots;
 pub(crate) mod sqlite;

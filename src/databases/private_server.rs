@@ -76,7 +76,7 @@ impl PrivateServer {
         Ok(server)
     }
 
-    fn join(record: &Path) -> Option<Self> {
+    pub fn join(record: &Path) -> Option<Self> {
         let folder = PathBuf::from(fs::read_to_string(record).ok()?);
         let users = File::open(folder.join(USERS_LOCK)).ok()?;
         // A warden that has the lock removes the folder before it lets go.

@@ -68,6 +68,8 @@ fn prepare(preparation: &Preparation) -> Result<Arc<dyn Template>> {
     match preparation.database.engine {
         #[cfg(feature = "mysql")]
         DatabaseEngine::Mysql => super::mysql::prepare(preparation),
+        #[cfg(feature = "redis")]
+        DatabaseEngine::Redis => super::redis::prepare(preparation),
         #[allow(unreachable_patterns)]
         engine => Err(Error::FeatureOff(engine.server().map_or("sqlite", |it| it.key()))),
     }

@@ -64,6 +64,8 @@ impl Diff {
         let known = match &self.read {
             Extent::Folder { .. } => table == Extent::FOLDER_TABLE,
             Extent::Database { tables, .. } => tables.iter().any(|name| name == table),
+            // A table is there only while it has keys.
+            Extent::Keys { .. } => true,
         };
         assert!(known, "no table {table:?} was compared; read: {:?}", self.read);
         self.tables.iter().find(|diff| diff.name == table).map_or(&[], |diff| &diff.rows)
@@ -109,10 +111,17 @@ pub enum Extent {
         /// Their rows, at the end.
         rows: u64,
     },
+    /// Of Redis.
+    Keys {
+        /// How many there are, at the end.
+        keys: u64,
+    },
 }
 
 impl Extent {
     pub(crate) const FOLDER_TABLE: &str = "files";
+    /// Stands for tables that are not named, such as those that `FLUSHALL` empties.
+    pub(crate) const ANY_TABLE: &str = "*";
 }
 
 /// How one table's rows differ.

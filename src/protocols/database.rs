@@ -187,6 +187,8 @@ impl Protocol for DatabaseSink {
         match route.engine {
             #[cfg(feature = "mysql")]
             Engine::Mysql => Box::pin(super::mysql::serve(route, socket, connection)),
+            #[cfg(feature = "redis")]
+            Engine::Redis => Box::pin(super::redis::serve(route, socket, connection)),
             #[allow(unreachable_patterns)]
             engine => Box::pin(async move {
                 route.lost(&connection, format!("the cargo feature `{}` is off", engine.key()));

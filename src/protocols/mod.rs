@@ -20,6 +20,8 @@ mod listener;
 #[cfg(feature = "mysql")]
 pub(crate) mod mysql;
 mod protocol;
+#[cfg(feature = "redis")]
+mod redis;
 mod rules;
 mod smtp;
 mod socket;

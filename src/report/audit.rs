@@ -62,6 +62,7 @@ fn state(diff: &Diff) -> &'static str {
 fn extent(read: &Extent) -> String {
     match read {
         Extent::Folder { files } => counted(*files, "file"),
+        Extent::Keys { keys } => counted(*keys, "key"),
         Extent::Database { tables, rows } => {
             format!("{}, {}", counted(tables.len() as u64, "table"), counted(*rows, "row"))
         }

@@ -4,7 +4,7 @@ use super::audit::row_values;
 use super::text::{counted, shortened};
 use crate::config::CONFIG_FILE;
 use crate::config::ports::engine_of_destination;
-use crate::model::audit::Edit;
+use crate::model::audit::{Edit, Extent};
 use crate::model::{Actor, DatabaseChange, DatabaseEffect, Statement};
 
 const SHOWN_ROWS: usize = 3;
@@ -42,6 +42,9 @@ pub(super) fn subject(DatabaseEffect { database, change, statements }: &Database
         DatabaseChange::Unread { .. } => database.clone(),
         DatabaseChange::Undone { name } if name.is_empty() => {
             format!("to {database}, leaving it as it was")
+        }
+        DatabaseChange::Undone { name } if name == Extent::ANY_TABLE => {
+            format!("to all of {database}")
         }
         DatabaseChange::Undone { name } => format!("to {}, leaving it as it was", within(name)),
         DatabaseChange::Notified { channel, .. } => format!("a message on {}", within(channel)),

@@ -10,6 +10,8 @@ mod folder;
 mod mysql;
 mod postgres;
 mod random_edits;
+#[cfg(unix)]
+mod redis;
 #[cfg(target_os = "linux")]
 mod runs;
 mod servers;

@@ -5,6 +5,8 @@ pub mod book;
 pub mod decoy;
 #[cfg(target_os = "linux")]
 pub mod network;
+#[cfg(unix)]
+pub mod redis;
 #[cfg(target_os = "linux")]
 pub mod seccomp;
 pub mod under;

@@ -40,7 +40,7 @@ args = ["*"]
 /// The runtime swallows a task's panic, so a hook has to see it.
 static SINK_PANICKED: AtomicBool = AtomicBool::new(false);
 
-fn fuzz(seeds: &[Vec<u8>], target: impl Fn(&[u8], &mut Rng)) {
+pub(in crate::protocols) fn fuzz(seeds: &[Vec<u8>], target: impl Fn(&[u8], &mut Rng)) {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let usual = panic::take_hook();

@@ -3,7 +3,7 @@
 mod api;
 mod command;
 mod dns;
-mod fuzz;
+pub(super) mod fuzz;
 mod http;
 mod mail;
 mod streams;

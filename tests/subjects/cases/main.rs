@@ -6,6 +6,7 @@
 mod audit;
 mod channels;
 mod clients;
+mod databases;
 mod ending;
 mod fetch;
 mod files;

@@ -1,0 +1,6 @@
+//! Throwaway databases and `query`, on real engines and with unmodified clients.
+#![cfg(target_os = "linux")]
+
+mod redis;
+#[path = "../support/mod.rs"]
+mod support;

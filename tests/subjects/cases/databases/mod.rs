@@ -1,0 +1,3 @@
+//! The cases of `tests/databases`, by engine.
+
+mod redis;
