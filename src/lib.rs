@@ -75,6 +75,8 @@ mod secret;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 mod sql;
 #[cfg(feature = "harness")]
+mod sqlite;
+#[cfg(feature = "harness")]
 mod supervisor;
 #[cfg(feature = "harness")]
 mod switch;

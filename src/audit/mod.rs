@@ -24,6 +24,7 @@ mod catalog;
 mod cell;
 mod error;
 mod excerpt;
+pub(crate) mod file_comparison;
 mod folder;
 mod lock;
 #[cfg(feature = "mysql")]

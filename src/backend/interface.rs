@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use super::output::Output;
 use crate::config::{AllowWrite, CONFIG_FILE, Endpoint, Granted, Places, Spec, Tooling, Variables};
-use crate::databases::sqlite::SqliteFiles;
 use crate::model::{Actor, Job, Ledger, Touches};
 use crate::protocols::Sinks;
 use crate::scratch::{Area, RunFolder};
+use crate::sqlite::SqliteFiles;
 use crate::wire::{Channel, Finished, Trouble};
 
 /// How long a process or a busy thread may outlive the body. git detaches one briefly.

@@ -6,11 +6,12 @@ use std::sync::Mutex;
 use super::error::Error;
 use super::run::Run;
 use crate::config::{Database, DatabaseEngine, Endpoint, Folder, Granted, Spec, syntax};
-use crate::databases::sqlite::{SqliteFiles, link_into};
+use crate::databases::sqlite::link_into;
 use crate::databases::{self, Access, Judge, Preparation, Tracked};
 use crate::model::audit::Diff;
 use crate::protocols::{Route, Target};
 use crate::scratch::Area;
+use crate::sqlite::SqliteFiles;
 use crate::{audit, lock};
 
 /// Runs a database's `setup_command` against what is to become its template.

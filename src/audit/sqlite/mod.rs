@@ -20,7 +20,7 @@ use super::catalog::{Catalog, Table};
 use super::error::{Error, ErrorKind, Result};
 use super::rows::{Detail, RowDiffer};
 use super::sqlite_file::linked::open_read_only;
-use super::sqlite_file::{self, Locking, copy, is_identical};
+use super::sqlite_file::{Locking, copy, is_identical};
 use super::{Context, Recording, align};
 use crate::model::audit::Diff;
 
@@ -62,19 +62,22 @@ impl Recording for Sqlite {
     }
 }
 
-/// For files that have no logs, and that nothing writes to.
+/// A table, with the pages that hold its rows.
+type Leaves = (String, Vec<u32>);
+
+/// For files that have no logs, and that nothing writes to. Also gives the old one's tables.
 pub(super) fn compare_files(
     old: &Path,
     new: &Path,
     store: &Path,
     detail: Detail,
-) -> Result<sqlite_file::Comparison> {
+) -> Result<(Diff, Vec<Leaves>)> {
     let context = Context::new(store)?;
     let before = Copy::open(old, None, &context)?;
     let diff = before.diff_to(&Copy::open(new, None, &context)?, &context, detail)?;
     let pages = |table: Table<Storage>| table.storage.leaves.iter().map(|leaf| leaf.page).collect();
     let tables = before.catalog.tables.into_iter().map(|(name, table)| (name, pages(table)));
-    Ok(sqlite_file::Comparison { diff, tables: tables.collect() })
+    Ok((diff, tables.collect()))
 }
 
 impl Copy {

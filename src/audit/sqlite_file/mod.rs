@@ -10,7 +10,6 @@
 //! Without the `sqlite` feature no lock is taken here, and the copy keeps its logs beside it.
 
 pub(crate) mod bytes;
-mod comparison;
 #[cfg(feature = "sqlite")]
 pub(super) mod linked;
 mod parked;
@@ -21,7 +20,6 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-pub(crate) use comparison::{Comparison, compare, feature_is_off};
 pub(crate) use parked::close;
 
 use self::bytes::same_content;

@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::copy::WorkingCopy;
-use super::{Database, Origin, SqliteFiles};
 use crate::config::paths::real;
 use crate::config::{self, Config, Endpoint, Folder};
 use crate::databases::error::Result;
 use crate::databases::{Access, Preparation, Templates};
 use crate::scratch::{Area, link};
+use crate::sqlite::{Database, Origin, SqliteFiles, WorkingCopy};
 
 impl SqliteFiles {
     /// Gives the job a copy of its own.

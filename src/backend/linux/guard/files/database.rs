@@ -6,33 +6,31 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::path::Path;
 
 use libc::{O_ACCMODE, O_APPEND, O_CLOEXEC, O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK, O_RDWR, O_TRUNC};
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::FileType;
 
 use super::gate::Edit;
 use super::lent::lent_to;
 use super::on_behalf::{Caller, How};
+use super::private_copy::{copy_of, open};
 use crate::audit::sqlite_file::bytes::{read_header, uses_wal};
-use crate::audit::sqlite_file::{self, JOURNAL, Locking, PATIENCE, WAL, beside, close};
+use crate::audit::sqlite_file::{JOURNAL, WAL, beside, close};
 use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::policy::{Change, Read};
 use crate::backend::linux::guard::resolve::Target;
 use crate::config::{Folder, Part, switched_off};
-use crate::databases::sqlite::{Database, Origin};
 use crate::model::{Action, Attempt, Effect, Ledger};
-use crate::sys::{Notification, RangeLocks, Reply};
+use crate::sqlite::{Database, Origin};
+use crate::sys::{Notification, Reply};
 
 const MAGIC: &[u8] = b"SQLite format 3\0";
 /// A larger file is read where it is, until a write begins. A smaller one is copied at once, so
 /// that a test's long read cannot hold up the program that owns the file.
 const LARGEST_COPIED_EARLY: u64 = 8 << 20;
-/// One of the bytes that readers lock, and that a writer needs to itself before it changes the file.
-const READERS_BYTE: i64 = (1 << 30) + 2;
 
 /// Who opens a file, as far as the flags tell.
 #[derive(Clone, Copy, PartialEq)]
@@ -246,37 +244,4 @@ fn is_database(path: &Path) -> bool {
     let header = read_header(&file);
     close(file);
     header.is_ok_and(|header| header.starts_with(MAGIC))
-}
-
-pub(super) fn open(path: &Path, how: How) -> io::Result<File> {
-    let flags = OFlags::from_bits_retain(how.flags as u32) | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(path, flags, Mode::from_bits_truncate(how.mode))?.into())
-}
-
-/// The path of the database's copy, which is made if there is none yet.
-pub(super) fn copy_of(database: &mut Database) -> io::Result<PathBuf> {
-    let copy = database.make_copy(|from, to| {
-        let real = RangeLocks(File::open(from)?);
-        let copied = lock(&real).map_err(Into::into).and_then(|it| sqlite_file::copy(from, to, it));
-        let _ = real.unlock(READERS_BYTE);
-        close(real.0);
-        copied
-    });
-    copy.map(|copy| copy.path.clone()).map_err(|error| io::Error::other(error.cause()))
-}
-
-/// Unlike SQLite, this does not give way to a writer that waits for readers to leave: the test
-/// itself may be one of those.
-fn lock(real: &RangeLocks) -> io::Result<Locking> {
-    let start = Instant::now();
-    // A lock would keep the last connection from removing the log when it closes.
-    while !uses_wal(&real.0)? {
-        match real.lock(READERS_BYTE) {
-            Ok(()) => return Ok(Locking::Held),
-            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Ok(Locking::Never),
-            Err(_) if start.elapsed() < PATIENCE => thread::sleep(Duration::from_millis(1)),
-            Err(_) => return Err(io::Error::other("another program keeps it locked")),
-        }
-    }
-    Ok(Locking::SparingLog)
 }

@@ -7,12 +7,12 @@ use std::ops::Range;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use super::database::{copy_of, open};
 use super::on_behalf::How;
+use super::private_copy::{copy_of, open};
 use crate::audit::sqlite_file::{WAL, beside, close};
 use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::trap::{Trap, When, trap_if};
-use crate::databases::sqlite::Database;
+use crate::sqlite::Database;
 use crate::sys::{Memory, Notification, Reply, procfs};
 
 /// It ends at the usual limit on open files.

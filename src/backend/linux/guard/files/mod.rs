@@ -11,6 +11,7 @@ mod ioctl;
 mod lent;
 mod on_behalf;
 mod open;
+mod private_copy;
 mod real_changes;
 mod shared_folder;
 mod terminal;

@@ -1,9 +1,9 @@
-//! Compares two copies that nothing writes to any more.
+//! Compares two SQLite files that nothing writes to any more.
 
 use std::path::Path;
 
-use crate::audit::error::{Error, ErrorKind, Result};
-use crate::audit::rows::Detail;
+use super::error::{Error, ErrorKind, Result};
+use super::rows::Detail;
 use crate::model::audit::Diff;
 
 pub(crate) struct Comparison {
@@ -16,7 +16,8 @@ pub(crate) struct Comparison {
 #[cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
 pub(crate) fn compare(old: &Path, new: &Path, store: &Path, detail: Detail) -> Result<Comparison> {
     #[cfg(feature = "sqlite")]
-    return crate::audit::sqlite::compare_files(old, new, store, detail);
+    return super::sqlite::compare_files(old, new, store, detail)
+        .map(|(diff, tables)| Comparison { diff, tables });
     #[cfg(not(feature = "sqlite"))]
     Err(feature_is_off())
 }

@@ -20,7 +20,7 @@ const FRAME_HEADER: usize = 24;
 pub(super) type Differs<'a> = &'a dyn Fn(u32, &[u8]) -> bool;
 
 /// Each page that a commit has changed, with who did so first.
-pub(super) type Commits = BTreeMap<u32, Writer>;
+pub(crate) type Commits = BTreeMap<u32, Writer>;
 
 #[derive(Default)]
 pub(super) struct Writes {

@@ -9,14 +9,15 @@ use std::{io, mem};
 use tempfile::TempDir;
 
 use super::writes::{CHANGE_COUNTER, Commits, Writes, is_same_page};
+use crate::audit::file_comparison::{Comparison, compare, feature_is_off};
 use crate::audit::sqlite_file::bytes::{read_at, read_header, uses_wal};
-use crate::audit::sqlite_file::{self, Comparison, Locking, Stamp, WAL, beside, stamp};
+use crate::audit::sqlite_file::{self, Locking, Stamp, WAL, beside, stamp};
 use crate::audit::{self, Detail};
 use crate::model::Actor;
 use crate::scratch::private_folder;
 
 /// The committed state of a database at one moment, in a folder of its own.
-pub(super) struct Version {
+struct Version {
     folder: TempDir,
     file: File,
 }
@@ -52,7 +53,7 @@ impl Version {
 }
 
 /// What has become of a copy since it was last looked at.
-pub(super) struct Changes {
+pub(crate) struct Changes {
     pub commits: Commits,
     /// Something was committed, by writes that the guard did not see.
     pub has_unseen_commit: bool,
@@ -80,7 +81,7 @@ pub(crate) struct WorkingCopy {
 
 impl WorkingCopy {
     /// A new file with this name, which `write` must make.
-    pub(super) fn new(
+    pub fn new(
         name: &str,
         store: &Path,
         write: impl FnOnce(&Path) -> audit::Result<()>,
@@ -93,11 +94,7 @@ impl WorkingCopy {
         Self::watch(path, store, Some(folder))
     }
 
-    pub(super) fn watch(
-        path: PathBuf,
-        store: &Path,
-        folder: Option<TempDir>,
-    ) -> audit::Result<Self> {
+    pub fn watch(path: PathBuf, store: &Path, folder: Option<TempDir>) -> audit::Result<Self> {
         // Nobody knows of a new copy yet.
         let locking = if folder.is_some() { Locking::Held } else { Locking::Never };
         let first =
@@ -147,7 +144,7 @@ impl WorkingCopy {
     }
 
     /// Makes its present state the one that later changes are measured from.
-    pub(super) fn take_changes(&mut self, detail: Detail) -> Option<Changes> {
+    pub fn take_changes(&mut self, detail: Detail) -> Option<Changes> {
         let seen = self.writes.take();
         let is_stamped = mem::replace(&mut self.stamps, stamps(&self.path)) != self.stamps;
         let is_unseen = is_stamped && (seen.is_none() || self.has_stranger);
@@ -168,7 +165,7 @@ impl WorkingCopy {
     }
 
     /// Takes what has changed for set-up.
-    pub(super) fn accept(&mut self) -> audit::Result<()> {
+    pub fn accept(&mut self) -> audit::Result<()> {
         let is_stamped = mem::replace(&mut self.stamps, stamps(&self.path)) != self.stamps;
         if (self.writes.take().is_some() || is_stamped) && self.recorded.is_some() {
             self.recorded = Some(Version::of(&self.path, &self.store, Locking::Never)?);
@@ -177,7 +174,7 @@ impl WorkingCopy {
         Ok(())
     }
 
-    pub(super) fn since_arranged(&self, detail: Detail) -> audit::Result<Comparison> {
+    pub fn since_arranged(&self, detail: Detail) -> audit::Result<Comparison> {
         Ok(self.compare(&self.arranged, detail)?.1)
     }
 
@@ -186,9 +183,9 @@ impl WorkingCopy {
         earlier: &Option<Arc<Version>>,
         detail: Detail,
     ) -> audit::Result<(Arc<Version>, Comparison)> {
-        let earlier = earlier.as_ref().ok_or_else(sqlite_file::feature_is_off)?;
+        let earlier = earlier.as_ref().ok_or_else(feature_is_off)?;
         let now = Version::of(&self.path, &self.store, Locking::Never)?;
-        let comparison = sqlite_file::compare(&earlier.path(), &now.path(), &self.store, detail)?;
+        let comparison = compare(&earlier.path(), &now.path(), &self.store, detail)?;
         Ok((now, comparison))
     }
 }
