@@ -48,6 +48,9 @@ pub(super) struct Context {
     pub tasks: Arc<Tasks>,
     pub closures: Closures,
     pub spares: Spares,
+    /// Whether some client's built-in root has been replaced.
+    #[cfg(feature = "tls")]
+    pub offers_stand_in_root: std::sync::atomic::AtomicBool,
     /// The sinks that listen on an address of their own, each by its name in reports.
     pub listening: Mutex<Vec<(Arc<str>, SocketAddr)>>,
     /// Applies the changes to the rules that the test has sent without waiting for a reply.

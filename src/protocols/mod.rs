@@ -38,6 +38,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
+#[cfg(feature = "tls")]
+pub(crate) use self::authority::replaced_root_key;
 use self::command::CommandSink;
 use self::connection::Connection;
 use self::context::Context;
@@ -89,6 +91,8 @@ impl Sinks {
             decoys,
             closures: Default::default(),
             spares: Default::default(),
+            #[cfg(feature = "tls")]
+            offers_stand_in_root: Default::default(),
             listening: Default::default(),
             apply_notes: Default::default(),
         });

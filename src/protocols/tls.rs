@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use rustls::AlertDescription;
 use rustls::server::Acceptor;
@@ -48,7 +49,9 @@ async fn handshake(
     let dialled = connection.endpoint().clone();
     let named = start.client_hello().server_name().map(|name| Endpoint::named(name, dialled.port));
     let endpoint = connection.secured.get_or_init(|| named.unwrap_or(dialled));
-    let config = connection.context.shared.authority.get()?.config(&endpoint.host, alpn)?;
+    let context = &connection.context;
+    let is_crossed = context.offers_stand_in_root.load(Ordering::Acquire);
+    let config = context.shared.authority.get()?.config(&endpoint.host, alpn, is_crossed)?;
     Ok(Socket::new(Box::new(start.into_stream(config).await?), connection.clone()))
 }
 

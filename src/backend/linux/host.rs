@@ -32,6 +32,14 @@ fn open_door(launch: &Launch, thread: i32, by: &dyn Fn() -> Actor) -> io::Result
     Ok(theirs.into())
 }
 
+/// A file that exists only in memory.
+pub(super) fn read_only_file(name: &str, content: &[u8]) -> io::Result<OwnedFd> {
+    let file = File::from(memfd_create(name, MemfdFlags::CLOEXEC)?);
+    file.write_all_at(content, 0)?;
+    // Opened again, so that it is read-only.
+    Ok(File::open(format!("/proc/self/fd/{}", file.as_raw_fd()))?.into())
+}
+
 impl Launch<'_> {
     /// Answers the opening of a path that is the supervisor's own business.
     pub(super) fn open_special(
@@ -54,10 +62,7 @@ impl Launch<'_> {
 
     /// A read-only copy of this `.env` file, with decoys for its secrets.
     pub(super) fn open_twin(&self, file: &Path) -> io::Result<OwnedFd> {
-        let twin = File::from(memfd_create("twin", MemfdFlags::CLOEXEC)?);
-        twin.write_all_at((self.twin)(file)?.as_bytes(), 0)?;
-        // Opened again, so that it is read-only.
-        Ok(File::open(format!("/proc/self/fd/{}", twin.as_raw_fd()))?.into())
+        read_only_file("twin", (self.twin)(file)?.as_bytes())
     }
 
     /// The program that stands in for `sendmail`.

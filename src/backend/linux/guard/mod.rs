@@ -13,6 +13,8 @@ mod processes;
 mod resolve;
 mod retries;
 mod trap;
+#[cfg(feature = "tls")]
+mod trust;
 mod view;
 
 use std::io;

@@ -101,7 +101,13 @@ impl Guard<'_> {
             return self.open_real_stream(target, attempt);
         }
         if attempt == Attempt::Read {
-            return self.read(target, attempt, close_on_exec);
+            return match self.read(target, attempt, close_on_exec) {
+                #[cfg(feature = "tls")]
+                Reply::Continue => self
+                    .open_bundle(target)
+                    .map_or(Reply::Continue, |fd| Reply::Descriptor { fd, close_on_exec }),
+                reply => reply,
+            };
         }
         let open_instead = |caller: &Caller| caller.open_target(target, how, creates);
         if how.has(O_TMPFILE) && !self.policy.is_sealed() {

@@ -87,6 +87,8 @@ impl Guard<'_> {
         let client = shares_namespace(socket.thread, "net").then(|| self.borrow(socket)).flatten();
         match client.map(|client| self.network.redirector.connect(&client)) {
             Some(Ok(stream)) => {
+                #[cfg(feature = "tls")]
+                self.replace_built_in_root(socket.thread, destination.port());
                 self.launch.sinks.serve_tcp(stream, destination, self.family.actor(socket.thread));
                 Reply::Return(0)
             }
