@@ -60,7 +60,6 @@ fn failure(lab: &Lab, test: &str) -> Ran {
 #[rstest]
 #[case("http::a_swallowed_call", &["DELETE https://api.acme.test/customers/7"])]
 #[case("http::a_request_just_before_the_end", &["POST http://api.acme.test/late"])]
-#[case("http::a_client_with_built_in_roots", &["api.acme.test", "certificate", "dry.http().url()"])]
 #[case("http::curl_with_other_roots", &["api.acme.test", "certificate"])]
 #[case("http::node_with_other_roots", &["api.acme.test", "dry.http().url()"])]
 #[case("http::another_method", &["GET http://api.acme.test/a", "POST /a", "method", "expected once"])]

@@ -33,11 +33,14 @@ const REPLACED_ROOT: [(DnType, &str); 3] = [
     (DnType::CommonName, "Amazon Root CA 3"),
 ];
 
+/// A point of P-256. A key of any other length would overwrite its neighbours.
+pub(crate) type RootKey = [u8; 65];
+
 /// It is kept as text, or the guard would find it in every test binary.
-pub(crate) fn replaced_root_key() -> Vec<u8> {
+pub(crate) fn replaced_root_key() -> RootKey {
     let text =
         "BCmXp8ZBf8ANm+gBG1bG8lKlui2yEujSLtf6ycXYqm0fc4E7O5hrOXwzpcVOho6AF2hiRVd9RFgdszflZwjrZt4=";
-    STANDARD.decode(text).expect("it is base64")
+    STANDARD.decode(text).ok().and_then(|key| key.try_into().ok()).expect("it is such a key")
 }
 
 impl Sinks {
@@ -50,8 +53,9 @@ impl Sinks {
     }
 
     /// What takes the place of [`replaced_root_key`].
-    pub fn stand_in_root_key(&self) -> io::Result<&[u8]> {
-        Ok(self.context.shared.authority.get()?.issuer.key().public_key_raw())
+    pub fn stand_in_root_key(&self) -> io::Result<RootKey> {
+        let key = self.context.shared.authority.get()?.issuer.key();
+        key.public_key_raw().try_into().map_err(io::Error::other)
     }
 
     /// From now on, each chain of certificates also leads to that key.
@@ -81,8 +85,8 @@ pub(super) struct Authority {
 
 impl Authority {
     fn new() -> Result<Self, rcgen::Error> {
-        let issuer = CertifiedIssuer::self_signed(authority_params()?, KeyPair::generate()?)?;
-        Ok(Self { issuer, host_key: KeyPair::generate()?, configs: Mutex::default() })
+        let issuer = CertifiedIssuer::self_signed(authority_params()?, new_key()?)?;
+        Ok(Self { issuer, host_key: new_key()?, configs: Mutex::default() })
     }
 
     pub fn pem(&self) -> String {
@@ -155,6 +159,10 @@ pub(super) fn provider() -> rustls::crypto::CryptoProvider {
 
 fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn authority_params() -> Result<CertificateParams, rcgen::Error> {

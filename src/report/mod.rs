@@ -1,5 +1,6 @@
 //! Findings as text. Effects arrive here with their secrets redacted.
 
+mod audience;
 pub(crate) mod audit;
 mod complaint;
 mod content;
@@ -18,8 +19,8 @@ mod table;
 mod text;
 mod verdict;
 
+pub(crate) use audience::Audience;
 pub(crate) use complaint::{complain, complain_of_lost_output};
-pub(crate) use hints::Audience;
 pub(crate) use palette::Palette;
 pub(crate) use progress::with_progress;
 pub(crate) use rows::one_line;
@@ -46,8 +47,11 @@ pub(crate) fn refusals(name: &str, refusals: &Entries, palette: Palette) -> Stri
             let count = text::counted(effects.iter().map(|effect| effect.times).sum(), "attempt");
             let headline = format!("dry-test: the seal refused {count} by {name}, {consequence}");
             let rows = rows::fold(&effects);
-            report +=
-                &format!("{}\n\n{}\n", palette.headline(&headline), table::table(&rows, palette));
+            report += &format!(
+                "{}\n\n{}\n",
+                palette.headline(&headline),
+                table::table(&rows, Audience::Seal, palette)
+            );
             let hints = hints::hint_lines(&rows, Audience::Seal, palette);
             report.extend(hints.iter().map(|hint| format!("  {hint}\n")));
             report += if hints.is_empty() { "" } else { "\n" };
@@ -56,7 +60,7 @@ pub(crate) fn refusals(name: &str, refusals: &Entries, palette: Palette) -> Stri
     if !changed.is_empty() {
         let count = text::counted(changed.len() as u64, "real file");
         let headline = format!("dry-test: {name} changed or deleted {count}, which fails nothing");
-        let table = table::table(&rows::fold(&changed), palette);
+        let table = table::table(&rows::fold(&changed), Audience::Seal, palette);
         report += &format!("{}\n\n{table}\n", palette.headline(&headline));
     }
     if !on_copies.is_empty() {

@@ -29,7 +29,7 @@ pub(crate) fn switch(check: &Table, palette: Palette) -> String {
     let with_effects = check.breaching(Breach::WentLive).next().or(live);
     sections.extend(with_effects.filter(|trial| !trial.effects.is_empty()).map(|trial| {
         let rows = fold(&trial.effects.iter().collect::<Vec<_>>());
-        format!("effects of {}:\n{}", value(trial), table(&rows, palette))
+        format!("effects of {}:\n{}", value(trial), table(&rows, Audience::Command, palette))
     }));
     let unexplained =
         check.breaching(Breach::DryFailed).chain(check.breaching(Breach::LiveDidNothing));

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::Palette;
 use super::content::Excerpts;
 use super::diff::line_diff;
 use super::rows::{Row, label, subject, with_times};
 use super::text::{counted, escape_controls, shortened};
+use super::{Audience, Palette};
 use crate::model::{Action, Difference};
 
 /// For each label, so that a flood of one kind does not hide another.
@@ -26,11 +26,14 @@ pub(super) fn shown<'a>(rows: &'a [Row<'a>], palette: Palette) -> Vec<&'a Row<'a
     rows.iter().filter(has_room).collect()
 }
 
-pub(super) fn table(rows: &[Row], palette: Palette) -> String {
+pub(super) fn table(rows: &[Row], audience: Audience, palette: Palette) -> String {
     let shown = shown(rows, palette);
     let subjects: Vec<_> = shown
         .iter()
-        .map(|row| with_times(shortened(&subject(&row.action), LONGEST_SUBJECT), row.times))
+        .map(|row| {
+            with_times(shortened(&subject(&row.action), LONGEST_SUBJECT), row.times)
+                + which_home(&row.action, audience)
+        })
         .collect();
     let width = subjects
         .iter()
@@ -62,6 +65,18 @@ pub(super) fn table(rows: &[Row], palette: Palette) -> String {
     table
 }
 
+/// Both homes are written `~`, as grants and globs have them.
+fn which_home(action: &Action, audience: Audience) -> &'static str {
+    match action {
+        Action::Blocked { target, .. } if target.starts_with("~/") => " (real home)",
+        Action::Changed { path, .. } if path.starts_with("~/") => match audience {
+            Audience::Seal => " (real home)",
+            _ => " (scratch home)",
+        },
+        _ => "",
+    }
+}
+
 fn details(row: &Row, palette: Palette) -> Vec<String> {
     let mut lines = match &row.action {
         Action::Request { credentials, .. } => {
@@ -69,11 +84,9 @@ fn details(row: &Row, palette: Palette) -> Vec<String> {
         }
         Action::Database(effect) => super::database::details(effect, &row.first.by),
         Action::Connection { problem, .. } => vec![problem.clone()],
-        Action::UntrustedCertificate { .. } => vec![
-            "the client did not trust the sink's certificate: let it use the system's roots,"
-                .to_owned(),
-            "which SSL_CERT_FILE names, or give it dry.http().url() to call".to_owned(),
-        ],
+        Action::UntrustedCertificate { .. } => {
+            vec!["the client did not trust the sink's certificate".to_owned()]
+        }
         _ => Vec::new(),
     };
     lines.extend(row.decoys.iter().map(|name| format!("carried the decoy {name}")));

@@ -1,10 +1,10 @@
 //! The report on one guarded run.
 
-use super::Palette;
-use super::hints::{Audience, hint_lines};
+use super::hints::hint_lines;
 use super::rows::fold;
 use super::table::table;
 use super::text::{counted, escape_controls};
+use super::{Audience, Palette};
 use crate::model::Observed;
 use crate::verdict::{Failure, Verdict};
 
@@ -26,7 +26,7 @@ pub(crate) fn verdict(
         ))
     );
     if !rows.is_empty() {
-        report += &format!("\n{}", table(&rows, palette));
+        report += &format!("\n{}", table(&rows, audience, palette));
     }
     if effects.dropped > 0 {
         report += &format!(

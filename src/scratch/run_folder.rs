@@ -10,8 +10,15 @@ use super::remove_tree;
 use crate::config::PROPTEST_FOLDER;
 use crate::lock;
 use crate::printable::shown;
+use crate::secret::is_made_of_words;
 
 pub(crate) const SEALED_HOME: &str = "sealed-home";
+const PREFIX: &str = "dry-test-";
+
+/// The prefix, and then tempfile's six characters.
+pub(crate) fn is_run_folder_name(name: &str) -> bool {
+    name.strip_prefix(PREFIX).is_some_and(|rest| rest.len() == 6 && !is_made_of_words(rest))
+}
 
 /// It has no `Drop`, since forks hold copies of it.
 pub(crate) struct RunFolder {
@@ -23,8 +30,7 @@ pub(crate) struct RunFolder {
 impl RunFolder {
     pub fn create() -> io::Result<Self> {
         let temp = env::temp_dir();
-        let made =
-            temp.canonicalize().and_then(usable).and_then(|it| private_folder("dry-test-", &it));
+        let made = temp.canonicalize().and_then(usable).and_then(|it| private_folder(PREFIX, &it));
         let explain = |error| format!("cannot make a scratch folder in {}: {error}", shown(&temp));
         let path = made.map_err(explain).map_err(io::Error::other)?.keep();
         Ok(Self { path, areas: AtomicU32::new(0), linked: Mutex::default() })

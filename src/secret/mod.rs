@@ -15,7 +15,7 @@ pub(crate) use decoys::{Decoys, decoy_for};
 pub(crate) use names::looks_secret;
 pub(crate) use redactor::Redactor;
 pub(crate) use stream::Stream;
-pub(crate) use tokens::holds_private_key;
+pub(crate) use tokens::{holds_private_key, is_made_of_words};
 pub(crate) use values::{Holds, bare_secret, is_reference, secrets_in_file};
 
 /// What is shown in place of a secret.

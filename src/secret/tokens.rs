@@ -183,6 +183,14 @@ fn is_random(run: &[u8]) -> bool {
             || size(is_word) * 10 < size(|piece| !piece[0].is_ascii_digit()) * 7)
 }
 
+/// Whether a person could have chosen these letters and digits, as `ledgerBackup2` or `CHANGELOG`.
+pub(crate) fn is_made_of_words(name: &str) -> bool {
+    let letters = name.trim_end_matches(|letter: char| letter.is_ascii_digit()).as_bytes();
+    letters.iter().all(u8::is_ascii_lowercase)
+        || letters.iter().all(u8::is_ascii_uppercase)
+        || pieces(letters).all(is_word)
+}
+
 /// `myURL2Go` gives `my`, `URL`, `2` and `Go`.
 fn pieces(part: &[u8]) -> impl Iterator<Item = &[u8]> {
     part.chunk_by(|before, after| match before {

@@ -75,7 +75,14 @@ fn a_report_has_only_gained_fields(#[case] sample: &str, #[case] line: &str) {
         lab.write("package/dry-test.toml", "[[audit]]\nname = 'books'\ndir = '../production'");
         let mut words: Vec<_> = line.split(' ').collect();
         words.insert(1, "--json=../report.json");
-        run(&mut lab.dry_test(&words)).has_status(1);
+        // The sample's curl refuses the sink without SSL_CERT_FILE, which now takes a pinned root.
+        let pinned = "--cacert ${SSL_CERT_FILE:-/etc/ssl/certs/ISRG_Root_X1.pem}";
+        lab.write(
+            "bin/curl",
+            &format!("#!/bin/sh\nPATH=${{PATH#*/bin:}} exec curl {pinned} \"$@\""),
+        );
+        let path = format!("{}:{}", lab.path_text("bin"), std::env::var("PATH").unwrap());
+        run(lab.dry_test(&words).env("PATH", path)).has_status(1);
         let today = lab.read("report.json").replace(&lab.path_text("package"), "/srv/app");
         let released = lab.read(&format!("package/{sample}"));
         let [released, today] = [released, today].map(|text| serde_json::from_str(&text).unwrap());

@@ -1,67 +1,201 @@
-//! Each hint of a report is pasted as a user would, and must then make the run clean.
+//! Every kind of hint is pasted as a user would, under the command and into a Rust test. Both must
+//! then be clean twice. A new kind of hint needs a row in [`KINDS`].
 
-use rstest::rstest;
+use std::net::{TcpListener, UdpSocket};
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use crate::guarded;
-use crate::support::network::in_private_network;
-use crate::support::{Lab, Ran, has_programs, run};
+use serde_json::Value;
 
-fn hints(ran: &Ran) -> impl Iterator<Item = &str> {
-    ran.has_status(1).text.lines().filter_map(|line| Some(line.split_once(" is intended: ")?.1))
+use crate::support::network::{in_private_network, on_other_machine};
+use crate::support::{CASES, Lab, ROOT, Ran, cargo, has_programs, run};
+
+struct Kind {
+    name: &'static str,
+    /// For `sh -e`. `$LAB` holds the made-up home, package and production.
+    script: &'static str,
+    /// Which to take of the ways that a hint offers. Each further one starts with "or".
+    way: usize,
 }
 
-#[rstest]
-#[case::a_read("curl -s 'https://api.acme.test/a?page=1'")]
-#[case::a_write_twice("for n in 1 2; do curl -s -d x https://api.acme.test:8443/a; done")]
-#[case::writes_that_differ_by_query(
-    "for n in a b; do curl -s -d x http://api.acme.test/a?to=$n; done"
-)]
-#[case::writes_that_are_folded(
-    "for n in 1 2 3 4 5; do curl -s -X PUT http://api.acme.test/v1/$n; done"
-)]
-#[case::awkward_text(r#"curl -sg -d x 'http://api.acme.test/"a\b/é%20'"#)]
-#[case::a_secret_in_the_path(
-    "curl -s -H 'Authorization: Bearer made-up-1412' -d x http://api.acme.test/made-up-1412/a"
-)]
-#[case::to_the_sinks_own_address("curl -s -d x $SINK/a; curl -s -H 'Host: api.acme.test' $SINK/b")]
-#[case::mails("for n in a b; do echo \"Subject: $n\" | sendmail \"o'hara@acme.test\"; done")]
-fn stubs(#[case] script: &str) {
-    in_private_network(&[], || {
-        if !has_programs(&["curl"]) {
+const fn kind(name: &'static str, script: &'static str) -> Kind {
+    Kind { name, script, way: 0 }
+}
+
+const LOCAL_REQUEST: &str = "curl -s http://127.0.0.1:8081/health";
+const TO_REDIS: &str = "bash -c ': > /dev/tcp/192.0.2.2/6379'";
+
+#[rustfmt::skip]
+const KINDS: &[Kind] = &[
+    kind("a_read", "curl -s 'https://api.acme.test/a?page=1'"),
+    kind("a_write_twice", "for n in 1 2; do curl -s -d x https://api.acme.test:8443/a; done"),
+    kind("writes_that_differ_by_query", "for n in a b; do curl -s -d x http://api.acme.test/a?to=$n; done"),
+    kind("writes_that_are_folded", "for n in 1 2 3 4 5; do curl -s -X PUT http://api.acme.test/v1/$n; done"),
+    kind("a_new_uuid", "curl -s -X PUT http://api.acme.test/jobs/$(cat /proc/sys/kernel/random/uuid).json"),
+    kind("awkward_text", r#"curl -sg -d x 'http://api.acme.test/"a\b/é%20'"#),
+    kind("a_secret_in_the_path", "curl -s -H 'Authorization: Bearer made-up-1412' -d x http://api.acme.test/made-up-1412/a"),
+    kind("the_sinks_own_address", "curl -s -d x $SINK/a; curl -s -H 'Host: api.acme.test' $SINK/b"),
+    kind("a_local_port", LOCAL_REQUEST),
+    kind("mails", "for n in a b; do echo \"Subject: $n\" | sendmail \"o'hara@acme.test\"; done"),
+    kind("folded_mails", "for n in 1 2 3 4; do echo 'Subject: a' | sendmail boss@acme.test $n@acme.test; done"),
+    kind("a_program", "kubectl apply; kubectl delete"),
+    kind("three_folders", "mkdir -p out/a ~/.cache/b; : > out/a/1; : > ~/.cache/b/2; : > $TMPDIR/left"),
+    kind("awkward_names", r#": > "it's [a] \$(b) \\ \"c\""; : > ./-rf; : > '$a'; : > 'two
+lines'; mkdir empty"#),
+    kind("sed_in_the_workspace", "sed -i s/old/new/ list"),
+    kind("random_names", "mktemp; mktemp -d -t ssh-XXXXXXXXXXXX; mktemp -p . .tmpXXXXXX"),
+    kind("pids", ": > plan.$$; : > /tmp/dry-test-hints.$$"),
+    kind("a_dotenv", "cat $LAB/package/.env"),
+    kind("a_file_in_the_home", "cat \"$LAB/home/a \\\"key\\\"\""),
+    kind("a_program_in_the_home", "$LAB/home/tool"),
+    kind("a_real_file", "echo new > $LAB/production/ledger"),
+    kind("sed_on_a_real_file", "sed -i s/old/new/ $LAB/production/ledger"),
+    kind("real_files_by_pid", "cd $LAB/production; : > plan.$$; rm plan.$$"),
+    kind("a_unix_socket", "curl -sm 1 --unix-socket $LAB/production/app.sock http://app/ || [ $? = 28 ]"),
+    kind("a_datagram", "bash -c 'echo a > /dev/udp/192.0.2.2/8125'"),
+    kind("another_protocol", r"bash -c 'printf \\1 > /dev/tcp/192.0.2.2/9000'"),
+    Kind { way: 2, ..kind("a_real_database", TO_REDIS) },
+];
+
+/// What a user has pasted, by where it goes.
+#[derive(Default)]
+struct Pasted {
+    flags: String,
+    stubs: String,
+    options: String,
+    statements: String,
+    config: String,
+}
+
+impl Pasted {
+    fn from(ran: &Ran, way: usize) -> Self {
+        let mut pasted = Self::default();
+        let hints: Vec<_> = ran.says(" intended: ").text.split(" intended: ").skip(1).collect();
+        for hint in hints {
+            let (first, rest) = hint.split_once('\n').unwrap();
+            let rest = rest.lines().map_while(|line| line.strip_prefix("      "));
+            let lines: Vec<_> = [first].into_iter().chain(rest).collect();
+            let mut ways = lines.chunk_by(|_, next| !next.starts_with("or "));
+            pasted.follow(ways.nth(way).unwrap());
+        }
+        pasted
+    }
+
+    fn follow(&mut self, way: &[&str]) {
+        let (first, table) = (way[0], way[1..].join("\n") + "\n");
+        let from = |start| first.find(start).map(|at| &first[at..]);
+        if first.ends_with("--stubs file") {
+            self.stubs += &table;
+        } else if let Some((_, keys)) = first.split_once("[[grant]] with a reason and ") {
+            self.config += &format!("[[grant]]\nreason = 'pasted'\n{keys}\n{table}");
+        } else if let Some((_, option)) = first.split_once("#[dry_test(") {
+            self.options += &format!(", {}", option.rsplit_once(")]").unwrap().0);
+            self.config += &table;
+        } else if let Some(statement) = from("dry.") {
+            self.statements += statement;
+        } else {
+            let flag = from("--").unwrap_or_else(|| panic!("nothing to paste in {way:?}"));
+            self.flags += &format!(" {}", flag.trim_end_matches(" and in dry-test.toml"));
+            self.config += &table;
+        }
+    }
+}
+
+/// The listener is production's Unix socket.
+fn scene() -> (Lab, UnixListener) {
+    let lab = Lab::new();
+    lab.write("package/fixture/list", "old\n");
+    lab.write("package/.env", "API_KEY=made-up-1412\n");
+    lab.write("home/a \"key\"", "a decoy");
+    lab.write("home/tool", "#!/bin/sh\n");
+    lab.write("production/ledger", "old\n");
+    let socket = UnixListener::bind(lab.path("production/app.sock")).unwrap();
+    (lab, socket)
+}
+
+fn script(kind: &Kind) -> String {
+    format!("LAB=${{CARGO_MANIFEST_DIR%/*}}; {}", kind.script)
+}
+
+fn under_the_command(lab: &Lab, kind: &Kind, pasted: &Pasted) -> Ran {
+    let Pasted { flags, stubs, config, .. } = pasted;
+    lab.write("package/dry-test.toml", config);
+    lab.write(
+        "package/stubs.toml",
+        &format!("[[command]]\nname = 'kubectl'\nargs = ['get']\n{stubs}"),
+    );
+    let line = format!(
+        r#""$0" run --fixture fixture --stubs stubs.toml --env SINK={{http}} {flags} -- sh -ec "$1""#
+    );
+    run(lab.command("sh").args(["-c", &line, env!("CARGO_BIN_EXE_dry-test"), &script(kind)]))
+}
+
+/// The library that this package's own tests link, which saves building it again.
+fn library() -> PathBuf {
+    let build = ["test", "--offline", "--no-run", "--message-format=json", "--test", CASES];
+    let output = cargo().args(build).current_dir(ROOT).output().unwrap();
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let library = messages.flatten().find(|message| message["target"]["name"] == "dry_test");
+    library.unwrap()["filenames"][0].as_str().unwrap().into()
+}
+
+/// A test binary with one test for each kind.
+fn compile(library: &Path, project: &Lab, pasted: &[Pasted]) -> PathBuf {
+    let test = |(kind, Pasted { options, statements, .. }): (&Kind, &Pasted)| {
+        format!(
+            r#"#[dry_test::dry_test(fixture = "fixture", env(SINK = "{{http}}"){options})]
+            fn {}(dry: dry_test::Dry) {{
+                dry.command("kubectl").args(["get"]);
+                {statements}
+                assert!(std::process::Command::new("sh").args(["-ec", {:?}]).status().unwrap().success());
+            }}"#,
+            kind.name,
+            script(kind)
+        )
+    };
+    let source =
+        project.write("package/pasted.rs", &KINDS.iter().zip(pasted).map(test).collect::<String>());
+    let mut rustc: Command = project.command(Path::new(env!("CARGO")).with_file_name("rustc"));
+    rustc.args(["--test", "--edition=2024", "-Dwarnings", "-Cstrip=debuginfo"]).arg(source);
+    rustc.arg(format!("--extern=dry_test={}", library.display()));
+    run(rustc.arg("-L").arg(library.parent().unwrap())).has_status(0);
+    project.path("package/pasted")
+}
+
+#[test]
+fn every_hint_works_when_pasted_and_on_the_next_run() {
+    in_private_network(&[CASES], || {
+        if !has_programs(&["curl", "bash"]) {
             return;
         }
-        let lab = Lab::new();
-        let ran = run(&mut guarded(&lab, &["--env=SINK={http}"], script));
-        let advice = ran.has_status(1).text.split_once("add to the --stubs file").unwrap().1;
-        let pasted: Vec<_> = advice.lines().filter(|line| line.starts_with("    ")).collect();
-        lab.write("package/stubs.toml", &pasted.join("\n"));
-        run(&mut guarded(&lab, &["--env=SINK={http}", "--stubs", "stubs.toml"], script))
-            .has_status(0);
+        let listen = |port| TcpListener::bind(("192.0.2.2", port)).unwrap();
+        let _production =
+            on_other_machine(|| ([6379, 9000].map(listen), UdpSocket::bind("192.0.2.2:8125")));
+
+        for kind in KINDS {
+            let (lab, _socket) = scene();
+            let first = under_the_command(&lab, kind, &Pasted::default());
+            first.has_status(1).never_says("dry.").never_says("#[");
+            let pasted = Pasted::from(&first, kind.way);
+            (0..2).for_each(|_| _ = under_the_command(&lab, kind, &pasted).has_status(0));
+        }
+
+        let (library, project) = (library(), Lab::new());
+        let in_a_test = |binary: &Path, lab: &Lab, kind: &Kind| {
+            run(lab.command(binary).args(["--exact", kind.name]))
+        };
+        let scenes: Vec<_> = KINDS.iter().map(|kind| (scene(), kind)).collect();
+        let binary =
+            compile(&library, &project, &Vec::from_iter(KINDS.iter().map(|_| Pasted::default())));
+        let paste = |((lab, _), kind): &((Lab, _), &Kind)| {
+            Pasted::from(in_a_test(&binary, lab, kind).failed(), kind.way)
+        };
+        let pasted: Vec<_> = scenes.iter().map(paste).collect();
+        let binary = compile(&library, &project, &pasted);
+        for (((lab, _), kind), pasted) in scenes.iter().zip(&pasted) {
+            lab.write("package/dry-test.toml", &pasted.config);
+            (0..2).for_each(|_| _ = in_a_test(&binary, lab, kind).passed());
+        }
     });
-}
-
-#[rstest]
-#[case("mkdir -p out/a ~/.cache/b; : > out/a/1; : > ~/.cache/b/2; : > $TMPDIR/left")]
-#[case(r#": > "it's [a] \$(b) \\ \"c\""; : > ./-rf"#)]
-#[case(": > 'two\nlines'; mkdir empty")]
-fn allow_write(#[case] script: &str) {
-    let lab = Lab::new();
-    let flags: Vec<_> =
-        hints(&run(&mut guarded(&lab, &["--fixture", "."], script))).map(str::to_owned).collect();
-    let line = format!(r#""$0" run --fixture . {} -- sh -c "$1""#, flags.join(" "));
-    run(lab.command("sh").args(["-c", &line, env!("CARGO_BIN_EXE_dry-test"), script]))
-        .has_status(0);
-}
-
-#[rstest]
-#[case("cat '../home/a \"key\"'")]
-#[case("echo new > ../production/ledger")]
-fn grants(#[case] script: &str) {
-    let lab = Lab::new();
-    lab.write("home/a \"key\"", "a decoy");
-    lab.write("production/ledger", "old");
-    let ran = run(&mut guarded(&lab, &[], script));
-    let keys = hints(&ran).next().unwrap().split_once("with a reason and ").unwrap().1;
-    lab.write("package/dry-test.toml", &format!("[[grant]]\nreason = 'pasted'\n{keys}"));
-    run(&mut guarded(&lab, &[], script)).has_status(0);
 }

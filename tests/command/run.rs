@@ -83,10 +83,7 @@ fn a_fixture_is_changed_in_its_copy() {
     ": > out7x; rm out7x; mkdir out7; mv out7 out",
     Some("out7x, then deleted it")
 )]
-#[case::to_another_name(
-    ": > .draft7; mv .draft7 other; rm other",
-    Some(".draft7, then deleted it")
-)]
+#[case::to_another_name(": > .draft7; mv .draft7 other; rm other", Some("other, then deleted it"))]
 #[case::to_the_temp_folder(": > a; mv a $TMPDIR; rm $TMPDIR/a", Some("a, then deleted it"))]
 #[case::a_file_of_the_fixture("mv notes ledger", Some("deleted   notes"))]
 fn only_a_draft_that_is_renamed_to_a_permitted_path_is_permitted(

@@ -12,6 +12,7 @@ mod fetch;
 mod files;
 mod lifecycle;
 mod network;
+mod reports;
 mod sinks;
 mod sqlite;
 mod switch;

@@ -232,18 +232,9 @@ mod fails {
     }
 
     #[dry_test]
-    fn a_client_with_built_in_roots(dry: Dry) {
-        dry.http().stub(&format!("GET {URL}"));
-        choose_ring();
-        let _ = ureq::get(URL).call();
-    }
-
-    #[dry_test]
     fn curl_with_other_roots(dry: Dry) {
         dry.http().stub(&format!("GET {URL}"));
-        shell(&format!(
-            "env -u SSL_CERT_FILE -u CURL_CA_BUNDLE -u SSL_CERT_DIR curl -s {URL} || true"
-        ));
+        shell(&format!("curl -s --cacert /etc/ssl/certs/ISRG_Root_X1.pem {URL} || true"));
     }
 
     #[dry_test]

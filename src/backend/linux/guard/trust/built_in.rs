@@ -49,10 +49,10 @@ impl Guard<'_> {
         let memory = File::options().read(true).write(true).open(format!("/proc/{thread}/mem"))?;
         for Segment { address, in_file } in data_segments(thread)? {
             for offset in offsets.iter().filter(|offset| in_file.contains(offset)) {
-                let (address, mut found) = (address + offset - in_file.start, vec![0; old.len()]);
+                let (address, mut found) = (address + offset - in_file.start, [0; 65]);
                 memory.read_exact_at(&mut found, address)?;
                 if found == old {
-                    memory.write_all_at(new, address)?;
+                    memory.write_all_at(&new, address)?;
                     self.launch.sinks.offer_stand_in_root();
                 }
             }

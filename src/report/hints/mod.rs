@@ -1,56 +1,114 @@
 //! The line to paste if an effect was intended.
 
+mod names;
+mod trust;
+
+use std::collections::HashMap;
 use std::net::SocketAddr;
 
+use self::names::{glob_for, is_beside_scratch, path_to_grant, url_pattern};
 use super::rows::Row;
 use super::table::shown;
 use super::text::is_unprintable;
-use super::{Palette, database};
+use super::{Audience, Palette, database};
 use crate::config::credentials::has_dotenv_name;
-use crate::config::{CONFIG_FILE, Folder, is_database_port};
+use crate::config::{CONFIG_FILE, is_database_port};
 use crate::model::{Action, Attempt};
 use crate::secret::REDACTED;
 
-/// Who reads the report, and so in which words it can be answered.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Audience {
-    Test,
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
-    Command,
-    /// Of a `setup_command`, which has no options.
-    Setup,
-    Seal,
+/// What answers one row.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Hint {
+    Text(String),
+    /// A value for an option of the attribute, which can be given only once.
+    Listed {
+        option: &'static str,
+        value: String,
+    },
 }
 
 /// The hints for the rows that a table shows.
 pub(super) fn hint_lines(rows: &[Row], audience: Audience, palette: Palette) -> Vec<String> {
-    let mut notes = Vec::new();
     if audience == Audience::Setup {
-        return notes;
+        return Vec::new();
     }
-    for (index, hint) in hints(&shown(rows, palette), audience) {
-        let mut lines = hint.lines();
+    let rows = shown(rows, palette);
+    let mut notes = Vec::new();
+    for (numbers, hint) in hints(&rows, audience) {
+        let numbers: Vec<_> = numbers.iter().map(usize::to_string).collect();
+        let verb = if numbers.len() == 1 { "is" } else { "are" };
+        let mut lines = hint.lines().map(|line| palette.advice(line));
         let first = lines.next().unwrap_or_default();
-        notes.push(format!("if {} is intended: {}", index + 1, palette.advice(first)));
-        notes.extend(lines.map(|line| format!("    {}", palette.advice(line))));
+        notes.push(format!("if {} {verb} intended: {first}", numbers.join(", ")));
+        notes.extend(lines.map(|line| format!("    {line}")));
     }
+    notes.extend(refused_write_notes(&rows, audience));
     notes
 }
 
-/// Each hint once, with the index of the first row that it answers.
-fn hints(rows: &[&Row], audience: Audience) -> Vec<(usize, String)> {
-    let kinds: Vec<_> = rows.iter().map(|row| hint(&row.action, 1, audience)).collect();
-    let is_first = |&index: &usize| !kinds[..index].contains(&kinds[index]);
-    let answer = |index: usize| {
-        // One expectation must cover every row that it matches.
-        let alike = rows.iter().zip(&kinds).filter(|(_, kind)| **kind == kinds[index]);
-        let count = alike.map(|(row, _)| row.times).sum();
-        Some((index, hint(&rows[index].action, count, audience)?))
-    };
-    (0..rows.len()).filter(is_first).filter_map(answer).collect()
+/// Each hint once, with the numbers of the rows that first needed it.
+fn hints(rows: &[&Row], audience: Audience) -> Vec<(Vec<usize>, String)> {
+    // One expectation must cover every row that it matches.
+    let mut firsts = HashMap::<Hint, (usize, u64)>::new();
+    for (index, row) in rows.iter().enumerate() {
+        if let Some(kind) = hint(row, 1, audience) {
+            firsts.entry(kind).or_insert((index, 0)).1 += row.times;
+        }
+    }
+    let mut firsts: Vec<_> = firsts.into_values().collect();
+    firsts.sort_unstable();
+    let (mut hints, mut lists) = (Vec::new(), HashMap::<_, (Vec<_>, Vec<_>)>::new());
+    for (index, count) in firsts {
+        match hint(rows[index], count, audience) {
+            Some(Hint::Text(text)) => hints.push((vec![index + 1], text)),
+            Some(Hint::Listed { option, value }) => {
+                let (numbers, values) = lists.entry(option).or_default();
+                numbers.push(index + 1);
+                values.push(value);
+            }
+            None => {}
+        }
+    }
+    hints.extend(lists.into_iter().map(|(option, (numbers, values))| match &values[..] {
+        [value] => (numbers, format!("#[dry_test({option} = {value:?})]")),
+        _ => (numbers, format!("#[dry_test({option} = {values:?})]")),
+    }));
+    hints.sort();
+    hints
 }
 
-fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
+/// A refused write has no content to show, and one in dry-test's own folder has no hint.
+fn refused_write_notes(rows: &[&Row], audience: Audience) -> Vec<String> {
+    let first = |is_beside: bool| {
+        rows.iter().position(|row| match &row.action {
+            Action::Blocked { target, .. } if is_beside => is_beside_scratch(target),
+            Action::Blocked { attempt: Attempt::Write | Attempt::Create, target } => {
+                !is_beside_scratch(target) && !target.starts_with("/dev/")
+            }
+            _ => false,
+        })
+    };
+    let fixture = match audience {
+        Audience::Test => "fixture = \"DIR\"",
+        Audience::Command => "--fixture DIR",
+        Audience::Setup | Audience::Seal => return Vec::new(),
+    };
+    let to_see = first(false).map(|index| {
+        format!(
+            "to see what {} writes: copy its folder with {fixture}, and use a relative path",
+            index + 1
+        )
+    });
+    let beside = first(true).map(|index| {
+        format!(
+            "note: {} lies beside the workspace, which no grant can name; use a path inside it",
+            index + 1
+        )
+    });
+    to_see.into_iter().chain(beside).collect()
+}
+
+fn hint(row: &Row, count: u64, audience: Audience) -> Option<Hint> {
     let is_test = audience == Audience::Test;
     let times = match count {
         1 => String::new(),
@@ -61,23 +119,23 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
         format!("add to the --stubs file\n[[{table}]]\n{key} = {}", toml_string(value))
     };
     let allow_write = |glob: &str| match (is_test, glob.starts_with('-')) {
-        (true, _) => format!("#[dry_test(allow_write = {glob:?})]"),
-        (false, true) => format!("--allow-write={}", shell_word(glob)),
-        (false, false) => format!("--allow-write {}", shell_word(glob)),
+        (true, _) => Hint::Listed { option: "allow_write", value: glob.into() },
+        (false, true) => Hint::Text(format!("--allow-write={}", shell_word(glob))),
+        (false, false) => Hint::Text(format!("--allow-write {}", shell_word(glob))),
     };
     let database_option = match audience {
         Audience::Test => Some("#[dry_test(database = \"app\")]"),
         Audience::Command => Some("--database app"),
         Audience::Setup | Audience::Seal => None,
     };
-    if let Action::Blocked { attempt: Attempt::Connect, target } = action
+    if let Action::Blocked { attempt: Attempt::Connect, target } = &row.action
         && let Some(safer) = database::stand_in_hint(target, database_option)
     {
-        return Some(format!("{safer}\nor else {}", grant("connect", target)?));
+        return Some(Hint::Text(format!("{safer}\nor else {}", grant("connect", target)?)));
     }
-    Some(match action {
+    Some(Hint::Text(match &row.action {
         Action::Request { method, url, operation, is_read, .. } => {
-            let pattern = format!("{method} {}", url.split('?').next()?.replace(REDACTED, "*"));
+            let pattern = format!("{method} {}", url_pattern(url));
             let (verb, times) = if *is_read { ("stub", "") } else { ("expect", &*times) };
             let operation = match operation.as_ref().map(|name| name.replace(REDACTED, "*")) {
                 None => String::new(),
@@ -89,19 +147,28 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
                 false => in_stubs_file("http", verb, &pattern) + &operation + times,
             }
         }
-        Action::Mail { to, .. } if is_test => {
-            format!("dry.mail().expect().to({:?}){times};", to.first()?)
+        Action::Mail { to, .. } => {
+            // Folding joins the recipients.
+            let to = to.first()?.split(' ').next()?.replace(REDACTED, "*");
+            match is_test {
+                true => format!("dry.mail().expect().to({to:?}){times};"),
+                false => in_stubs_file("mail", "to", &to) + &times,
+            }
         }
-        Action::Mail { to, .. } => in_stubs_file("mail", "to", to.first()?) + &times,
         Action::Command { name, .. } if is_test => format!("dry.command({name:?}).times({count});"),
-        Action::Changed { path, .. } => allow_write(&glob_for(path)?),
+        Action::Command { name, .. } => {
+            format!("{}\ntimes = {count}", in_stubs_file("command", "name", name))
+        }
+        Action::Changed { .. } => return Some(allow_write(&glob_for(row)?)),
         Action::Database(effect) if audience != Audience::Seal => {
-            allow_write(&database::pattern(effect)?)
+            return Some(allow_write(&database::pattern(effect)?));
         }
         Action::Blocked { attempt: Attempt::Read, target } if has_dotenv_name(target.as_ref()) => {
             let name = target.rsplit('/').next()?;
             match audience {
-                Audience::Test => format!("#[dry_test(decoy = {name:?})]"),
+                Audience::Test => {
+                    return Some(Hint::Listed { option: "decoy", value: name.into() });
+                }
                 Audience::Command | Audience::Setup => format!("--decoy {}", shell_word(name)),
                 Audience::Seal => format!(
                     "it got a twin with decoys; in {CONFIG_FILE}, a [[grant]] with env gives it a real key"
@@ -112,7 +179,8 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
             if audience != Audience::Seal && local_web_port(target).is_some() =>
         {
             let port = local_web_port(target)?;
-            let pattern = format!("GET http://localhost:{port}/*");
+            // The client may call it `localhost` or by its address.
+            let pattern = format!("GET http://*:{port}/*");
             let stub = match is_test {
                 true => format!("dry.http().stub({pattern:?});"),
                 false => in_stubs_file("http", "stub", &pattern),
@@ -126,7 +194,7 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
         {
             return None;
         }
-        Action::Blocked { attempt, target } if !target.contains('*') => {
+        Action::Blocked { attempt, target } => {
             let key = match attempt {
                 Attempt::Read | Attempt::Run => "read",
                 Attempt::Write
@@ -138,14 +206,15 @@ fn hint(action: &Action, count: u64, audience: Audience) -> Option<String> {
                 Attempt::Connect | Attempt::Send => "connect",
                 Attempt::Signal | Attempt::Control | Attempt::Use => return None,
             };
-            grant(key, target.trim_start_matches("UDP to "))?
+            grant(key, path_to_grant(*attempt, target.trim_start_matches("UDP to "))?)?
         }
         // A destination without a port is one of dry-test's own sinks, which needs no grant.
         Action::Connection { destination, .. } if destination.contains(':') => {
             grant("connect", destination)?
         }
+        Action::UntrustedCertificate { .. } => trust::way_out(&row.first.by, audience),
         _ => return None,
-    })
+    }))
 }
 
 /// The port of an address on this machine, unless it is known to speak no HTTP.
@@ -176,18 +245,4 @@ fn toml_string(text: &str) -> String {
         _ => letter.into(),
     };
     format!("\"{}\"", text.chars().map(escape).collect::<String>())
-}
-
-/// The entry itself, or all of the top folder that holds it.
-fn glob_for(path: &str) -> Option<String> {
-    let (folder, inner) = Folder::split(path).ok().filter(|(_, inner)| !inner.is_empty())?;
-    let (top, below) = inner.split_once('/').map_or((inner, ""), |(top, _)| (top, "/**"));
-    // tempfile, mktemp and Python choose another name on every run.
-    let random_start =
-        [".tmp", "tmp"].into_iter().find(|start| folder == Folder::Temp && top.starts_with(start));
-    let top = match random_start {
-        Some(start) => format!("{start}*"),
-        None => top.split('*').map(glob::Pattern::escape).collect::<Vec<_>>().join("*"),
-    };
-    Some(format!("{}{top}{below}", folder.prefix()))
 }

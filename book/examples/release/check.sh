@@ -1,0 +1,1 @@
+dry-test run --fixture project -- sh release.sh
