@@ -36,6 +36,8 @@ const KINDS: &[Kind] = &[
     kind("awkward_text", r#"curl -sg -d x 'http://api.acme.test/"a\b/é%20'"#),
     kind("a_secret_in_the_path", "curl -s -H 'Authorization: Bearer made-up-1412' -d x http://api.acme.test/made-up-1412/a"),
     kind("the_sinks_own_address", "curl -s -d x $SINK/a; curl -s -H 'Host: api.acme.test' $SINK/b"),
+    kind("operations", r#"for call in 'query Plans { plans }' 'mutation Drop { drop }'; do
+        curl -s --json "{\"query\": \"$call\"}" https://api.acme.test/graphql; done"#),
     kind("a_local_port", LOCAL_REQUEST),
     kind("mails", "for n in a b; do echo \"Subject: $n\" | sendmail \"o'hara@acme.test\"; done"),
     kind("folded_mails", "for n in 1 2 3 4; do echo 'Subject: a' | sendmail boss@acme.test $n@acme.test; done"),
@@ -136,8 +138,13 @@ fn library() -> PathBuf {
     let build = ["test", "--offline", "--no-run", "--message-format=json", "--test", CASES];
     let output = cargo().args(build).current_dir(ROOT).output().unwrap();
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
-    let library = messages.flatten().find(|message| message["target"]["name"] == "dry_test");
-    library.unwrap()["filenames"][0].as_str().unwrap().into()
+    let library = messages
+        .flatten()
+        .find(|it| it["target"]["name"] == "dry_test" && it["filenames"].is_array());
+    library.unwrap_or_else(|| panic!("{}", String::from_utf8_lossy(&output.stderr)))["filenames"][0]
+        .as_str()
+        .unwrap()
+        .into()
 }
 
 /// A test binary with one test for each kind.
@@ -180,6 +187,11 @@ fn every_hint_works_when_pasted_and_on_the_next_run() {
             let pasted = Pasted::from(&first, kind.way);
             (0..2).for_each(|_| _ = under_the_command(&lab, kind, &pasted).has_status(0));
         }
+
+        let lab = Lab::new();
+        let sealed = || run(&mut lab.dry_test(&["seal", "--", "sh", "-c", TO_REDIS]));
+        lab.write("package/dry-test.toml", &Pasted::from(&sealed(), 1).config);
+        (0..2).for_each(|_| _ = sealed().has_status(0).never_says("refused"));
 
         let (library, project) = (library(), Lab::new());
         let in_a_test = |binary: &Path, lab: &Lab, kind: &Kind| {

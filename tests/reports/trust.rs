@@ -7,7 +7,7 @@ use rstest::rstest;
 
 use crate::guarded;
 use crate::support::network::in_private_network;
-use crate::support::{CASES, Lab, ROOT, built, has_programs, run, skip};
+use crate::support::{CASES, Lab, ROOT, book, built, cargo, has_programs, run, skip};
 
 const SYSTEM_BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
 const STUBS: &str = "
@@ -56,6 +56,13 @@ fn a_client_with_a_bundle_gets_its_reply(#[case] needs: &str, #[case] script: &s
         run(&mut guarded(&lab, &["--stubs=stubs.toml"], script))
             .has_status(0)
             .says("the stub answered");
+    });
+}
+
+#[test]
+fn the_books_example_gets_through_the_handshake() {
+    with_client("wget", |lab| {
+        book::run_script(&lab, "release/wget.sh").says("stubbed   GET https://api.acme.test/plan");
     });
 }
 
@@ -137,13 +144,16 @@ fn beside_a_connect_grant_built_in_roots_are_left_alone() {
 
 #[test]
 fn ureq_and_reqwest_with_their_usual_features_get_replies_in_a_program() {
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("built-in-roots");
-    let program = target.join("debug/built-in-roots");
-    // This runs a second time in the private network, where cargo has nothing left to do.
-    let project = Lab::new();
-    let mut cargo = project.project_command(env!("CARGO"), &target);
-    cargo.args(["build", "--locked", "--package", "built-in-roots"]).current_dir(ROOT);
-    assert_eq!(built(&mut cargo, "built-in-roots"), program);
+    // It stays in one place, so cargo has nothing left to do when this runs again without a network.
+    let project = Path::new(env!("CARGO_TARGET_TMPDIR")).join("built-in-roots");
+    fs::create_dir_all(&project).unwrap();
+    let manifest = include_str!("built-in-roots/manifest.toml").replace("ROOT", ROOT);
+    fs::write(project.join("Cargo.toml"), manifest).unwrap();
+    if !project.join("Cargo.lock").exists() {
+        fs::copy(format!("{ROOT}/Cargo.lock"), project.join("Cargo.lock")).unwrap();
+    }
+    let program =
+        built(cargo().args(["build", "--target-dir=."]).current_dir(project), "built-in-roots");
     with_client("sh", |lab| {
         let before = fs::read(&program).unwrap();
         run(&mut guarded(&lab, &["--stubs=stubs.toml"], program.to_str().unwrap()))

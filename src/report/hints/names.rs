@@ -86,10 +86,11 @@ pub(super) fn url_pattern(url: &str) -> String {
 
 /// The stretch of a name from its first to its last part that is random or a number, such as a pid.
 fn varying(name: &str, shortest_number: usize) -> Option<Range<usize>> {
+    let is_name_byte = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
     let is_temporary = |(start, length): &(&str, usize)| {
         let random = name.strip_prefix(start).and_then(|rest| rest.get(..*length));
         let is_whole = || !name[start.len() + length..].starts_with(char::is_alphanumeric);
-        random.is_some_and(|it| !it[1..].contains(['.', '-', ' ']) && is_whole())
+        random.is_some_and(|it| it.trim_start_matches('.').bytes().all(is_name_byte) && is_whole())
     };
     if let Some((start, _)) = TEMPORARY.into_iter().find(is_temporary) {
         return Some(start.len()..name.len());

@@ -10,8 +10,8 @@ fn writes_many_lines(dry: Dry) {
 
 #[dry_test]
 fn ureq_gets_its_reply(dry: Dry) {
-    dry.http().expect("POST https://api.acme.test/plan").reply(201);
     crate::clients::choose_ring();
+    dry.http().expect("POST https://api.acme.test/plan").reply(201);
     assert_eq!(ureq::post("https://api.acme.test/plan").send_empty().unwrap().status(), 201);
     // A client that follows SSL_CERT_FILE accepts the longer chain too.
     dry.http().stub("GET https://api.acme.test/plan");

@@ -1,0 +1,1 @@
+dry-test run -- wget --no-hsts -qO- https://api.acme.test/plan
