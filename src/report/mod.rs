@@ -67,7 +67,7 @@ pub(crate) fn refusals(name: &str, refusals: &Entries, palette: Palette) -> Stri
         let headline = format!(
             "dry-test: {name} wrote to private copies of SQLite files, which fails nothing"
         );
-        let table = table::table(&rows::fold(&on_copies), palette);
+        let table = table::table(&rows::fold(&on_copies), Audience::Seal, palette);
         report += &format!("{}\n\n{table}\n", palette.headline(&headline));
     }
     report

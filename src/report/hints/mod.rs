@@ -82,23 +82,19 @@ fn refused_write_notes(rows: &[&Row], audience: Audience) -> Vec<String> {
     let first = |is_beside: bool| {
         rows.iter().position(|row| match &row.action {
             Action::Blocked { target, .. } if is_beside => is_beside_scratch(target),
-            Action::Blocked { attempt: Attempt::Write | Attempt::Create, target } => {
-                !is_beside_scratch(target) && !target.starts_with("/dev/")
-            }
+            Action::Blocked {
+                attempt: Attempt::Write | Attempt::Create | Attempt::Delete | Attempt::Rename,
+                target,
+            } => !is_beside_scratch(target) && !target.starts_with("/dev/"),
             _ => false,
         })
     };
-    let fixture = match audience {
-        Audience::Test => "fixture = \"DIR\"",
-        Audience::Command => "--fixture DIR",
+    let way = match audience {
+        Audience::Test => "fixture = \"DIR\" gives the test a copy of DIR to work in",
+        Audience::Command => "--fixture DIR runs it in a copy of DIR",
         Audience::Setup | Audience::Seal => return Vec::new(),
     };
-    let to_see = first(false).map(|index| {
-        format!(
-            "to see what {} writes: copy its folder with {fixture}, and use a relative path",
-            index + 1
-        )
-    });
+    let to_see = first(false).map(|index| format!("to see what {} would change: {way}", index + 1));
     let beside = first(true).map(|index| {
         format!(
             "note: {} lies beside the workspace, which no grant can name; use a path inside it",
@@ -137,15 +133,17 @@ fn hint(row: &Row, count: u64, audience: Audience) -> Option<Hint> {
         Action::Request { method, url, operation, is_read, .. } => {
             let pattern = format!("{method} {}", url_pattern(url));
             let (verb, times) = if *is_read { ("stub", "") } else { ("expect", &*times) };
+            let fetch = is_read.then(|| fetch_grant(row, &pattern, operation.as_deref())).flatten();
             let operation = match operation.as_ref().map(|name| name.replace(REDACTED, "*")) {
                 None => String::new(),
                 Some(name) if is_test => format!(".operation({name:?})"),
                 Some(name) => format!("\noperation = {}", toml_string(&name)),
             };
-            match is_test {
+            let rule = match is_test {
                 true => format!("dry.http().{verb}({pattern:?}){operation}{times};"),
                 false => in_stubs_file("http", verb, &pattern) + &operation + times,
-            }
+            };
+            rule + &fetch.unwrap_or_default()
         }
         Action::Mail { to, .. } => {
             // Folding joins the recipients.
@@ -208,6 +206,7 @@ fn hint(row: &Row, count: u64, audience: Audience) -> Option<Hint> {
             };
             grant(key, path_to_grant(*attempt, target.trim_start_matches("UDP to "))?)?
         }
+        Action::Connection { problem, .. } if problem.starts_with("`fetch` failed") => return None,
         // A destination without a port is one of dry-test's own sinks, which needs no grant.
         Action::Connection { destination, .. } if destination.contains(':') => {
             grant("connect", destination)?
@@ -215,6 +214,26 @@ fn hint(row: &Row, count: u64, audience: Audience) -> Option<Hint> {
         Action::UntrustedCertificate { .. } => trust::way_out(&row.first.by, audience),
         _ => return None,
     }))
+}
+
+/// A further line that lets a read through to its real host. A gRPC call cannot be fetched.
+fn fetch_grant(row: &Row, pattern: &str, operation: Option<&str>) -> Option<String> {
+    let url = pattern.split_once(' ')?.1;
+    let request = toml_string(pattern);
+    let entry = match operation {
+        _ if !url.starts_with("http") => return None,
+        None if pattern.starts_with("POST") && url.contains('*') => return None,
+        None => request,
+        Some(name) if url.ends_with(&format!("/{name}")) => return None,
+        Some(name) => format!("{{ request = {request}, operation = {} }}", toml_string(name)),
+    };
+    let variables = row.decoys.iter().filter(|name| !name.starts_with('~'));
+    let keys: Vec<_> = variables.map(|name| format!("{name} = \"env:{name}\"")).collect();
+    let keys = (!keys.is_empty()).then(|| format!("\nkeys = {{ {} }}", keys.join(", ")));
+    Some(format!(
+        "\nor for the real reply, in {CONFIG_FILE}, a [[grant]] with a reason and\nfetch = [{entry}]{}",
+        keys.unwrap_or_default()
+    ))
 }
 
 /// The port of an address on this machine, unless it is known to speak no HTTP.
