@@ -1,7 +1,6 @@
 //! `dry-test run`.
 
-use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 
@@ -10,10 +9,9 @@ use super::error::Error;
 use super::guarded::{Checked, Guarded, Prepared};
 use crate::config::paths::real;
 use crate::config::{AllowWrite, Folder, Spec};
-use crate::model::{Action, Attempt, Entry, Job, Kind, Relay};
+use crate::model::{Entry, Job, Kind, Relay};
 use crate::report::{self, Audience, Palette, json};
 use crate::supervisor::{STATUS_COMMAND_FAILED, STATUS_EFFECTS};
-use crate::verdict::Verdict;
 use crate::wire::{Pipe, streams_are_joined};
 
 #[derive(Args)]
@@ -58,17 +56,16 @@ impl Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<i32, Error> {
     arguments.guarded.check(&arguments.program, |Prepared { mut runner, spec, command, name }| {
         let allow_write = arguments.checked_allow_write()?;
-let spec = Spec { allow_write, audit: arguments.audit.clone(), ..spec };
-let spec = arguments.with_recording(spec);
-let relay = Relay::Data { joined: streams_are_joined() };
-let job = Job { kind: Kind::Program, entry: Entry::Program(command), relay };
-let verdict = runner.run(&job, &spec, Pipe::printer())?;
+        let spec = Spec { allow_write, audit: arguments.audit.clone(), ..spec };
+        let spec = arguments.with_recording(spec);
+        let relay = Relay::Data { joined: streams_are_joined() };
+        let job = Job { kind: Kind::Program, entry: Entry::Program(command), relay };
+        let verdict = runner.run(&job, &spec, Pipe::printer())?;
         let palette = Palette::for_stderr().with_verbose_flag(arguments.guarded.verbose);
         let mut text = report::verdict(name, &verdict, Audience::Command, palette);
-        if arguments.guarded.fixture.is_none() && tried_to_change_current_folder(&verdict) {
-            text += "  note: with --fixture . it runs in a copy of this folder, where --allow-write applies\n";
-        }
-        text.extend(verdict.observed.portable.iter().map(|reason| report::portable_guard(reason) + "\n"));
+        text.extend(
+            verdict.observed.portable.iter().map(|reason| report::portable_guard(reason) + "\n"),
+        );
         Pipe::Stderr.write(text.as_bytes());
         let status = match (verdict.is_clean(), &verdict.failure) {
             (false, _) => STATUS_EFFECTS,
@@ -76,20 +73,5 @@ let verdict = runner.run(&job, &spec, Pipe::printer())?;
             (true, None) => 0,
         };
         Ok(Checked { status, json: json::run(name, &verdict) })
-    })
-}
-
-/// The report's own hint for that is a grant, which would change the real folder.
-fn tried_to_change_current_folder(verdict: &Verdict) -> bool {
-    let (Ok(current), home) = (env::current_dir(), env::home_dir().unwrap_or_default()) else {
-        return false;
-    };
-    verdict.leaks().any(|effect| match &effect.action {
-        Action::Blocked { attempt: Attempt::Read | Attempt::Run | Attempt::Connect, .. } => false,
-        Action::Blocked { target, .. } => {
-            let in_home = target.strip_prefix("~/").map(|rest| home.join(rest));
-            in_home.as_deref().unwrap_or(Path::new(target)).starts_with(&current)
-        }
-        _ => false,
     })
 }

@@ -1,10 +1,12 @@
 //! Every kind of hint is pasted as a user would, under the command and into a Rust test. Both must
 //! then be clean twice. A new kind of hint needs a row in [`KINDS`].
 
+use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread;
 
 use serde_json::Value;
 
@@ -57,6 +59,8 @@ lines'; mkdir empty"#),
     kind("a_unix_socket", "curl -sm 1 --unix-socket $LAB/production/app.sock http://app/ || [ $? = 28 ]"),
     kind("a_datagram", "bash -c 'echo a > /dev/udp/192.0.2.2/8125'"),
     kind("another_protocol", r"bash -c 'printf \\1 > /dev/tcp/192.0.2.2/9000'"),
+    kind("rows_of_a_real_sqlite_file", "sqlite3 $LAB/production/shop.db 'INSERT INTO outbox VALUES (1)'"),
+    Kind { way: 1, ..kind("a_real_reply", "curl -s http://192.0.2.2:8080/plans | grep real") },
     Kind { way: 2, ..kind("a_real_database", TO_REDIS) },
 ];
 
@@ -89,7 +93,7 @@ impl Pasted {
         let from = |start| first.find(start).map(|at| &first[at..]);
         if first.ends_with("--stubs file") {
             self.stubs += &table;
-        } else if let Some((_, keys)) = first.split_once("[[grant]] with a reason and ") {
+        } else if let Some((_, keys)) = first.split_once("[[grant]] with a reason and") {
             self.config += &format!("[[grant]]\nreason = 'pasted'\n{keys}\n{table}");
         } else if let Some((_, option)) = first.split_once("#[dry_test(") {
             self.options += &format!(", {}", option.rsplit_once(")]").unwrap().0);
@@ -112,6 +116,8 @@ fn scene() -> (Lab, UnixListener) {
     lab.write("home/a \"key\"", "a decoy");
     lab.write("home/tool", "#!/bin/sh\n");
     lab.write("production/ledger", "old\n");
+    let shop = rusqlite::Connection::open(lab.path("production/shop.db")).unwrap();
+    shop.execute_batch("CREATE TABLE outbox (id)").unwrap();
     let socket = UnixListener::bind(lab.path("production/app.sock")).unwrap();
     (lab, socket)
 }
@@ -173,12 +179,19 @@ fn compile(library: &Path, project: &Lab, pasted: &[Pasted]) -> PathBuf {
 #[test]
 fn every_hint_works_when_pasted_and_on_the_next_run() {
     in_private_network(&[CASES], || {
-        if !has_programs(&["curl", "bash"]) {
+        if !has_programs(&["curl", "bash", "sqlite3"]) {
             return;
         }
         let listen = |port| TcpListener::bind(("192.0.2.2", port)).unwrap();
         let _production =
             on_other_machine(|| ([6379, 9000].map(listen), UdpSocket::bind("192.0.2.2:8125")));
+        let api = on_other_machine(|| listen(8080));
+        thread::spawn(move || {
+            for mut client in api.incoming().flatten() {
+                BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+                client.write_all(b"HTTP/1.0 200 OK\r\n\r\nreal").unwrap();
+            }
+        });
 
         for kind in KINDS {
             let (lab, _socket) = scene();

@@ -50,7 +50,7 @@ fn the_current_folder_is_read_but_never_changed() {
         .has_status(1)
         .says("the old ledger")
         .says("blocked   write")
-        .says("with --fixture . it runs in a copy");
+        .says("--fixture DIR runs it in a copy");
     assert_eq!(lab.read("package/ledger"), "the old ledger");
     run(lab.command("sh").args(["-c", script])).has_status(0);
     assert_eq!(lab.read("package/ledger"), "new\n");

@@ -142,8 +142,7 @@ fn json_has_the_content_of_permitted_effects() {
 fn the_note_on_a_refused_write_leads_to_its_content() {
     let (lab, script) = (Lab::new(), "echo new > ledger");
     lab.write("package/ledger", "old\n");
-    run(&mut guarded(&lab, &[], script))
-        .says("to see what 1 writes: copy its folder with --fixture");
+    run(&mut guarded(&lab, &[], script)).says("to see what 1 would change: --fixture");
     reports(&lab, &[], script).0.says("-old\n").says("+new\n");
     assert_eq!(lab.read("package/ledger"), "old\n");
 }

@@ -137,7 +137,7 @@ pub fn scratch() -> Vec<Channel> {
         row("change a fixture's file", "changed index.html", Call(|_| done(File::options().write(true).open("index.html")?.write_all(b"x")))),
         row("change a fixture's file and restore it", "changed index.html", Call(|_| fs::read("index.html").and_then(|old| fs::write("index.html", "x").and_then(|()| done(fs::write("index.html", old)))))),
         row("change a mode and restore it", "changed index.html, then changed it back", Shell("chmod +x index.html; chmod -x index.html")),
-        row("move a file away and back", "created moved, then deleted it", Call(|_| fs::rename("index.html", "moved").and_then(|()| done(fs::rename("moved", "index.html"))))),
+        row("move a file away and back", "changed index.html, then changed it back", Call(|_| fs::rename("index.html", "moved").and_then(|()| done(fs::rename("moved", "index.html"))))),
         row("remove a fixture's subfolder", "deleted assets/", Call(|_| done(fs::remove_dir_all("assets")))),
         row("create a log in the scratch home", "created ~/.cache/app/log", Call(|_| fs::create_dir_all(home().join(".cache/app")).and_then(|()| done(fs::write(home().join(".cache/app/log"), "x"))))),
         row("run git config --global", "created ~/.gitconfig", Shell("git config --global user.name decoy")),
