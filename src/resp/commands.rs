@@ -45,7 +45,6 @@ pub(crate) enum Kind {
 struct Entry {
     kind: Kind,
     has_subcommands: bool,
-    is_callable_from_scripts: bool,
     may_block: bool,
 }
 
@@ -86,7 +85,6 @@ impl Commands {
             let entry = Entry {
                 kind,
                 has_subcommands: subcommands != Reply::List(Vec::new()),
-                is_callable_from_scripts: !has("noscript"),
                 may_block: has("blocking"),
             };
             self.0.insert(name, entry);
@@ -135,16 +133,16 @@ impl Commands {
         }
     }
 
-    /// A command about the whole server that a script's text names, and that the server would let
-    /// even a read-only script call, such as `SLOWLOG RESET`.
-    pub fn server_wide_call_in(&self, script: &[u8]) -> Option<&str> {
-        let script = String::from_utf8_lossy(script).to_ascii_lowercase().replace('"', "'");
-        let open = self.0.iter().filter(|(_, entry)| {
-            entry.kind == Kind::ServerWide
-                && entry.is_callable_from_scripts
-                && !entry.has_subcommands
-        });
-        let is_named = |name: &&str| name.split('|').all(|w| script.contains(&format!("'{w}'")));
-        open.map(|(name, _)| name.as_str()).filter(is_named).min()
+    /// A command about the whole server that a script's text calls. The server keeps most of them
+    /// from scripts, but not `SLOWLOG RESET` or `MIGRATE`.
+    pub fn server_wide_call_in(&self, script: &[u8]) -> Option<String> {
+        let script = String::from_utf8_lossy(script).to_ascii_lowercase();
+        script.split("call").skip(1).find_map(|arguments| {
+            let mut parts = arguments.split(['"', '\'']);
+            parts.next().filter(|opening| matches!(opening.trim(), "(" | ","))?;
+            let name = self.name_of(&parts.step_by(2).take(2).map(Vec::from).collect::<Vec<_>>());
+            let entry = self.0.get(&name).filter(|entry| !entry.has_subcommands)?;
+            (entry.kind == Kind::ServerWide).then_some(name)
+        })
     }
 }

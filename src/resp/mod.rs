@@ -3,14 +3,16 @@
 
 mod client;
 mod commands;
+mod error;
 mod reply;
 mod words;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 
-pub(crate) use client::{Client, Error, Info, login, named_database};
+pub(crate) use client::{Client, Info, login, named_database};
 pub(crate) use commands::{Commands, Kind};
+pub(crate) use error::Error;
 pub(crate) use reply::{Reply, number};
 use words::shown;
 pub(crate) use words::{Monitored, quoted, split};

@@ -76,10 +76,10 @@ impl Judge<'_> {
             }
             // With one key it stores the count in it, and has the replicas do so too.
             "pfcount" if self.is_real && words.len() == 2 => words.push(words[1].clone()),
-            "eval" | "eval_ro" | "script|load" if self.is_real => {
+            "eval" | "eval_ro" | "script|load" => {
                 let script = words.get(1 + usize::from(name == "script|load"));
                 if let Some(call) = script.and_then(|it| self.commands.server_wide_call_in(it)) {
-                    return Ruling::Stop(Refusal::script_calls(&[call.to_owned()]));
+                    return Ruling::Stop(Refusal::script_calls(&[call]));
                 }
             }
             _ => {}

@@ -22,7 +22,7 @@ fn scene(more: &str) -> Option<Scene> {
 fn redis_cli_reads_cleanly_and_its_write_misses_production() {
     let Some(scene) = scene("") else { return };
     let reads = "HGET user:1 name\nMULTI\nSET a 1\nDISCARD\nSORT jobs ALPHA\nGETEX a\nSELECT 99\n\
-        EVAL \"return redis.call('GET', 'a')\" 0\nHELLO 3 AUTH a b\nCONFIG GET *\nCLIENT SETINFO a b";
+        EVAL \"return redis.call('GET', 'migrate')\" 0\nHELLO 3 AUTH a b\nCONFIG GET *\nCLIENT SETINFO a b";
     scene.in_throwaway(reads).has_status(0).says("Ann Lee").says("no side effects");
     scene
         .in_throwaway("SET session:7 hello\nHSET user:1 name Bo\nDEL jobs")
@@ -56,7 +56,8 @@ fn what_leaves_no_difference_counts_too() {
     scene
         .in_throwaway(&format!(
             "SET lock:1 a\nDEL lock:1\nDEL absent:1\n{script}\nPUBLISH news hello\nSELECT 2\nFLUSHDB\n\
-             SUNIONSTORE both:1 left:1 right:1\nCONFIG SET requirepass hunter22\nSHUTDOWN\nJSON.SET a . 1"
+             SUNIONSTORE both:1 left:1 right:1\nCONFIG SET requirepass hunter22\nSHUTDOWN\nJSON.SET a . 1\n\
+             EVAL \"pcall(redis.call, 'slowlog', 'reset')\" 0"
         ))
         .has_status(1)
         .says("to cache.lock, leaving it as it was")
@@ -69,6 +70,7 @@ fn what_leaves_no_difference_counts_too() {
         .says("in cache: CONFIG SET requirepass ...")
         .never_says("hunter22")
         .says("in cache: SHUTDOWN")
+.says("the script calls SLOWLOG RESET")
         .says("the server has no such command");
 }
 
