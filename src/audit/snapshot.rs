@@ -154,7 +154,7 @@ pub(crate) fn try_login(source: &str, url: &ServerUrl) -> Result<()> {
         #[cfg(feature = "mysql")]
         Engine::Mysql => super::mysql::connect(url).map(drop),
         #[cfg(feature = "redis")]
-        Engine::Redis => crate::resp::Commands::of(url).map(drop).map_err(Error::from),
+        Engine::Redis => super::redis::try_login(url),
         #[cfg(feature = "postgres")]
         Engine::Postgres => super::postgres::connect(url).map(drop),
         #[allow(unreachable_patterns)]

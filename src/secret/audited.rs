@@ -8,6 +8,8 @@ impl Redactor {
     /// Hides the values of columns that are named like secrets, and known secrets in all others.
     pub fn diff(&self, diff: &mut Diff) {
         diff.tables.iter_mut().flat_map(|table| &mut table.rows).for_each(|row| self.row(row));
+        // Redis's tables are named by its keys.
+        diff.tables.iter_mut().for_each(|table| table.name = self.text(&table.name));
         for change in &mut diff.schema {
             for definition in change.before.iter_mut().chain(&mut change.after) {
                 *definition = if looks_secret(&change.name) {
@@ -40,10 +42,16 @@ impl Redactor {
     }
 
     fn row(&self, row: &mut RowChange) {
+        // In Redis, as in a table of settings, it is the key that names the value.
+        let label = match &row.key[..] {
+            [(_, Value::Text(key))] if looks_secret(key) => key.clone(),
+            _ => "value".to_owned(),
+        };
         row.key.iter_mut().for_each(|(name, value)| self.value(name, value));
         for column in &mut row.columns {
+            let name = if column.name == "value" { &label } else { &column.name };
             let values = column.before.iter_mut().chain(&mut column.after);
-            values.for_each(|value| self.value(&column.name, value));
+            values.for_each(|value| self.value(name, value));
         }
     }
 

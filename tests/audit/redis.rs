@@ -202,3 +202,21 @@ fn the_command_reports_keys_and_leaves_out_what_it_is_told() {
         .says("added    name = \"session:ann\"")
         .never_says("private");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn secrets_stay_hidden_where_values_are_shown() {
+    let Some(server) = Redis::start() else { return };
+    let lab = Lab::new();
+    lab.write("package/dry-test.toml", "[[audit]]\nname = 'cache'\nredis = 'env:CACHE'");
+    let script = format!(
+        "cli='redis-cli -p {}'; $cli MSET app:api_token hunter22 $REDISCLI_AUTH 1; \
+         $cli HSET user:1 name Ann password hunter33",
+        server.port
+    );
+    let mut command = lab.dry_test(&["audit", "--show-values", "--", "sh", "-c", &script]);
+    run(command.env("CACHE", server.url()).env("REDISCLI_AUTH", PASSWORD))
+        .says("Ann")
+        .never_says("hunter")
+        .never_says(PASSWORD);
+}

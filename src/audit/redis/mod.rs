@@ -17,7 +17,7 @@ use super::spool::{Spool, Spooled};
 use super::{Context, Recording, align};
 use crate::config::ServerUrl;
 use crate::model::audit::{Diff, Extent};
-use crate::resp::{self, Client, named_database, table_of};
+use crate::resp::{self, Client, Commands, named_database, table_of};
 
 pub(crate) use self::scan::keys;
 
@@ -133,6 +133,12 @@ impl Pass {
         let rows = rows.into_iter().flatten().map(|row| Ok(row?));
         Ok(rows.filter(move |row| !row.as_ref().is_ok_and(has_expired)))
     }
+}
+
+/// `query` cannot judge without the server's table of commands, so the login must be able to read it.
+pub(super) fn try_login(url: &ServerUrl) -> Result<()> {
+    Client::connect(url)?.call(&["COMMAND", "COUNT"])?;
+    Ok(Commands::of(url).map(drop)?)
 }
 
 /// Reads these keys in two round trips, and more for those that are large.
