@@ -33,7 +33,7 @@ impl Project {
         source
     }
 
-    fn begin(&self, table: &str) -> Result<Audit, Error> {
+    fn begin(&self, table: &str) -> Result<Audit> {
         Audit::begin(&[self.source(table)], &self.options)
     }
 
