@@ -48,6 +48,8 @@ mod tests;
 pub(crate) use error::Result;
 pub use error::{Error, ErrorKind};
 pub(crate) use lock::Lock;
+#[cfg(feature = "postgres")]
+pub(crate) use postgres::connect as connect_postgres;
 use recording::{Context, Recording};
 #[cfg(feature = "redis")]
 pub(crate) use redis::keys as redis_keys;

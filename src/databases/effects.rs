@@ -55,9 +55,20 @@ pub(super) fn effects(
     }
     let mut rewritten: Vec<_> = tables.into_iter().collect();
     rewritten.sort_by_key(|(name, _)| *name);
-    // Rows that went with their table, or under its new name, are no write of their own.
+    // Rows that went with their table are no write of their own.
     rewritten.retain(|(name, _)| !schema.iter().any(|finding| finding.name == *name));
     findings.extend(schema);
+    let mut shown: HashSet<&Statement> =
+        findings.iter().flat_map(|it| &it.writes).flat_map(|it| &it.statements).collect();
+    // A table comes before what is named after it, and one statement is shown once.
+    definitions.sort_by_key(|(name, _)| *name);
+    for (name, writes) in definitions {
+        let is_shown = writes.statements.iter().all(|statement| shown.contains(statement));
+        if !is_shown {
+            shown.extend(&writes.statements);
+            findings.push(undone(name, vec![writes]));
+        }
+    }
     findings.extend(rewritten.into_iter().map(|(name, writes)| {
         undone(name, writes.into_iter().map(|(_, writes)| writes).collect())
     }));
@@ -127,17 +138,6 @@ fn schema_findings<'a>(
         let change = DatabaseChange::Schema { kind: kind.clone(), name: name.clone(), edit: *edit };
         findings.push(Finding { name: name.clone(), change, writes });
     }
-    let mut shown: HashSet<&Statement> =
-        findings.iter().flat_map(|it| &it.writes).flat_map(|it| &it.statements).collect();
-    let mut by_name = definitions.to_vec();
-    // A table comes before what is named after it, and one statement is shown once.
-    by_name.sort_by_key(|(name, _)| *name);
-    for (name, writes) in by_name {
-        if !writes.statements.iter().all(|statement| shown.contains(statement)) {
-            shown.extend(&writes.statements);
-            findings.push(undone(name, vec![writes]));
-        }
-    }
     findings
 }
 
@@ -158,7 +158,9 @@ impl Finding<'_> {
             DatabaseChange::Notified { .. } => writes.iter().map(|writes| writes.count).sum(),
             _ => 1,
         };
-        let permitted = allow_write.covers_in_database(database, &name);
+        let permitted = [name.replace('"', ""), name]
+            .iter()
+            .any(|it| allow_write.covers_in_database(database, it));
         let effect = DatabaseEffect { database: database.to_owned(), change, statements };
         (order, Effect { times, permitted, ..Effect::new(Action::Database(Box::new(effect)), by) })
     }

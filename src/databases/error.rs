@@ -30,7 +30,6 @@ pub(crate) enum Error {
     EmptySetup(PathBuf),
     #[error("its `setup_command` failed:\n{0}")]
     SetupCommand(String),
-    /// With the end of what the program printed.
     #[error("{0} failed:\n{1}")]
     Program(String, String),
     /// What was being done, and the error of the engine's client.
@@ -49,6 +48,14 @@ pub(crate) enum Error {
 impl Error {
     pub fn of(self, database: &str) -> Self {
         Self::Named(database.to_owned(), Arc::new(self))
+    }
+
+    /// With the end of what the program printed.
+    pub(super) fn program(name: &str, output: &str) -> Self {
+        const SHOWN_LINES: usize = 12;
+        let lines: Vec<_> =
+            output.lines().map(|it| format!("  | {}", escape_controls(it))).collect();
+        Self::Program(name.to_owned(), lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n"))
     }
 
     /// For `map_err`.

@@ -9,6 +9,8 @@ mod engine;
 mod error;
 #[cfg(feature = "mysql")]
 mod mysql;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod preparation;
 #[cfg(feature = "__servers")]
 mod private_server;

@@ -82,7 +82,7 @@ impl Preparation<'_> {
         program: Option<&Path>,
     ) -> Result<String> {
         let mut hasher = blake3::Hasher::new();
-        let mut add = |part: &[u8]| drop(hasher.update(&part.len().to_le_bytes()).update(part));
+        let mut add = |part: &[u8]| _ = hasher.update(&part.len().to_le_bytes()).update(part);
         [env!("CARGO_PKG_VERSION"), engine].iter().for_each(|part| add(part.as_bytes()));
         files.iter().for_each(|file| add(file.text.as_bytes()));
         program.iter().for_each(|program| add(stamp(program).as_bytes()));

@@ -14,12 +14,10 @@ use super::preparation::Preparation;
 use super::slots::wait_for;
 use crate::backend::{StopSignals, USERS_LOCK, Warden};
 use crate::config::paths::machine_temp;
-use crate::printable::escape_controls;
 use crate::scratch::{Bring, copy_tree, private_folder, remove_tree};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(2);
-const SHOWN_LINES: usize = 12;
 /// In a server's folder. This alone is cached.
 pub(super) const DATA: &str = "data";
 
@@ -143,9 +141,7 @@ fn wait_until<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
 }
 
 fn failure(warden: &Warden) -> Error {
-    let log = warden.log();
-    let lines: Vec<_> = log.lines().map(|line| format!("  | {}", escape_controls(line))).collect();
-    Error::Program(warden.name(), lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n"))
+    Error::program(&warden.name(), &warden.log())
 }
 
 /// Removes the caches of earlier set-ups, and the folders of servers whose wardens were killed.

@@ -70,6 +70,8 @@ fn prepare(preparation: &Preparation) -> Result<Arc<dyn Template>> {
         DatabaseEngine::Mysql => super::mysql::prepare(preparation),
         #[cfg(feature = "redis")]
         DatabaseEngine::Redis => super::redis::prepare(preparation),
+        #[cfg(feature = "postgres")]
+        DatabaseEngine::Postgres => super::postgres::prepare(preparation),
         #[allow(unreachable_patterns)]
         engine => Err(Error::FeatureOff(engine.server().map_or("sqlite", |it| it.key()))),
     }

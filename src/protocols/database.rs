@@ -1,23 +1,22 @@
-//! Leads a connection to the database that stands in for the one it dialled, through that engine's
-//! relay.
+//! Where a test finds a database, and what every engine's relay has to work with.
 
 // Each engine uses its own part of what is shared here.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_variables))]
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
 use std::io;
 use std::net::IpAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::connection::{Connection, Transport};
-use super::context::Context;
 use super::endpoint::Endpoint;
-use super::protocol::Protocol;
-use super::socket::Socket;
-use super::tasks::Task;
 use crate::config::paths::real;
 use crate::config::ports::engine_of_socket;
 use crate::config::{self, Engine, ServerUrl};
 use crate::model::{Action, DatabaseChange, DatabaseEffect, Journal, Read, Statement};
+
+/// How long a server may take over what a client has sent, once the test has ended.
+pub(super) const LAST_ANSWER_LIMIT: Duration = Duration::from_secs(5);
 
 /// One database, and the addresses at which a test finds it.
 pub(crate) struct Route {
@@ -42,6 +41,8 @@ pub(crate) struct ServerCopy {
     pub journal: Arc<Journal>,
     /// Has the engine watch this channel or new table from now on, if it must be told. It blocks.
     pub listen: Option<Arc<dyn Fn(&str) + Send + Sync>>,
+    /// A `setup_command` may also make the roles that its database needs.
+    pub is_being_set_up: bool,
 }
 
 impl Route {
@@ -95,7 +96,7 @@ impl Route {
         connection.report_as(Action::Connection { destination: sink_name(&self.name), problem });
     }
 
-    fn is_at(&self, dialled: &Endpoint) -> bool {
+    pub(super) fn is_at(&self, dialled: &Endpoint) -> bool {
         self.at.iter().any(|place| match place {
             config::Endpoint::Tcp { host, port } => {
                 let named = Endpoint::named(host, *port);
@@ -108,7 +109,7 @@ impl Route {
     }
 
     /// `/etc/hosts` may have given the name an address that the stub resolver never saw.
-    fn may_be_at(&self, dialled: &Endpoint) -> bool {
+    pub(super) fn may_be_at(&self, dialled: &Endpoint) -> bool {
         let is_address = |host: &str| host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
         let is_name_with_port = |place: &config::Endpoint| matches!(place, config::Endpoint::Tcp { host, port } if *port == dialled.port && !is_address(host));
         match (&self.target, dialled.socket()) {
@@ -125,74 +126,4 @@ impl Route {
 /// How reports name a database where its address would vary.
 pub(super) fn sink_name(database: &str) -> String {
     format!("the database {database}")
-}
-
-/// The databases of one test.
-pub(super) struct DatabaseSink {
-    context: Arc<Context>,
-    /// Where two are at one address, the first is meant.
-    routes: OnceLock<Vec<Arc<Route>>>,
-}
-
-impl DatabaseSink {
-    pub fn new(context: &Arc<Context>) -> Arc<Self> {
-        Arc::new(Self { context: context.clone(), routes: OnceLock::new() })
-    }
-
-    pub fn open(&self, routes: Vec<Route>) {
-        self.routes.get_or_init(|| routes.into_iter().map(Arc::new).collect());
-    }
-
-    pub fn routes(&self) -> &[Arc<Route>] {
-        self.routes.get().map_or(&[], Vec::as_slice)
-    }
-
-    pub fn route_to(&self, dialled: &Endpoint) -> Option<&Arc<Route>> {
-        let find = |fits: &dyn Fn(&Route) -> bool| self.routes().iter().find(|it| fits(it));
-        match self.context.own_sink_at(dialled) {
-            Some(name) => find(&|route| sink_name(&route.name) == *name),
-            None => find(&|it| it.is_at(dialled)).or_else(|| find(&|it| it.may_be_at(dialled))),
-        }
-    }
-}
-
-impl Protocol for DatabaseSink {
-    fn takes(&self, dialled: &Endpoint) -> bool {
-        !self.routes().is_empty() && self.route_to(dialled).is_some()
-    }
-
-    fn has_implicit_tls(&self, dialled: &Endpoint) -> bool {
-        // MySQL's server speaks first.
-        self.route_to(dialled).is_some_and(|route| route.engine != Engine::Mysql)
-    }
-
-    fn alpn(&self) -> &[&'static str] {
-        if self.routes().is_empty() { &[] } else { &["postgresql"] }
-    }
-
-    /// A pool may connect in advance, and a script may only look whether the port is open.
-    fn expects(&self, endpoint: &Endpoint) -> bool {
-        self.takes(endpoint)
-    }
-
-    /// A relay calls `connection.understood()` whenever all that it has read is whole messages, and
-    /// holds `tasks.awaiting()` while the client waits for the server. When the client has gone, it
-    /// still passes on what that had sent.
-    fn serve(self: Arc<Self>, socket: Socket, connection: Arc<Connection>) -> Task {
-        let Some(route) = self.route_to(&connection.dialled).cloned() else {
-            return Box::pin(async {});
-        };
-        connection.begin_message();
-        connection.served();
-        match route.engine {
-            #[cfg(feature = "mysql")]
-            Engine::Mysql => Box::pin(super::mysql::serve(route, socket, connection)),
-            #[cfg(feature = "redis")]
-            Engine::Redis => Box::pin(super::redis::serve(route, socket, connection)),
-            #[allow(unreachable_patterns)]
-            engine => Box::pin(async move {
-                route.lost(&connection, format!("the cargo feature `{}` is off", engine.key()));
-            }),
-        }
-    }
 }

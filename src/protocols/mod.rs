@@ -11,6 +11,7 @@ mod command;
 mod connection;
 mod context;
 mod database;
+mod database_sink;
 mod dispatch;
 mod dns;
 mod endpoint;
@@ -19,6 +20,8 @@ mod http;
 mod listener;
 #[cfg(feature = "mysql")]
 pub(crate) mod mysql;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod protocol;
 #[cfg(feature = "redis")]
 mod redis;
@@ -44,8 +47,8 @@ use self::command::CommandSink;
 use self::connection::Connection;
 use self::context::Context;
 pub(crate) use self::context::Shared;
-use self::database::DatabaseSink;
 pub(crate) use self::database::{Route, ServerCopy, Target};
+use self::database_sink::DatabaseSink;
 use self::dispatch::Dispatcher;
 use self::dns::DnsSink;
 use self::endpoint::Endpoint;

@@ -122,6 +122,20 @@ impl Tasks {
         .await
     }
 
+    /// Awaits `future`, but for no longer than `limit` once the test has ended.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub async fn until_after_closing<T>(
+        &self,
+        limit: Duration,
+        future: impl Future<Output = T>,
+    ) -> Option<T> {
+        let mut future = pin!(future);
+        match self.until_closing(&mut future).await {
+            None => tokio::time::timeout(limit, future).await.ok(),
+            done => done,
+        }
+    }
+
     /// Holds a reply back for this long, or until the test ends.
     pub async fn delay(&self, length: Duration) {
         let due = Instant::now().checked_add(length);
@@ -186,7 +200,11 @@ impl Tasks {
             let before = self.polls.load(Ordering::Relaxed);
             let asked = Instant::now();
             self.settle();
-            if self.polls.load(Ordering::Relaxed) == before && asked.elapsed() < CLOSE_LIMIT {
+            let is_awaiting =
+                Arc::strong_count(&self.awaited) > 1 && started.elapsed() < SETTLE_LIMIT;
+            let is_quiet =
+                self.polls.load(Ordering::Relaxed) == before && asked.elapsed() < CLOSE_LIMIT;
+            if is_quiet && !is_awaiting {
                 break;
             }
         }

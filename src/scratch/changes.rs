@@ -129,7 +129,7 @@ impl Baseline {
 
     /// Makes these entries count as new again.
     pub fn forget(&mut self, folder: Folder, paths: &[PathBuf]) {
-        paths.iter().for_each(|path| drop(self.entries[folder as usize].remove(path.as_os_str())));
+        paths.iter().for_each(|path| _ = self.entries[folder as usize].remove(path.as_os_str()));
     }
 
     /// Saves walking the folder. Any entry made in it has moved its modification time, and setting

@@ -3,6 +3,8 @@
 // Each engine uses its own dialect.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
 mod tokens;
 
 pub(crate) use tokens::{Dialect, Kind, Token, tokens};

@@ -116,6 +116,7 @@ fn build(
         login: login.clone(),
         journal,
         listen: None,
+        is_being_set_up: true,
     }))?;
     admin.end_sessions(&template)?;
     script::run(files, &login, &preparation.database.name)?;
