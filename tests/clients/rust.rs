@@ -1,33 +1,17 @@
 //! tonic, tungstenite and AWS's SDK, which are too heavy for this package's own build.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use rstest::rstest;
 
 use crate::support::network::in_private_network;
-use crate::support::{Lab, ROOT, built, cargo, run};
+use crate::support::{Lab, built_apart, run};
 
-/// The project stays in one place, so it is built once and needs no network from then on.
 fn subject() -> PathBuf {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    let build = || {
-        let project = Path::new(env!("CARGO_TARGET_TMPDIR")).join("clients");
-        fs::create_dir_all(&project).unwrap();
-        // The same tests run again inside their private networks, at any time.
-        let turn = fs::File::create(project.join("turn")).unwrap();
-        turn.lock().unwrap();
-        let manifest = include_str!("rust/manifest.toml").replace("ROOT", ROOT);
-        fs::write(project.join("Cargo.toml"), manifest).unwrap();
-        if !project.join("Cargo.lock").exists() {
-            fs::copy(format!("{ROOT}/Cargo.lock"), project.join("Cargo.lock")).unwrap();
-        }
-        built(
-            cargo().args(["test", "--no-run", "--target-dir=target"]).current_dir(project),
-            "subject",
-        )
-    };
+    let manifest = include_str!("rust/manifest.toml");
+    let build = || built_apart("clients", manifest, &["test", "--no-run"], "subject");
     BUILT.get_or_init(build).clone()
 }
 

@@ -5,6 +5,8 @@ pub mod book;
 pub mod decoy;
 #[cfg(target_os = "linux")]
 pub mod network;
+#[cfg(target_os = "linux")]
+pub mod postgres;
 #[cfg(unix)]
 pub mod redis;
 #[cfg(target_os = "linux")]
@@ -53,6 +55,25 @@ pub fn built(cargo: &mut Command, name: &str) -> PathBuf {
     let artifact = messages
         .find(|message| message["target"]["name"] == name && message["executable"].is_string());
     PathBuf::from(artifact.unwrap()["executable"].as_str().unwrap())
+}
+
+/// As [`built`], in a project whose dependencies are too heavy for this package's own build. `ROOT` in
+/// its manifest stands for this package. It stays in one place, so it needs the network only once.
+pub fn built_apart(project: &str, manifest: &str, args: &[&str], name: &str) -> PathBuf {
+    let projects = Path::new(env!("CARGO_TARGET_TMPDIR")).join("apart");
+    let project = projects.join(project);
+    fs::create_dir_all(&project).unwrap();
+    // The same tests run again inside their private networks, at any time.
+    let turn = fs::File::create(project.join("turn")).unwrap();
+    turn.lock().unwrap();
+    fs::write(project.join("Cargo.toml"), manifest.replace("ROOT", ROOT)).unwrap();
+    if !project.join("Cargo.lock").exists() {
+        fs::copy(format!("{ROOT}/Cargo.lock"), project.join("Cargo.lock")).unwrap();
+    }
+    built(
+        cargo().args(args).arg("--target-dir").arg(projects.join("target")).current_dir(project),
+        name,
+    )
 }
 
 /// Builds a `[[test]]` target of this package, and returns its executable.

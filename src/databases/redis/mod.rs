@@ -98,7 +98,12 @@ fn build(preparation: &Preparation, files: &[SetupFile], url: &ServerUrl, to: &P
         image::save(&source, &image).map_err(Error::engine("cannot read what `copy_of` names"))?;
         image::load(&image, url, now)?;
     }
-    let copy = ServerCopy { login: url.clone(), journal: Arc::default(), listen: None };
+    let copy = ServerCopy {
+        login: url.clone(),
+        journal: Arc::default(),
+        listen: None,
+        is_being_set_up: true,
+    };
     (preparation.run_setup_command)(Access::Server(copy))?;
     files.iter().try_for_each(|file| files::run(file, url))?;
     image::save(url, to)
@@ -186,7 +191,7 @@ struct RedisCopy {
 impl Throwaway for RedisCopy {
     fn access(&self) -> Access {
         let (login, journal) = (self.server.url.clone(), self.journal.clone());
-        Access::Server(ServerCopy { login, journal, listen: None })
+        Access::Server(ServerCopy { login, journal, listen: None, is_being_set_up: false })
     }
 
     fn snapshot(&self) -> Result<Snapshot> {

@@ -1,3 +1,4 @@
 //! The cases of `tests/databases`, by engine.
 
+mod postgres;
 mod redis;
