@@ -40,7 +40,8 @@ impl Scene {
 
     /// `dry-test run`, with the audit's login in `PRODUCTION`.
     fn guarded(&self, options: &[&str], program: &[&str]) -> Command {
-        let mut command = self.lab.dry_test(&[&["run"], options, &["--"], program].concat());
+        let mut command =
+            self.lab.dry_test(&[&["run", "--timeout", "120s"], options, &["--"], program].concat());
         command.env("PRODUCTION", self.production.url());
         command
     }
