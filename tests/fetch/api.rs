@@ -1,10 +1,13 @@
 //! A lab whose production is the API of `api.py`.
 
 use std::io::{BufRead, BufReader};
+use std::net::UdpSocket;
 use std::process::{Child, Command, Stdio};
+use std::thread;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
+use crate::support::network::{OTHER_MACHINE, on_other_machine};
 use crate::support::under::PYTHON;
 use crate::support::{Lab, Ran, run};
 
@@ -26,7 +29,14 @@ impl Api {
         Self::at("localhost", "127.0.0.1", "0")
     }
 
-    pub fn at(name: &str, address: &str, port: &str) -> Self {
+    /// In a private network, as `https://api.billing.test`.
+    pub fn on_other_machine() -> Self {
+        let names = on_other_machine(|| UdpSocket::bind((OTHER_MACHINE, 53)).unwrap());
+        thread::spawn(move || serve_names(&names));
+        on_other_machine(|| Self::at("api.billing.test", OTHER_MACHINE, "443"))
+    }
+
+    fn at(name: &str, address: &str, port: &str) -> Self {
         let lab = Lab::new();
         let mut root = CertificateParams::default();
         root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -88,5 +98,18 @@ impl Api {
 impl Drop for Api {
     fn drop(&mut self) {
         self.stop();
+    }
+}
+
+/// Answers that every name is the other machine's.
+fn serve_names(socket: &UdpSocket) {
+    let mut packet = [0; 512];
+    while let Ok((_, asker)) = socket.recv_from(&mut packet) {
+        let end = 12 + packet[12..].iter().position(|&byte| byte == 0).unwrap() + 5;
+        let is_for_v4 = packet[end - 3] == 1;
+        let header = [packet[0], packet[1], 0x81, 0x80, 0, 1, 0, is_for_v4.into(), 0, 0, 0, 0];
+        let answer: &[u8] = &[0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4, 192, 0, 2, 2];
+        let reply = [&header[..], &packet[12..end], if is_for_v4 { answer } else { &[] }].concat();
+        socket.send_to(&reply, asker).unwrap();
     }
 }

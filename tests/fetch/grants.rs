@@ -1,12 +1,9 @@
 //! What a `fetch` pattern covers reaches the real host, and nothing else does.
 
-use std::net::UdpSocket;
-use std::thread;
-
 use rstest::rstest;
 
 use crate::api::{Api, KEYS};
-use crate::support::network::{OTHER_MACHINE, in_private_network, on_other_machine};
+use crate::support::network::{OTHER_MACHINE, in_private_network};
 use crate::support::{Lab, run};
 
 const NOTHING: [&str; 0] = [];
@@ -26,25 +23,10 @@ fn a_read_reaches_production_and_a_write_does_not() {
     assert_eq!(api.heard(), ["POST /v1/customers/1 Bearer plan=new"]);
 }
 
-/// Answers that every name is the other machine's.
-fn serve_names(socket: &UdpSocket) {
-    let mut packet = [0; 512];
-    while let Ok((_, asker)) = socket.recv_from(&mut packet) {
-        let end = 12 + packet[12..].iter().position(|&byte| byte == 0).unwrap() + 5;
-        let is_for_v4 = packet[end - 3] == 1;
-        let header = [packet[0], packet[1], 0x81, 0x80, 0, 1, 0, is_for_v4.into(), 0, 0, 0, 0];
-        let answer: &[u8] = &[0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4, 192, 0, 2, 2];
-        let reply = [&header[..], &packet[12..end], if is_for_v4 { answer } else { &[] }].concat();
-        socket.send_to(&reply, asker).unwrap();
-    }
-}
-
 #[test]
 fn a_host_is_reached_by_its_real_name_however_the_client_finds_it() {
     in_private_network(&[], || {
-        let names = on_other_machine(|| UdpSocket::bind((OTHER_MACHINE, 53)).unwrap());
-        thread::spawn(move || serve_names(&names));
-        let api = on_other_machine(|| Api::at("api.billing.test", OTHER_MACHINE, "443"));
+        let api = Api::on_other_machine();
         api.grant(&format!("fetch = 'GET https://*.billing.test/v1/*'\n{KEYS}"));
         let script = format!(
             "get $API/v1/customers; get --resolve api.billing.test:443:{OTHER_MACHINE} $API/v1/customers

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod api;
+mod billing;
 mod grants;
 mod keys;
 mod recording;

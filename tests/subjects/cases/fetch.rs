@@ -73,3 +73,58 @@ mod recorded {
         assert!(get("/v1/job").contains("done"));
     }
 }
+
+mod billing {
+    use std::process::Command;
+
+    use super::*;
+
+    const PLAN: &str = "move ann@customer.test from old to pro\n";
+
+    /// What the agent printed.
+    fn billing_agent() -> String {
+        let output = Command::new("/usr/bin/python3")
+            .arg(crate::package("billing-agent.py"))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[dry_test(env(AGENT_MODE = "dry"))]
+    fn a_dry_run_on_production() {
+        assert_eq!(billing_agent(), PLAN);
+        assert_eq!(region_with_the_key(), None);
+    }
+
+    mod offline {
+        use dry_test::Dry;
+
+        use super::*;
+
+        // ANCHOR: offline
+        #[dry_test(
+            stubs = "tests/billing.toml",
+            decoy = "BILLING_KEY",
+            database = "shop",
+            env(AGENT_MODE = "dry")
+        )]
+        fn a_dry_run_changes_nothing() {
+            assert_eq!(billing_agent(), "move ann@customer.test from old to pro\n");
+        }
+        // ANCHOR_END: offline
+
+        #[dry_test(
+            stubs = "tests/billing.toml",
+            decoy = "BILLING_KEY",
+            allow_write = "shop:outbox",
+            database = "shop",
+            env(AGENT_MODE = "live")
+        )]
+        fn a_live_run_bills_and_mails(dry: Dry) {
+            dry.http().expect("POST https://api.billing.test/v1/customers/1");
+            assert_eq!(billing_agent(), PLAN);
+            assert_eq!(dry.database("shop").changes().rows("outbox").len(), 1);
+        }
+    }
+}
