@@ -10,19 +10,22 @@ use crate::model::{Content, Data, Omitted};
 const WIDTH: usize = 83;
 const TEXT_LINES: usize = 8;
 const DIFF_LINES: usize = 16;
+/// A table of so few rows has room for twice as many lines.
+const FEW_ROWS: usize = 3;
 const SHORT_CONTEXT: usize = 2;
 /// JSON that is nested more deeply stays on one line.
 const DEEPEST_INDENT: usize = 16;
 
 /// Words the content of one table, and remembers whether a verbose report would show more.
 pub(super) struct Excerpts {
-    palette: Palette,
+    pub palette: Palette,
+    has_few_rows: bool,
     pub has_cut: bool,
 }
 
 impl Excerpts {
-    pub fn new(palette: Palette) -> Self {
-        Self { palette, has_cut: false }
+    pub fn new(palette: Palette, rows: usize) -> Self {
+        Self { palette, has_few_rows: rows <= FEW_ROWS, has_cut: false }
     }
 
     /// A short report shows only the first of the row's contents.
@@ -119,6 +122,7 @@ impl Excerpts {
 
     /// Gives the line that stands for those that it takes away.
     fn cut<T>(&mut self, lines: &mut Vec<T>, most: usize) -> Option<String> {
+        let most = if self.has_few_rows { 2 * most } else { most };
         let more = lines.len().saturating_sub(most);
         (more > 1 && !self.palette.is_verbose).then(|| {
             self.has_cut = true;
@@ -127,13 +131,28 @@ impl Excerpts {
         })
     }
 
-    fn fitted(&mut self, line: &str) -> String {
+    pub fn fitted(&mut self, line: &str) -> String {
         if self.palette.is_verbose || line.chars().nth(WIDTH).is_none() {
             return line.to_owned();
         }
         self.has_cut = true;
         line.chars().take(WIDTH - "...".len()).chain("...".chars()).collect()
     }
+}
+
+/// Breaks a long line between its words, and indents the rest.
+pub(super) fn wrapped(text: &str) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.chars().count() + word.chars().count() <= WIDTH => {
+                line.extend([" ", word])
+            }
+            Some(_) => lines.push(format!("  {word}")),
+            None => lines.push(word.to_owned()),
+        }
+    }
+    lines
 }
 
 fn printable(line: &str) -> String {
@@ -212,19 +231,20 @@ mod tests {
             r#"|   "c":{"d":2}"#,
             "| }",
         ];
-        assert_eq!(Excerpts::new(Palette::PLAIN).text(&long), expected);
+        assert_eq!(Excerpts::new(Palette::PLAIN, FEW_ROWS + 1).text(&long), expected);
     }
 
     #[test]
     fn a_late_change_in_a_long_line_is_in_sight() {
         let line = |word| format!("{}{word}{}\n", "é".repeat(500), "y".repeat(500));
-        let lines = Excerpts::new(Palette::PLAIN).diff(&line("old"), &line("new"));
+        let lines = Excerpts::new(Palette::PLAIN, FEW_ROWS + 1).diff(&line("old"), &line("new"));
         assert!(lines[1].contains("éoldy") && lines[2].contains("énewy"), "{lines:?}");
     }
 
     #[test]
     fn line_endings_show_only_if_they_changed() {
-        let diff = |old, new| Excerpts::new(Palette::PLAIN).diff(old, new)[1..].join("|");
+        let diff =
+            |old, new| Excerpts::new(Palette::PLAIN, FEW_ROWS + 1).diff(old, new)[1..].join("|");
         assert_eq!(diff("a\r\n", "b\r\n"), "-a|+b");
         assert_eq!(diff("a\r\n", "a\n"), r"-a\r|+a");
     }
@@ -243,7 +263,7 @@ mod tests {
         fn an_excerpt_is_short_and_printable(
             texts in prop::array::uniform2("([\n\r\t\x1b{,&é+-]|a{70}){0,60}"),
         ) {
-            let mut excerpts = Excerpts::new(Palette::PLAIN);
+            let mut excerpts = Excerpts::new(Palette::PLAIN, FEW_ROWS + 1);
             for lines in [excerpts.text(&texts[0]), excerpts.diff(&texts[0], &texts[1])] {
                 prop_assert!(lines.len() <= DIFF_LINES + 1);
                 let fits = |line: &String| line.chars().count() <= WIDTH + 2;

@@ -1,6 +1,7 @@
 //! Words and hints for the effects on a database.
 
 use super::audit::row_values;
+use super::content::{Excerpts, wrapped};
 use super::text::{counted, shortened};
 use crate::config::CONFIG_FILE;
 use crate::config::ports::engine_of_destination;
@@ -56,17 +57,22 @@ pub(super) fn subject(DatabaseEffect { database, change, statements }: &Database
 }
 
 /// The lines below the subject. `by` is the program that the subject's line names.
-pub(super) fn details(effect: &DatabaseEffect, by: &Actor) -> Vec<String> {
+pub(super) fn details(effect: &DatabaseEffect, by: &Actor, excerpts: &mut Excerpts) -> Vec<String> {
     let statement = |Statement { text, by: own }: &Statement| match own.0.first() {
         Some(program) if own != by => format!("{}  ({program})", one_line(text)),
         _ => one_line(text),
     };
-    let mut lines: Vec<_> = effect.statements.iter().map(statement).collect();
+    let mut lines: Vec<_> =
+        effect.statements.iter().flat_map(|it| wrapped(&statement(it))).collect();
     match &effect.change {
         DatabaseChange::Rows { count, first, .. } => {
-            let shown = first.iter().take(SHOWN_ROWS);
+            let shown = first.iter().take(if excerpts.palette.is_verbose {
+                usize::MAX
+            } else {
+                SHOWN_ROWS
+            });
             let hidden = count - shown.len() as u64;
-            lines.extend(shown.map(|row| shortened(&row_values(row, " "), LONGEST_LINE)));
+            lines.extend(shown.map(|row| excerpts.fitted(&row_values(row, " "))));
             lines
                 .extend((hidden > 0).then(|| format!("and {} more", super::text::grouped(hidden))));
         }

@@ -40,14 +40,14 @@ pub(super) fn table(rows: &[Row], audience: Audience, palette: Palette) -> Strin
         .map(|subject| subject.chars().count() + 2)
         .filter(|&width| width <= 70)
         .fold(SUBJECT_WIDTH, usize::max);
-    let (mut table, mut excerpts) = (String::new(), Excerpts::new(palette));
+    let (mut table, mut excerpts) = (String::new(), Excerpts::new(palette, shown.len()));
     for (index, (row, subject)) in shown.iter().zip(subjects).enumerate() {
         let label = palette.leak(&format!("{:<9}", label(&row.action)));
         let by = escape_controls(&row.first.by.0.join(" <- "));
         let line =
             format!("{:>3}  {label} {:<width$}{}", index + 1, subject + "  ", palette.detail(&by));
         table += &format!("{}\n", line.trim_end());
-        for detail in details(row, palette).into_iter().chain(excerpts.of(row)) {
+        for detail in details(row, &mut excerpts).into_iter().chain(excerpts.of(row)) {
             table += &format!("{:1$}{detail}\n", "", if detail.is_empty() { 0 } else { 15 });
         }
     }
@@ -59,7 +59,7 @@ pub(super) fn table(rows: &[Row], audience: Audience, palette: Palette) -> Strin
     if hidden > 0 || excerpts.has_cut {
         table += &format!(
             "     {}\n",
-            palette.detail(&format!("{} shows the rest", palette.verbose_switch))
+            palette.detail(&format!("({} shows the rest)", palette.verbose_switch))
         );
     }
     table
@@ -77,12 +77,13 @@ fn which_home(action: &Action, audience: Audience) -> &'static str {
     }
 }
 
-fn details(row: &Row, palette: Palette) -> Vec<String> {
+fn details(row: &Row, excerpts: &mut Excerpts) -> Vec<String> {
+    let palette = excerpts.palette;
     let mut lines = match &row.action {
         Action::Request { credentials, .. } => {
             credentials.iter().map(|name| format!("{name}: <redacted>")).collect()
         }
-        Action::Database(effect) => super::database::details(effect, &row.first.by),
+        Action::Database(effect) => super::database::details(effect, &row.first.by, excerpts),
         Action::Connection { problem, .. } => vec![problem.clone()],
         Action::UntrustedCertificate { .. } => {
             vec!["the client did not trust the sink's certificate".to_owned()]

@@ -61,6 +61,7 @@ lines'; mkdir empty"#),
     kind("another_protocol", r"bash -c 'printf \\1 > /dev/tcp/192.0.2.2/9000'"),
     kind("rows_of_a_real_sqlite_file", "sqlite3 $LAB/production/shop.db 'INSERT INTO outbox VALUES (1)'"),
     Kind { way: 1, ..kind("a_real_reply", "curl -s http://192.0.2.2:8080/plans | grep real") },
+    kind("a_throwaway", "redis-cli -h 192.0.2.2 ping | grep PONG"),
     Kind { way: 2, ..kind("a_real_database", TO_REDIS) },
 ];
 
@@ -179,7 +180,7 @@ fn compile(library: &Path, project: &Lab, pasted: &[Pasted]) -> PathBuf {
 #[test]
 fn every_hint_works_when_pasted_and_on_the_next_run() {
     in_private_network(&[CASES], || {
-        if !has_programs(&["curl", "bash", "sqlite3"]) {
+        if !has_programs(&["curl", "bash", "sqlite3", "redis-cli", "redis-server"]) {
             return;
         }
         let listen = |port| TcpListener::bind(("192.0.2.2", port)).unwrap();

@@ -57,7 +57,10 @@ fn moving_a_file_hides_nothing(#[case] script: &str, #[case] row: &str) {
 fn a_report_is_short_unless_asked_and_json_is_whole() {
     let (lab, script) = (Lab::new(), "seq -f 'line %g' 500 > notes");
     let (ran, effects) = reports(&lab, &[], script);
-    ran.says("| line 8\n").says("... 492 more lines").says("--verbose shows").never_says("line 9");
+    ran.says("| line 16\n")
+        .says("... 484 more lines")
+        .says("--verbose shows")
+        .never_says("line 17");
     assert_eq!(effects[0]["content"][0]["text"].as_str().unwrap().lines().count(), 500);
     reports(&lab, &["--verbose"], script).0.says("| line 500\n").never_says("shows the rest");
     run(guarded(&lab, &["--fixture=."], script).env("DRY_TEST_VERBOSE", "1")).says("| line 500\n");

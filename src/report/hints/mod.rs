@@ -37,13 +37,23 @@ pub(super) fn hint_lines(rows: &[Row], audience: Audience, palette: Palette) -> 
     for (numbers, hint) in hints(&rows, audience) {
         let numbers: Vec<_> = numbers.iter().map(usize::to_string).collect();
         let verb = if numbers.len() == 1 { "is" } else { "are" };
-        let mut lines = hint.lines().map(|line| palette.advice(line));
+        let mut lines = hint.lines().map(|line| painted(line, palette));
         let first = lines.next().unwrap_or_default();
         notes.push(format!("if {} {verb} intended: {first}", numbers.join(", ")));
         notes.extend(lines.map(|line| format!("    {line}")));
     }
     notes.extend(refused_write_notes(&rows, audience));
     notes
+}
+
+/// Colours what is to be pasted, and not the words that say where.
+fn painted(line: &str, palette: Palette) -> String {
+    let is_prose = line.starts_with("or ") || line.ends_with("--stubs file");
+    match line.split_once(" a reason and ") {
+        Some((words, keys)) => format!("{words} a reason and {}", palette.advice(keys)),
+        None if is_prose => line.to_owned(),
+        None => palette.advice(line),
+    }
 }
 
 /// Each hint once, with the numbers of the rows that first needed it.

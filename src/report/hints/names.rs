@@ -150,7 +150,7 @@ mod tests {
             (0..6).fold("plan.".to_owned(), |name, _| format!("{name}{}", seeded.alphanumeric()))
         };
         let found = (0..1000).filter(|_| varying(&name(), 2) == Some(5..11)).count();
-        assert!(found >= 950, "{found}");
+        assert!(found >= 1000, "{found}");
     }
 
     #[rstest]
