@@ -214,7 +214,7 @@ impl SwitchReport {
 
 impl fmt::Display for SwitchReport {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&report::switch(&self.0, Palette::PLAIN))
+        formatter.write_str(&report::switch(&self.0, Palette::uncoloured()))
     }
 }
 

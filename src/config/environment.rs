@@ -16,7 +16,7 @@ fn is_listed(name: &[u8]) -> bool {
         | b"PATH" | b"LANG" | b"LANGUAGE" | b"TZ" | b"TZDIR" | b"USER" | b"LOGNAME" | b"SHELL" | b"CI"
         // The terminal.
         | b"TERM" | b"TERMINFO" | b"COLORTERM" | b"COLUMNS" | b"LINES" | b"NO_COLOR" | b"CLICOLOR" | b"CLICOLOR_FORCE"
-        | b"FORCE_COLOR"
+        | b"FORCE_COLOR" | b"DRY_TEST_VERBOSE"
         // Rust and its tools.
         | b"RUST_LOG" | b"RUST_LOG_STYLE" | b"RUST_LOG_SPAN_EVENTS" | b"RUST_BACKTRACE" | b"RUST_LIB_BACKTRACE"
         | b"RUST_MIN_STACK" | b"RUST_RECURSION_COUNT" | b"RUSTC" | b"RUSTDOC" | b"RUSTFLAGS" | b"RUSTDOCFLAGS"

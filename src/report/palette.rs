@@ -16,6 +16,10 @@ impl Palette {
     pub const PLAIN: Self =
         Self { is_coloured: false, is_verbose: false, verbose_switch: "DRY_TEST_VERBOSE=1" };
 
+    pub fn uncoloured() -> Self {
+        Self { is_verbose: is_set("DRY_TEST_VERBOSE"), ..Self::PLAIN }
+    }
+
     pub fn for_stderr() -> Self {
         Self::for_stream(&io::stderr())
     }
@@ -26,14 +30,11 @@ impl Palette {
     }
 
     fn for_stream(stream: &impl IsTerminal) -> Self {
-        let is_set =
-            |name: &str| env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0");
         let is_capable =
             stream.is_terminal() && env::var_os("TERM").is_some_and(|name| name != "dumb");
         Self {
             is_coloured: !is_set("NO_COLOR") && (is_set("CLICOLOR_FORCE") || is_capable),
-            is_verbose: is_set("DRY_TEST_VERBOSE"),
-            ..Self::PLAIN
+            ..Self::uncoloured()
         }
     }
 
@@ -74,4 +75,8 @@ impl Palette {
     pub fn advice(self, text: &str) -> String {
         self.paint("36", text)
     }
+}
+
+fn is_set(name: &str) -> bool {
+    env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0")
 }

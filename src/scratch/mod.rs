@@ -9,5 +9,5 @@ mod walk;
 pub(crate) use area::{Area, link};
 pub(crate) use changes::{Baseline, Witnesses};
 pub(crate) use fixture::{Bring, copy_tree};
-pub(crate) use run_folder::{RunFolder, SEALED_HOME, is_run_folder_name, private_folder};
+pub(crate) use run_folder::{RunFolder, SEALED_HOME, is_run_folder, private_folder};
 pub(crate) use walk::{remove_selected, remove_tree, walk};

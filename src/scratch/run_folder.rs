@@ -15,9 +15,12 @@ use crate::secret::is_made_of_words;
 pub(crate) const SEALED_HOME: &str = "sealed-home";
 const PREFIX: &str = "dry-test-";
 
-/// The prefix, and then tempfile's six characters.
-pub(crate) fn is_run_folder_name(name: &str) -> bool {
-    name.strip_prefix(PREFIX).is_some_and(|rest| rest.len() == 6 && !is_made_of_words(rest))
+/// Its name ends in six random characters. If those make a word by chance, an `entry` that is an
+/// area's number still gives it away.
+pub(crate) fn is_run_folder(name: &str, entry: &str) -> bool {
+    name.strip_prefix(PREFIX).is_some_and(|rest| {
+        rest.len() == 6 && (!is_made_of_words(rest) || entry.parse::<u32>().is_ok())
+    })
 }
 
 /// It has no `Drop`, since forks hold copies of it.
