@@ -2,7 +2,6 @@
 
 use super::Palette;
 use super::diff::{CONTEXT_LINES, unified};
-use super::rows::{Row, subject};
 use super::text::{counted, escape_controls};
 use crate::model::{Content, Data, Omitted};
 
@@ -28,32 +27,7 @@ impl Excerpts {
         Self { palette, has_few_rows: rows <= FEW_ROWS, has_cut: false }
     }
 
-    /// A short report shows only the first of the row's contents.
-    pub fn of(&mut self, row: &Row) -> Vec<String> {
-        let all = row.effects.iter().flat_map(|it| it.content.iter().map(move |one| (*it, one)));
-        let mut all: Vec<_> = all.collect();
-        all.dedup_by(|later, earlier| later.1 == earlier.1);
-        let is_alone = all.len() == 1;
-        let mut lines = Vec::new();
-        for (index, (effect, content)) in all.into_iter().enumerate() {
-            if index > 0 && !self.palette.is_verbose {
-                self.has_cut = true;
-                break;
-            }
-            if !is_alone {
-                let heading = match (effect.action == row.action, index) {
-                    (true, 0) => "first:".to_owned(),
-                    (true, _) => "then:".to_owned(),
-                    (false, _) => self.fitted(&format!("{}:", subject(&effect.action))),
-                };
-                lines.push(self.palette.detail(&heading));
-            }
-            lines.extend(self.lines(content));
-        }
-        lines
-    }
-
-    fn lines(&mut self, Content { before, data }: &Content) -> Vec<String> {
+    pub fn lines(&mut self, Content { before, data }: &Content) -> Vec<String> {
         let summary = match (before, &data.text) {
             (None, Ok(text)) => return self.text(text),
             (Some(Data { text: Ok(old), .. }), Ok(new)) if old != new => {

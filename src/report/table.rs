@@ -47,7 +47,7 @@ pub(super) fn table(rows: &[Row], audience: Audience, palette: Palette) -> Strin
         let line =
             format!("{:>3}  {label} {:<width$}{}", index + 1, subject + "  ", palette.detail(&by));
         table += &format!("{}\n", line.trim_end());
-        for detail in details(row, &mut excerpts).into_iter().chain(excerpts.of(row)) {
+        for detail in details(row, &mut excerpts).into_iter().chain(contents(row, &mut excerpts)) {
             table += &format!("{:1$}{detail}\n", "", if detail.is_empty() { 0 } else { 15 });
         }
     }
@@ -97,6 +97,31 @@ fn details(row: &Row, excerpts: &mut Excerpts) -> Vec<String> {
     {
         lines.push(format!("nearest: {}", escape_controls(&nearest.rule)));
         lines.extend(nearest.differences.iter().flat_map(|it| difference_lines(it, palette)));
+    }
+    lines
+}
+
+/// A short report shows only the first of the row's contents.
+fn contents(row: &Row, excerpts: &mut Excerpts) -> Vec<String> {
+    let all = row.effects.iter().flat_map(|it| it.content.iter().map(move |one| (*it, one)));
+    let mut all: Vec<_> = all.collect();
+    all.dedup_by(|later, earlier| later.1 == earlier.1);
+    let is_alone = all.len() == 1;
+    let mut lines = Vec::new();
+    for (index, (effect, content)) in all.into_iter().enumerate() {
+        if index > 0 && !excerpts.palette.is_verbose {
+            excerpts.has_cut = true;
+            break;
+        }
+        if !is_alone {
+            let heading = match (effect.action == row.action, index) {
+                (true, 0) => "first:".to_owned(),
+                (true, _) => "then:".to_owned(),
+                (false, _) => excerpts.fitted(&format!("{}:", subject(&effect.action))),
+            };
+            lines.push(excerpts.palette.detail(&heading));
+        }
+        lines.extend(excerpts.lines(content));
     }
     lines
 }
