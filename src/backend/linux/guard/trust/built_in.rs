@@ -94,6 +94,10 @@ fn data_segments(thread: i32) -> io::Result<Vec<Segment>> {
     let executable = fs::read_link(format!("/proc/{thread}/exe"))?;
     let name = format!(" {}", executable.display());
     let maps = procfs::read(thread, "maps");
+    if maps.is_empty() {
+        // The process has gone, which says nothing about its executable.
+        return Err(io::ErrorKind::NotFound.into());
+    }
     Ok(maps.lines().filter(|line| line.ends_with(&name)).filter_map(data_segment).collect())
 }
 
