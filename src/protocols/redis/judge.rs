@@ -66,13 +66,12 @@ impl Judge<'_> {
     /// May rewrite the command, which must have a word.
     pub fn rule(&self, words: &mut Words) -> Ruling {
         let name = self.commands.name_of(words);
+        let has_secrets = self.is_real || self.has_password;
         match name.as_str() {
             "auth" => return Ruling::Answer(Answer::Ok),
             "hello" => drop_login(words),
-            "config|get" if self.is_real || self.has_password => {
-                if words[2..].iter().any(|pattern| may_name_a_secret(pattern)) {
-                    return Ruling::Stop(Refusal::ShowsPasswords);
-                }
+            "config|get" if has_secrets && words[2..].iter().any(|it| may_name_a_secret(it)) => {
+                return Ruling::Stop(Refusal::ShowsPasswords);
             }
             // With one key it stores the count in it, and has the replicas do so too.
             "pfcount" if self.is_real && words.len() == 2 => words.push(words[1].clone()),
