@@ -48,8 +48,9 @@ print(open(name).read()); os.remove(name)";
 fn what_is_left_is_reported_and_removed_and_the_hint_permits_it() {
     let (lab, name) = (Lab::new(), free_name("/tmp"));
     let command = ["sh", "-ec", "mkdir $1; echo x > $1/left; chmod 0 $1", "sh", &name];
-    let glob = name.replace("/tmp/", "$TMPDIR/") + "/**";
-    Under::Run.run(&lab, &command).has_status(1).says(&format!("created   {name}/")).says(&glob);
+    let ran = Under::Run.run(&lab, &command);
+    ran.has_status(1).says(&format!("created   {name}/")).says("--allow-write '$TMPDIR/files-");
+    let glob = ran.text.split('\'').nth(1).unwrap().to_owned();
     assert!(!Path::new(&name).exists());
     for glob in [glob, format!("{name}/**")] {
         run(lab.dry_test(&["run", "--allow-write", &glob, "--"]).args(command)).has_status(0);
