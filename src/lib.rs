@@ -58,6 +58,8 @@ mod client;
 mod config;
 #[cfg(feature = "harness")]
 mod databases;
+#[cfg(feature = "harness")]
+mod formats;
 pub mod mode;
 #[cfg(feature = "harness")]
 mod model;

@@ -6,6 +6,9 @@ use super::Content;
 use super::actor::Actor;
 use super::database::DatabaseEffect;
 
+/// How the problem of a connection begins if a `fetch` grant covered it, so that no grant would help.
+pub(crate) const FETCH_FAILED: &str = "`fetch` failed";
+
 /// One thing that a test, or a program that it started, did or tried to do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -17,6 +17,7 @@ pub use actor::Actor;
 pub(crate) use audit::Audited;
 pub(crate) use content::{Content, Data, Omitted, Room};
 pub use database::{DatabaseChange, DatabaseEffect, Statement};
+pub(crate) use effect::FETCH_FAILED;
 pub(crate) use effect::Unmet;
 pub use effect::{Action, Attempt, Change, Difference, Effect, Nearest};
 pub(crate) use job::{Body, Code, Entry, Job, Kind, Relay, TestName};

@@ -3,6 +3,7 @@
 use super::Palette;
 use super::diff::{CONTEXT_LINES, unified};
 use super::text::{counted, escape_controls};
+use crate::formats::json_tokens;
 use crate::model::{Content, Data, Omitted};
 
 /// With the table's indent and a mark in front, a line fills 100 columns.
@@ -164,20 +165,17 @@ fn break_json(json: &str, indent: usize, lines: &mut Vec<String>) {
 
 /// The places after the first opening bracket, after each of its commas, and before its partner.
 fn breaks_in(json: &str) -> Option<Vec<usize>> {
-    let (mut breaks, mut depth, mut is_quoted) = (Vec::new(), 0, false);
-    let mut bytes = json.bytes().enumerate();
-    while let Some((at, byte)) = bytes.next() {
-        match byte {
-            b'\\' => drop(bytes.next()),
-            b'"' => is_quoted = !is_quoted,
-            _ if is_quoted => {}
-            b'{' | b'[' => {
+    let (mut breaks, mut depth, mut end) = (Vec::new(), 0, 0);
+    for token in json_tokens(json) {
+        end += token.len();
+        match token {
+            "{" | "[" => {
                 depth += 1;
-                breaks.extend((depth == 1).then_some(at + 1));
+                breaks.extend((depth == 1).then_some(end));
             }
-            b',' if depth == 1 => breaks.push(at + 1),
-            b'}' | b']' if depth == 1 => return Some([breaks, vec![at]].concat()),
-            b'}' | b']' if depth > 1 => depth -= 1,
+            "," if depth == 1 => breaks.push(end),
+            "}" | "]" if depth == 1 => return Some([breaks, vec![end - 1]].concat()),
+            "}" | "]" if depth > 1 => depth -= 1,
             _ => {}
         }
     }

@@ -21,9 +21,18 @@ impl Redactor {
     }
 
     fn document(&self, text: &str) -> String {
-        let mut found = self.find_all(text);
         let settings = secrets_in_file(text).into_iter().map(|secret| place_of(secret, text));
-        found.secrets.extend(settings.chain(in_elements(text)).chain(in_multipart(text)));
+        self.hide_also(text, settings.chain(in_elements(text)).chain(in_multipart(text)))
+    }
+
+    /// For a text that must stay usable, so that a value which only looks random is kept.
+    pub fn markup(&self, text: &str) -> String {
+        self.hide_also(text, in_elements(text))
+    }
+
+    fn hide_also(&self, text: &str, more: impl Iterator<Item = Range<usize>>) -> String {
+        let mut found = self.find_all(text);
+        found.secrets.extend(more);
         found.secrets.retain(|at| !at.is_empty());
         found.merge();
         String::from_utf8_lossy(&hide(text.as_bytes(), &found.secrets, 0..text.len())).into_owned()
@@ -53,7 +62,7 @@ fn place_of(part: &str, whole: &str) -> Range<usize> {
 }
 
 /// In a document, `key` is nearly always an identifier.
-fn is_secret_field(name: &str) -> bool {
+pub(crate) fn is_secret_field(name: &str) -> bool {
     name.len() <= LONGEST_NAME && !name.eq_ignore_ascii_case("key") && looks_secret(name)
 }
 

@@ -11,6 +11,7 @@ mod stream;
 mod tokens;
 mod values;
 
+pub(crate) use content::is_secret_field;
 pub(crate) use decoys::{Decoys, decoy_for};
 pub(crate) use names::looks_secret;
 pub(crate) use redactor::Redactor;

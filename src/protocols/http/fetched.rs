@@ -12,7 +12,7 @@ use super::api::Intent;
 use super::body;
 use super::request::Received;
 use crate::config::stubs::{HttpResponse, Part, is_reading_method};
-use crate::model::{Action, Difference, GrantUse, Nearest, Read};
+use crate::model::{Action, Difference, FETCH_FAILED, GrantUse, Nearest, Read};
 use crate::protocols::connection::Connection;
 use crate::protocols::endpoint::Endpoint;
 use crate::protocols::fetch::{Doubt, Fetcher, HOP_HEADERS, Route};
@@ -116,7 +116,7 @@ impl Admitted<'_> {
             }
             Some(Err(error)) => {
                 let destination = request.url.split('/').nth(2).unwrap_or_default().to_owned();
-                let problem = context.clip(&format!("`fetch` failed: {error}"));
+                let problem = context.clip(&format!("{FETCH_FAILED}: {error}"));
                 let action = Action::Connection { destination, problem };
                 context.record(action, connection.by.clone(), false, Vec::new());
                 HttpResponse { status: Some(StatusCode::BAD_GATEWAY.into()), ..HttpResponse::ok() }

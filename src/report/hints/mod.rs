@@ -13,7 +13,8 @@ use super::text::is_unprintable;
 use super::{Audience, Palette, database};
 use crate::config::credentials::has_dotenv_name;
 use crate::config::{CONFIG_FILE, is_database_port};
-use crate::model::{Action, Attempt};
+use crate::formats::toml_string;
+use crate::model::{Action, Attempt, FETCH_FAILED};
 use crate::secret::REDACTED;
 
 /// What answers one row.
@@ -216,7 +217,7 @@ fn hint(row: &Row, count: u64, audience: Audience) -> Option<Hint> {
             };
             grant(key, path_to_grant(*attempt, target.trim_start_matches("UDP to "))?)?
         }
-        Action::Connection { problem, .. } if problem.starts_with("`fetch` failed") => return None,
+        Action::Connection { problem, .. } if problem.starts_with(FETCH_FAILED) => return None,
         // A destination without a port is one of dry-test's own sinks, which needs no grant.
         Action::Connection { destination, .. } if destination.contains(':') => {
             grant("connect", destination)?
@@ -261,17 +262,4 @@ fn grant(key: &str, target: &str) -> Option<String> {
     (!target.starts_with('@') && !target.starts_with("/proc/")).then(|| {
         format!("in {CONFIG_FILE}, a [[grant]] with a reason and {key} = [{}]", toml_string(target))
     })
-}
-
-/// Rust's own escapes, such as `\u{7f}`, are not TOML's.
-fn toml_string(text: &str) -> String {
-    let escape = |letter: char| match letter {
-        '"' | '\\' => format!("\\{letter}"),
-        _ if is_unprintable(letter) && letter <= '\u{ffff}' => {
-            format!("\\u{:04x}", u32::from(letter))
-        }
-        _ if is_unprintable(letter) => format!("\\U{:08x}", u32::from(letter)),
-        _ => letter.into(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }

@@ -1,6 +1,5 @@
 //! Words what was fetched as the `[[http]]` tables of a stubs file.
 
-mod json;
 mod scrub;
 mod toml;
 

@@ -1,8 +1,8 @@
 //! Takes the secrets out of what is recorded, and leaves it well formed.
 
-use super::json;
 use crate::config::stubs::HttpResponse;
-use crate::secret::{REDACTED, Redactor, holds_private_key, looks_secret};
+use crate::formats::{is_json_document, json_tokens};
+use crate::secret::{REDACTED, Redactor, holds_private_key, is_secret_field, looks_secret};
 
 /// Reports' own word has angle brackets, which would break a URL or XML on replay.
 pub(super) const HIDDEN: &str = "REDACTED";
@@ -43,7 +43,7 @@ impl<'a> Scrubber<'a> {
 
     pub fn body(&self, body: &str) -> String {
         edit_strings(body, |name, value| self.field(name, value))
-            .unwrap_or_else(|| self.text(&without_secret_elements(body)))
+            .unwrap_or_else(|| self.0.markup(body).replace(REDACTED, HIDDEN))
     }
 
     pub fn binary(&self, body: &[u8]) -> Vec<u8> {
@@ -58,7 +58,7 @@ fn edit_strings(text: &str, edit: impl Fn(&str, &str) -> String) -> Option<Strin
     let mut edited = String::with_capacity(text.len());
     // For each open object or array, the secret name of the field that is being read.
     let mut names: Vec<Option<String>> = Vec::new();
-    let mut tokens = json::tokens(text)?.peekable();
+    let mut tokens = is_json_document(text).then(|| json_tokens(text))?.peekable();
     while let Some(token) = tokens.next() {
         match token {
             "{" | "[" => names.push(None),
@@ -72,8 +72,7 @@ fn edit_strings(text: &str, edit: impl Fn(&str, &str) -> String) -> Option<Strin
         let value: String = serde_json::from_str(token).unwrap_or_else(|_| token.to_owned());
         let blank = tokens.next_if(|next| next.trim().is_empty()).unwrap_or_default();
         let new = if tokens.peek() == Some(&":") {
-            // In a document, `key` is nearly always an identifier.
-            *names.last_mut()? = (value != "key" && looks_secret(&value)).then(|| value.clone());
+            *names.last_mut()? = is_secret_field(&value).then(|| value.clone());
             edit("", &value)
         } else {
             edit(names.iter().flatten().next().map_or("", String::as_str), &value)
@@ -82,24 +81,6 @@ fn edit_strings(text: &str, edit: impl Fn(&str, &str) -> String) -> Option<Strin
         edited += blank;
     }
     Some(edited)
-}
-
-/// Hides the text of each XML element that is named like a secret. S3 calls a file's name `Key`.
-fn without_secret_elements(text: &str) -> String {
-    let scrub = |part: &str| match part.split_once('>') {
-        Some((name, content))
-            if name != "Key"
-                && name
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-:".contains(&byte))
-                && looks_secret(name)
-                && !content.trim().is_empty() =>
-        {
-            format!("{name}>{HIDDEN}")
-        }
-        _ => part.to_owned(),
-    };
-    text.split('<').map(scrub).collect::<Vec<_>>().join("<")
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::json;
 use super::scrub::HIDDEN;
+use crate::formats::{is_json_document, json_tokens, toml_escaped, toml_string};
 use crate::printable::is_unprintable;
 
 /// A longer body is spread over lines.
@@ -22,34 +22,25 @@ fn key(name: &str) -> String {
 pub(super) fn string(text: &str) -> String {
     match text.contains('"') && !text.contains('\'') && !text.contains(is_unprintable) {
         true => format!("'{text}'"),
-        false => format!("\"{}\"", escaped(text).replace('"', "\\\"")),
+        false => toml_string(text),
     }
-}
-
-/// All but quotes.
-fn escaped(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for letter in text.chars() {
-        match letter {
-            '\\' | '\n' | '\r' | '\t' => escaped.extend(letter.escape_default()),
-            _ if is_unprintable(letter) => escaped += &format!("\\U{:08X}", u32::from(letter)),
-            _ => escaped.push(letter),
-        }
-    }
-    escaped
 }
 
 /// A string that gives `text` back byte for byte. JSON on one line is laid out with `\` at the end
 /// of each line, which makes TOML skip the break and the indentation.
 pub(super) fn body(text: &str) -> String {
     let is_one_line = !text.trim_end().contains('\n');
-    let lines = match json::tokens(text).filter(|_| is_one_line) {
-        _ if is_one_line && text.len() <= LONGEST_LINE => return string(text),
-        Some(tokens) => laid_out(tokens),
+    let lines = if is_one_line && text.len() <= LONGEST_LINE {
+        return string(text);
+    } else if is_one_line && is_json_document(text) {
+        laid_out(json_tokens(text))
+    } else {
         // No line may look like one of the comments that bound a recording.
-        None => {
-            text.split('\n').map(escaped).collect::<Vec<_>>().join("\n").replace("\n#", "\n\\u0023")
-        }
+        text.split('\n')
+            .map(toml_escaped)
+            .collect::<Vec<_>>()
+            .join("\n")
+            .replace("\n#", "\n\\u0023")
     };
     let lines = lines.strip_prefix('#').map_or(lines.clone(), |rest| format!("\\u0023{rest}"));
     format!("\"\"\"\n{}\"\"\"", lines.replace("\"\"\"", "\"\"\\\""))
@@ -61,7 +52,7 @@ fn laid_out<'a>(tokens: impl Iterator<Item = &'a str>) -> String {
     for token in tokens {
         // Blanks stay before the break, or they would be skipped with it.
         let (blank, token) = token.split_at(token.len() - token.trim_start().len());
-        text += &escaped(blank);
+        text += &toml_escaped(blank);
         if token.is_empty() {
             continue;
         }
@@ -70,7 +61,7 @@ fn laid_out<'a>(tokens: impl Iterator<Item = &'a str>) -> String {
         if last == "," || opened != closes {
             text.extend(["\\\n", &"  ".repeat(depth.min(DEEPEST_INDENT))]);
         }
-        text += &escaped(token);
+        text += &toml_escaped(token);
         last = token;
     }
     text
