@@ -19,6 +19,9 @@ use crate::protocols::mysql::sql::quoted;
 const TRIGGER_START: &str = "dry_test_log_";
 const EVENTS: [(&str, Edit); 3] =
     [("INSERT", Edit::Added), ("UPDATE", Edit::Changed), ("DELETE", Edit::Removed)];
+const WRITES: &str = "writes";
+/// For the tables whose writes no rollback undoes, if there are any.
+const LASTING_WRITES: &str = "lasting_writes";
 /// Without a key, so that no session ever waits for another here.
 const COLUMNS: &str =
     "(session BIGINT UNSIGNED, statement BIGINT UNSIGNED, name VARBINARY(256), event TINYINT)";
@@ -61,7 +64,7 @@ impl Log {
     pub fn start(&self, admin: &mut Conn) -> Result<()> {
         admin.query_drop(format!("CREATE DATABASE {}", self.database))?;
         admin.query_drop(format!(
-            "CREATE TABLE {}.writes {COLUMNS} ENGINE = InnoDB",
+            "CREATE TABLE {}.{WRITES} {COLUMNS} ENGINE = InnoDB",
             self.database
         ))?;
         self.watch(admin)
@@ -93,9 +96,14 @@ impl Log {
         let mut stale: HashMap<String, String> =
             admin.exec(TRIGGERS, (copy,))?.into_iter().collect();
         stale.retain(|name, _| is_own_trigger(name));
-        let mut missing = Vec::new();
+        let (mut missing, mut has_lasting_log) = (Vec::new(), false);
         for (table, can_roll_back) in admin.exec::<(String, Option<bool>), _, _>(TABLES, (copy,))? {
-            let log = if can_roll_back == Some(true) { "writes" } else { "lasting_writes" };
+            let log = if can_roll_back == Some(true) { WRITES } else { LASTING_WRITES };
+            if log == LASTING_WRITES && !std::mem::replace(&mut has_lasting_log, true) {
+                missing.push(format!(
+                    "CREATE TABLE IF NOT EXISTS {database}.{log} {COLUMNS} ENGINE = MyISAM"
+                ));
+            }
             let digest = blake3::hash(format!("{log} {table}").as_bytes()).to_hex();
             let name = literal(table.as_bytes());
             for (number, (event, _)) in EVENTS.iter().enumerate() {
@@ -103,11 +111,6 @@ impl Log {
                 if stale.get(&trigger) == Some(&table) {
                     stale.remove(&trigger);
                     continue;
-                }
-                if can_roll_back != Some(true) {
-                    missing.push(format!(
-                        "CREATE TABLE IF NOT EXISTS {database}.{log} {COLUMNS} ENGINE = MyISAM"
-                    ));
                 }
                 missing.push(format!(
                     "CREATE TRIGGER {copy}.{trigger} AFTER {event} ON {copy}.{} FOR EACH ROW \
@@ -132,13 +135,15 @@ impl Log {
     /// Each entry, with its number of rows.
     fn entries(&self, admin: &mut Conn) -> Result<BTreeMap<Entry, u64>> {
         let mut entries = BTreeMap::new();
-        for log in ["writes", "lasting_writes"] {
+        for log in [WRITES, LASTING_WRITES] {
             let query = format!(
                 "SELECT session, ifnull(statement, 0), name, event, count(*) FROM {}.{log} GROUP BY 1, 2, 3, 4",
                 self.database
             );
             let rows: Vec<(_, _, _, _, u64)> = match admin.query(query) {
-                Err(error) if log != "writes" && code_of(&error) == Some(NO_SUCH_TABLE) => continue,
+                Err(error) if log == LASTING_WRITES && code_of(&error) == Some(NO_SUCH_TABLE) => {
+                    continue;
+                }
                 rows => rows?,
             };
             for (session, statement, table, event, count) in rows {

@@ -120,6 +120,7 @@ fn build(
     }))?;
     admin.end_sessions(&template)?;
     script::run(files, &login, &preparation.database.name)?;
+    admin.stop_events(&template)?;
     // A template has no log, so this says that it is whole.
     admin.run(&format!("CREATE DATABASE {}", log::database_of(&template)))
 }

@@ -186,7 +186,7 @@ impl Object {
         let hidden = || self.failure("the login may not read its definition");
         self.definition = field(&["Create ", "SQL Original Statement"]).ok_or_else(hidden)?;
         if self.kind == "EVENT" {
-            // On a scratch server it would write by itself.
+            // One of production's must not run even once.
             self.definition = self.definition.replacen("PRESERVE ENABLE", "PRESERVE DISABLE", 1);
         }
         self.settings = format!("SET sql_mode = '{}'", field(&["sql_mode"]).unwrap_or_default());

@@ -12,7 +12,8 @@ use crate::audit;
 use crate::config::ServerUrl;
 use crate::databases::error::Result;
 use crate::databases::setup::SetupFile;
-use crate::protocols::mysql::sql::{Change, Dialect, Kind, Renamer, may_hold_statements};
+use crate::protocols::mysql::sql::{Change, Dialect, Renamer, Words, may_hold_statements};
+use crate::sql::Kind;
 
 const SYNTAX_ERROR: u16 = 1064;
 
@@ -33,8 +34,16 @@ fn run_file(file: &SetupFile, connection: &mut Conn, renamer: &mut Renamer) -> R
     let mut dialect = dialect_of(connection)?;
     while let Some(Range { start, mut end }) = script.next(dialect) {
         let first = &file.text.as_bytes()[start..end];
-        // The template is there already, and stands for every name.
+        // The template is there already, and stands for every name. It takes only the options.
         if matches!(Change::of(first, dialect), Change::Database { .. }) {
+            let options =
+                dialect.tokens(first).skip_while(|it| !it.among("CHARACTER CHARSET COLLATE"));
+            let options: Vec<_> = options.map(|it| String::from_utf8_lossy(it.text)).collect();
+            if !options.is_empty() {
+                let altered =
+                    connection.query_drop(format!("ALTER DATABASE {}", options.join(" ")));
+                altered.map_err(|error| file.error_at(start, message_of(&error)))?;
+            }
             continue;
         }
         // Without DELIMITER, only the server knows at which semicolon a stored program ends.

@@ -11,6 +11,7 @@ use super::script::run_all;
 use crate::audit;
 use crate::config::ServerUrl;
 use crate::databases::error::{Error, Result};
+use crate::protocols::mysql::sql::quoted;
 
 /// Definitions and rows are read and written alike in every session. The clock stands still, since
 /// a server keeps the time at which a routine was made.
@@ -88,6 +89,15 @@ impl Admin {
             self.run(&format!("DROP DATABASE IF EXISTS {name}"))?;
         }
         accounts.iter().try_for_each(|(name, host)| self.run(&format!("DROP USER {name}@{host}")))
+    }
+
+    /// On a scratch server they would write by themselves.
+    pub fn stop_events(&mut self, database: &str) -> Result<()> {
+        let query = "SELECT event_name FROM information_schema.events WHERE event_schema = ?";
+        let events: Vec<String> = self.connection.exec(query, (database,))?;
+        events
+            .iter()
+            .try_for_each(|it| self.run(&format!("ALTER EVENT {database}.{} DISABLE", quoted(it))))
     }
 
     /// Waits until this login has no session left.

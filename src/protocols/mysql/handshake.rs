@@ -123,7 +123,9 @@ impl Login {
         let mut has_proof = self.has_proof;
         // Other methods would ask for keys, and a client that sent no proof may be waiting to be
         // asked for one.
-        if !(is_native || is_sha2 && has_proof) {
+        if self.capabilities.contains(Flags::CLIENT_PLUGIN_AUTH)
+            && !((is_native || is_sha2) && has_proof)
+        {
             let plugin = if is_sha2 { &self.plugin } else { &AuthPlugin::MysqlNativePassword };
             client.send(&[&[EOF], plugin.as_bytes(), &[0], NONCE].concat()).await?;
             let proof = client.read(LONGEST_LOGIN).await?;

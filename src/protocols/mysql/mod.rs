@@ -9,6 +9,8 @@ mod routines;
 mod session;
 mod source;
 pub(crate) mod sql;
+#[cfg(all(test, unix))]
+mod tests;
 mod throwaway;
 
 use std::io;

@@ -32,13 +32,15 @@ pub(super) struct Routines(HashMap<String, Vec<Stored>>);
 
 impl Routines {
     pub async fn list(link: &mut Link<'_>) -> Result<Self> {
-        let mut rows = link.insist_on_query(ROUTINES).await?;
+        // The server may have a limit of its own.
+        let whole = |query| format!("{query} LIMIT {}", u64::MAX);
+        let mut rows = link.insist_on_query(whole(ROUTINES)).await?;
         for query in LOADED {
-            rows.extend(link.query(query).await?.unwrap_or_default());
+            rows.extend(link.query(whole(query)).await?.unwrap_or_default());
         }
         let may_be_in_view = |row: &Vec<Vec<u8>>| matches!(&row[..], [_, kind, schema] if kind != b"PROCEDURE" && schema != b"sys");
         if rows.iter().any(may_be_in_view) {
-            rows.extend(link.insist_on_query(VIEWS).await?);
+            rows.extend(link.insist_on_query(whole(VIEWS)).await?);
         }
         let mut routines = Self::default();
         for row in rows {
@@ -84,8 +86,8 @@ impl Routines {
 
 impl Stored {
     async fn read(&self, link: &mut Link<'_>) -> Result<Body> {
-        let unknown = Body { danger: Some(Danger::Unclear), ..Body::default() };
-        if self.kind == "LOADED" {
+        let unknown = Body { danger: Some(Danger::Hidden), ..Body::default() };
+        if self.kind == "LOADED" || self.sql_name.contains(char::REPLACEMENT_CHARACTER) {
             return Ok(unknown);
         }
         let rows = match link.query(format!("SHOW CREATE {} {}", self.kind, self.sql_name)).await? {

@@ -9,7 +9,7 @@ use mysql_common::constants::{Command, StatusFlags};
 use super::link::{Link, Outcome, Result, command};
 use super::packet::Refusal;
 use super::session::{Policy, WHOLE_SERVER, denied};
-use super::sql::{Change, Dialect, Renamer};
+use super::sql::{Change, Dialect, Renamer, Words};
 use crate::model::audit::Edit;
 use crate::model::{Subject, Writer};
 use crate::protocols::connection::Connection;
@@ -110,8 +110,8 @@ impl Policy for Throwaway<'_> {
             change => change,
         };
         let mut head = link.dialect.tokens(text).take(40).peekable();
-        let is_announced = !head.peek().is_some_and(|verb| verb.is("SHOW GET COMMIT ROLLBACK"))
-            && !head.any(|token| token.is(ABOUT_LAST_STATEMENT));
+        let is_announced = !head.peek().is_some_and(|verb| verb.among("SHOW GET COMMIT ROLLBACK"))
+            && !head.any(|token| token.among(ABOUT_LAST_STATEMENT));
         let text = link.connection.context.clip(&String::from_utf8_lossy(text));
         Ok((Plan { text, change, is_announced }, renamed.into_owned()))
     }

@@ -1,6 +1,7 @@
 //! What a statement would change on a throwaway, where its triggers cannot see it.
 
-use super::lexer::{Dialect, Token};
+use super::dialect::{Dialect, Words};
+use crate::sql::Token;
 
 /// No statement names its object later than this.
 const HEAD: usize = 40;
@@ -31,16 +32,18 @@ pub(crate) enum Change {
 impl Change {
     pub fn of(text: &[u8], dialect: Dialect) -> Self {
         let head: Vec<_> = dialect.tokens(text).take(HEAD).collect();
-        let writes_file = || dialect.tokens(text).any(|token| token.is("OUTFILE DUMPFILE"));
+        let writes_file = || dialect.tokens(text).any(|token| token.among("OUTFILE DUMPFILE"));
         match &head[..] {
-            [verb, ..] if verb.is("SELECT SHOW DESC DESCRIBE EXPLAIN (") && !writes_file() => {
+            [verb, ..] if verb.among("SELECT SHOW DESC DESCRIBE EXPLAIN (") && !writes_file() => {
                 Self::Read
             }
-            [verb, what, ..] if verb.is("SET XA") && what.is("PASSWORD PREPARE") => {
+            [verb, what, ..] if verb.among("SET XA") && what.among("PASSWORD PREPARE") => {
                 Self::WholeServer
             }
             [verb, rest @ ..] if verb.is("TRUNCATE") => Self::Truncation(object_name(rest)),
-            [verb, rest @ ..] if verb.is("CREATE ALTER DROP RENAME") => Self::defining(verb, rest),
+            [verb, rest @ ..] if verb.among("CREATE ALTER DROP RENAME") => {
+                Self::defining(verb, rest)
+            }
             _ => Self::Other,
         }
     }
@@ -51,13 +54,13 @@ impl Change {
         let is_replacing = rest[..at].iter().any(|token| token.is("REPLACE"));
         if kind.is("USER") {
             return Self::WholeServer;
-        } else if kind.is("DATABASE SCHEMA") && !verb.is("ALTER") {
+        } else if kind.among("DATABASE SCHEMA") && !verb.is("ALTER") {
             return Self::Database { drops: drops || is_replacing };
         }
         let table = kind.is("INDEX").then(|| rest.iter().position(|token| token.is("ON")));
         Self::Definition {
             name: object_name(&rest[table.flatten().unwrap_or(at) + 1..]),
-            is_conditional: rest.windows(2).any(|it| it[0].is("IF") && it[1].is("NOT EXISTS")),
+            is_conditional: rest.windows(2).any(|it| it[0].is("IF") && it[1].among("NOT EXISTS")),
             is_temporary: rest[..at].iter().any(|token| token.is("TEMPORARY")),
             drops,
         }
@@ -66,18 +69,18 @@ impl Change {
 
 /// The place of the word that says what is defined. `CURRENT_USER` and an account do not count.
 fn object_kind(tokens: &[Token]) -> Option<usize> {
-    let is_account = |at: usize| at > 0 && tokens[at - 1].is("= @");
+    let is_account = |at: usize| at > 0 && tokens[at - 1].among("= @");
     (0..tokens.len())
-        .find(|&at| (tokens[at].is(OBJECTS) || tokens[at].is(PROGRAMS)) && !is_account(at))
+        .find(|&at| (tokens[at].among(OBJECTS) || tokens[at].among(PROGRAMS)) && !is_account(at))
 }
 
 /// Without its database.
 fn object_name(tokens: &[Token]) -> String {
-    let name = match &tokens[tokens.iter().take_while(|it| it.is("TABLE IF NOT EXISTS")).count()..]
-    {
-        [_, dot, name, ..] if dot.is(".") => name.name(),
-        rest => rest.first().and_then(Token::name),
-    };
+    let name =
+        match &tokens[tokens.iter().take_while(|it| it.among("TABLE IF NOT EXISTS")).count()..] {
+            [_, dot, name, ..] if dot.is(".") => name.name(),
+            rest => rest.first().and_then(Token::name),
+        };
     name.unwrap_or_default().into_owned()
 }
 
@@ -85,11 +88,11 @@ fn object_name(tokens: &[Token]) -> String {
 pub(crate) fn may_hold_statements(text: &[u8], dialect: Dialect) -> bool {
     let head: Vec<_> = dialect.tokens(text).take_while(|it| !it.is(";")).take(HEAD).collect();
     match &head[..] {
-        [verb, rest @ ..] if verb.is("CREATE ALTER") => {
-            object_kind(rest).is_some_and(|at| rest[at].is(PROGRAMS))
+        [verb, rest @ ..] if verb.among("CREATE ALTER") => {
+            object_kind(rest).is_some_and(|at| rest[at].among(PROGRAMS))
         }
         [verb, next, ..] if verb.is("BEGIN") => !next.is("WORK"),
-        [verb, ..] => verb.is("IF CASE LOOP WHILE REPEAT FOR DECLARE"),
+        [verb, ..] => verb.among("IF CASE LOOP WHILE REPEAT FOR DECLARE"),
         [] => false,
     }
 }

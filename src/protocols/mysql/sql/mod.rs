@@ -1,14 +1,14 @@
 //! The little that is read of MySQL's SQL. All of it is pure.
 
 mod change;
-mod lexer;
+mod dialect;
 mod names;
 pub(super) mod reads;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use change::{Change, may_hold_statements};
-pub(crate) use lexer::{Dialect, Kind};
+pub(crate) use dialect::{Dialect, Words};
 pub(crate) use names::Renamer;
 
 pub(crate) fn quoted(name: &str) -> String {

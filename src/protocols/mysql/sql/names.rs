@@ -7,8 +7,9 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::lexer::{Dialect, Kind, Token};
+use super::dialect::{Dialect, Words};
 use super::quoted;
+use crate::sql::{Kind, Token};
 
 /// These describe the session and its copy, so every login may read them.
 const CATALOGS: &str = "information_schema performance_schema";
@@ -38,11 +39,16 @@ impl Renamer {
     }
 
     pub fn rename<'a>(&mut self, text: &'a [u8], dialect: Dialect) -> Cow<'a, [u8]> {
+        let changes_rows =
+            dialect.tokens(text).next().is_some_and(|it| it.among("INSERT UPDATE DELETE"));
+        if changes_rows && !text.contains(&b'.') && !text.contains(&b';') {
+            return text.into();
+        }
         // The values of a large INSERT name nothing.
-        let is_number = |it: &Token| it.bytes.iter().all(u8::is_ascii_digit);
+        let is_number = |it: &Token| it.text.iter().all(u8::is_ascii_digit);
         let mut last_was_value = false;
         let tokens = dialect.tokens(text).filter(|token| {
-            let is_value = token.kind == Kind::Text || is_number(token) || token.is(", NULL");
+            let is_value = token.text[0] == b'\'' || is_number(token) || token.among(", NULL");
             !(std::mem::replace(&mut last_was_value, is_value) && is_value)
         });
         let (tokens, mut edits) = (tokens.collect::<Vec<_>>(), Edits::new());
@@ -71,7 +77,7 @@ impl Renamer {
 
     /// The `shop` of `shop.orders`, which could also be a table and its column.
     fn replace_qualifiers(&mut self, tokens: &[Token], edits: &mut Edits) {
-        let is = |at: usize, words| tokens.get(at).is_some_and(|token| token.is(words));
+        let is = |at: usize, words| tokens.get(at).is_some_and(|token| token.among(words));
         // For each open parenthesis, whether a query has begun in it. `EXTRACT` has a FROM too.
         let (mut is_query, mut outer) = (false, Vec::new());
         let (mut doubtful, mut unqualified) = (Vec::new(), BTreeSet::new());
@@ -82,13 +88,13 @@ impl Renamer {
             } else if token.is(")") {
                 is_query = outer.pop().unwrap_or_default();
             }
-            is_query |= token.is("SELECT DELETE SHOW");
+            is_query |= token.among("SELECT DELETE SHOW");
             if !is(at + 1, ".") {
                 unqualified.extend(token.name());
                 continue;
             }
             let qualifies = tokens.get(at + 2).is_some_and(|it| it.name().is_some());
-            let is_number = token.bytes.iter().all(u8::is_ascii_digit);
+            let is_number = token.text.iter().all(u8::is_ascii_digit);
             if !qualifies || is_number || before(". @") || token.names(SYSTEM) {
                 continue;
             }
@@ -121,22 +127,22 @@ impl Renamer {
         }
         // The first FROM of these names a table.
         let mut awaits_table =
-            rest.iter().take(3).any(|it| it.is("COLUMNS FIELDS INDEX INDEXES KEYS"));
+            rest.iter().take(3).any(|it| it.among("COLUMNS FIELDS INDEX INDEXES KEYS"));
         let reads_catalog = tokens.iter().any(|token| token.names("information_schema"));
         for (at, token) in tokens.iter().enumerate().skip(2) {
             let (earlier, before) = (tokens[at - 2], tokens[at - 1]);
             let is_shown =
-                verb.is("SHOW") && before.is("FROM IN") && !std::mem::take(&mut awaits_table);
-            let is_defined = verb.is("ALTER SHOW") && before.is("DATABASE SCHEMA")
-                || at == 5 && before.is("EXISTS") && rest[0].is("DATABASE SCHEMA");
+                verb.is("SHOW") && before.among("FROM IN") && !std::mem::take(&mut awaits_table);
+            let is_defined = verb.among("ALTER SHOW") && before.among("DATABASE SCHEMA")
+                || at == 5 && before.is("EXISTS") && rest[0].among("DATABASE SCHEMA");
             let is_compared = || {
                 let column = earlier.name().unwrap_or_default().to_ascii_lowercase();
-                before.is("= LIKE") && (column.ends_with("_schema") || column == "schema_name")
+                before.among("= LIKE") && (column.ends_with("_schema") || column == "schema_name")
             };
             if (is_shown || is_defined) && self.is_alias(token) {
                 replace(token, quoted(&self.copy));
             } else if reads_catalog && token.kind == Kind::Text && is_compared() {
-                let is_alias = self.is_alias(&Token { kind: Kind::Quoted, ..*token });
+                let is_alias = self.aliases.contains(&*String::from_utf8_lossy(token.inner()));
                 is_alias.then(|| replace(token, format!("'{}'", self.copy)));
             }
         }
@@ -145,12 +151,12 @@ impl Renamer {
 
 /// Dumps name the account that a view or stored program runs as. Here that is the copy's login.
 fn remove_definer(tokens: &[Token], edits: &mut Edits) {
-    if tokens.first().is_some_and(|verb| verb.is("CREATE ALTER"))
+    if tokens.first().is_some_and(|verb| verb.among("CREATE ALTER"))
         && let Some(at) =
             tokens.windows(2).take(8).position(|it| it[0].is("DEFINER") && it[1].is("="))
     {
         let ends = "SQL VIEW TRIGGER PROCEDURE FUNCTION EVENT AGGREGATE PACKAGE";
-        let clause = tokens[at..].iter().take_while(|token| !token.is(ends));
+        let clause = tokens[at..].iter().take_while(|token| !token.among(ends));
         edits.extend(clause.map(|token| (token.start..token.end(), String::new())));
     }
 }

@@ -4,7 +4,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::lexer::{Kind, Token};
+use super::dialect::{Words, is_conditional};
+use crate::sql::{Kind, Token};
 
 /// These go to the server, which judges them.
 const READING: &str = "SELECT WITH ( VALUES TABLE SHOW DESC DESCRIBE EXPLAIN DO CALL USE HELP GET \
@@ -33,6 +34,8 @@ pub(crate) enum Danger {
     WholeServer,
     #[error("the guard cannot make it out")]
     Unclear,
+    #[error("the audit's login cannot read its definition")]
+    Hidden,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +57,7 @@ impl Verdict {
     pub fn of(tokens: &[Token]) -> Self {
         let mut tokens =
             &tokens[..tokens.iter().rposition(|it| !it.is(";")).map_or(0, |at| at + 1)];
-        let has = |tokens: &[Token], words| tokens.iter().any(|token| token.is(words));
+        let has = |tokens: &[Token], words| tokens.iter().any(|token| token.among(words));
         if let Some(danger) = danger_in(tokens) {
             return Self::Refuse(danger);
         }
@@ -69,10 +72,10 @@ impl Verdict {
             }
         }
         let [verb, rest @ ..] = tokens else { return Self::Read };
-        let next = |words| rest.first().is_some_and(|token| token.is(words));
+        let next = |words| rest.first().is_some_and(|token| token.among(words));
         // The server would take several statements for a syntax error, but it never sees these.
         let alone = |verdict| if has(rest, ";") { Self::Refuse(Danger::Unclear) } else { verdict };
-        match verb.bytes.to_ascii_uppercase().as_slice() {
+        match verb.text.to_ascii_uppercase().as_slice() {
             b"BEGIN" if rest.is_empty() || next("WORK") => alone(Self::Begin),
             b"START" if next("TRANSACTION") => alone(Self::Begin),
             b"ROLLBACK" if has(rest, "TO") => Self::Read,
@@ -90,25 +93,25 @@ impl Verdict {
             b"EXECUTE" if next("IMMEDIATE") => Self::of_dynamic(&rest[1..]),
             b"DROP" if next("PREPARE") => Self::Read,
             b"ANALYZE" if next("SELECT WITH FORMAT (") => Self::Read,
-            _ if verb.is(READING) => Self::Read,
-            _ if verb.is(WRITING) => Self::Refuse(Danger::Write),
+            _ if verb.among(READING) => Self::Read,
+            _ if verb.among(WRITING) => Self::Refuse(Danger::Write),
             b"LOCK" => Self::Refuse(Danger::Lock),
-            _ if verb.is(ADMINISTERING) || next(REPLICATING) => Self::Refuse(Danger::WholeServer),
+            _ if verb.among(ADMINISTERING) || next(REPLICATING) => {
+                Self::Refuse(Danger::WholeServer)
+            }
             _ => Self::Refuse(Danger::Unclear),
         }
     }
 
     fn of_setting(rest: &[Token]) -> Self {
         let is_control = rest.iter().take(2).any(|token| token.is("TRANSACTION"))
-            || rest.windows(2).any(|pair| pair[0].names(CONTROLS) && pair[1].is("= :"));
+            || rest.windows(2).any(|pair| pair[0].names(CONTROLS) && pair[1].among("= :"));
         if is_control { Self::Control } else { Self::Setting }
     }
 
     fn of_dynamic(rest: &[Token]) -> Self {
         match rest.split(|token| token.is("USING")).next().unwrap_or_default() {
-            [text] if matches!(text.kind, Kind::Text | Kind::Quoted) => {
-                Self::Dynamic(text.start..text.end())
-            }
+            [text] if text.kind == Kind::Text => Self::Dynamic(text.start..text.end()),
             [at, name] if at.is("@") => Self::Dynamic(at.start..name.end()),
             _ => Self::Refuse(Danger::Unclear),
         }
@@ -120,39 +123,39 @@ fn danger_in(tokens: &[Token]) -> Option<Danger> {
     let (mut depth, mut is_setting) = (0, false);
     (0..tokens.len()).find_map(|at| {
         let (token, after) = (&tokens[at], &tokens[at + 1..]);
-        let next = |words| after.first().is_some_and(|it| it.is(words));
+        let next = |words| after.first().is_some_and(|it| it.among(words));
         depth += i64::from(token.is("(")) - i64::from(token.is(")"));
-        if token.is("SET") && !tokens[at.saturating_sub(1)].is("CHARACTER CHAR") {
+        if token.is("SET") && !tokens[at.saturating_sub(1)].among("CHARACTER CHAR") {
             (depth, is_setting) = (0, true);
         }
-        is_setting &= !token.is("; FOR");
-        if is_setting && depth == 0 && token.is("SET ,") && sets_beyond_session(after) {
+        is_setting &= !token.is(";");
+        if is_setting && depth == 0 && token.among("SET ,") && sets_beyond_session(after) {
             Some(Danger::WholeServer)
         } else if token.is("INTO") && next("OUTFILE DUMPFILE")
             || token.is("OUTFILE")
             || token.names("LOAD_FILE") && next("(")
         {
             Some(Danger::File)
-        } else if token.names("GET_LOCK") && next("(") || token.is("FOR IN") && next("SHARE") {
+        } else if token.names("GET_LOCK") && next("(") || token.among("FOR IN") && next("SHARE") {
             Some(Danger::Lock)
         } else {
             // In one of MariaDB's modes, brackets quote names.
             let is_odd =
-                matches!(token.kind, Kind::Unclosed | Kind::Conditional) || token.is("[ \0");
+                token.kind == Kind::Unclosed || is_conditional(token) || token.among("[ \0");
             is_odd.then_some(Danger::Unclear)
         }
     })
 }
 
 fn sets_beyond_session(assignment: &[Token]) -> bool {
-    let target = assignment.iter().take(6).take_while(|token| !token.is("= : ,"));
+    let target = assignment.iter().take(6).take_while(|token| !token.among("= : ,"));
     let target: Vec<_> = target.collect();
     match &target[..] {
         [at, name, ..] if at.is("@") && !name.is("@") => false,
         // After this one, even a rollback is written to the binary log.
         _ if target.iter().any(|token| token.names("gtid_next")) => true,
         [_, _, scope, _, ..] | [scope, _, ..] if scope.names(WIDER_SCOPES) => true,
-        [what, ..] => what.is("PASSWORD DEFAULT RESOURCE"),
+        [what, ..] => what.among("PASSWORD DEFAULT RESOURCE"),
         [] => false,
     }
 }
@@ -177,18 +180,18 @@ impl Body {
         for three in tokens.windows(3) {
             let [before, word, next] = three else { continue };
             body.hides_errors |= before.is("HANDLER") && word.is("FOR") && !next.is("NOT");
-            body.may_write |= word.is(WRITING) && !next.is("(")
-                || word.is("NEXTVAL SETVAL")
+            body.may_write |= word.among(WRITING) && !next.is("(")
+                || word.among("NEXTVAL SETVAL")
                 || word.is("NEXT") && next.is("VALUE");
             // Many of these words can also name a column.
-            let is_verb = !before.is(". @ , SELECT DECLARE SET")
-                && (next.kind != Kind::Symbol && !next.is("FROM AS")
-                    || next.is("; @")
+            let is_verb = !before.among(". @ , SELECT DECLARE SET")
+                && (next.kind != Kind::Symbol && !next.among("FROM AS")
+                    || next.among("; @")
                     || word.is("KILL"));
-            if is_verb && word.is("PREPARE EXECUTE XA") {
+            if is_verb && word.among("PREPARE EXECUTE XA") {
                 body.danger.get_or_insert(Danger::Unclear);
-            } else if is_verb && word.is(ADMINISTERING)
-                || word.is("START STOP RESET CHANGE") && next.is(REPLICATING)
+            } else if is_verb && word.among(ADMINISTERING)
+                || word.among("START STOP RESET CHANGE") && next.among(REPLICATING)
             {
                 body.danger.get_or_insert(Danger::WholeServer);
             }
@@ -199,7 +202,7 @@ impl Body {
 
 /// Every name that could be a view's or a routine's.
 pub(crate) fn mentions(tokens: &[Token]) -> BTreeSet<Mention> {
-    let is = |at: usize, words| tokens.get(at).is_some_and(|token| token.is(words));
+    let is = |at: usize, words| tokens.get(at).is_some_and(|token| token.among(words));
     let mention = |(at, token): (usize, &Token)| {
         let is_called = is(at + 1, "(")
             || is(at.wrapping_sub(1), "CALL")
