@@ -34,8 +34,12 @@ fn run_file(file: &SetupFile, connection: &mut Conn, renamer: &mut Renamer) -> R
     let mut dialect = dialect_of(connection)?;
     while let Some(Range { start, mut end }) = script.next(dialect) {
         let first = &file.text.as_bytes()[start..end];
+        let change = Change::of(first, dialect);
+        if change == Change::Administration {
+            continue;
+        }
         // The template is there already, and stands for every name. It takes only the options.
-        if matches!(Change::of(first, dialect), Change::Database { .. }) {
+        if matches!(change, Change::Database { .. }) {
             let options =
                 dialect.tokens(first).skip_while(|it| !it.among("CHARACTER CHARSET COLLATE"));
             let options: Vec<_> = options.map(|it| String::from_utf8_lossy(it.text)).collect();

@@ -1,7 +1,6 @@
 //! A client, and the relay's own session for it.
 
 use std::io;
-use std::sync::Arc;
 
 use mysql_common::constants::{Command, StatusFlags};
 use mysql_common::io::ParseBuf;
@@ -44,7 +43,7 @@ type Answer = std::result::Result<Rows, Refusal>;
 pub(super) struct Link<'a> {
     pub client: &'a mut Wire<Socket>,
     pub connection: &'a Connection,
-    pub route: &'a Arc<Route>,
+    pub route: &'a Route,
     pub server: ServerWire,
     pub dialect: Dialect,
     /// As the server last gave it.

@@ -42,7 +42,7 @@ pub(super) async fn serve(route: Arc<Route>, socket: Socket, connection: Arc<Con
     }
 }
 
-async fn relay(route: &Arc<Route>, socket: Socket, connection: &Arc<Connection>) -> Result<()> {
+async fn relay(route: &Route, socket: Socket, connection: &Arc<Connection>) -> Result<()> {
     let mut client = Wire::new(socket, 0);
     let mut server = or_tell(&mut client, connection, Greeted::at(route)).await?;
     client.send(&handshake::greeting(&server.greeting)).await.map_err(Broken::Client)?;
@@ -72,7 +72,7 @@ async fn relay(route: &Arc<Route>, socket: Socket, connection: &Arc<Connection>)
 
 /// Serves one session. If the client ends it by changing its user, gives that command's arguments.
 async fn open(
-    route: &Arc<Route>,
+    route: &Route,
     server: Greeted,
     login: &Login,
     client: &mut Wire<Socket>,
@@ -114,7 +114,7 @@ async fn open(
             Err(Broken::Server(_)) => Ok(None),
             served => served,
         },
-        None => session::serve(link, Source::new(route), login).await,
+        None => session::serve(link, Source::new(), login).await,
     }
 }
 

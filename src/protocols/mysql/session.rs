@@ -1,6 +1,7 @@
 //! A session's commands. What becomes of each statement is up to a [`Policy`].
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use mysql_common::constants::{CapabilityFlags, Command};
 
@@ -15,6 +16,10 @@ pub(super) const WHOLE_SERVER: &str = "it is about the whole server";
 pub(super) trait Policy {
     /// What it keeps of a statement between judging and running it.
     type Plan;
+    /// Whether the server may take several statements in one message, if the client asks for it.
+    const PASSES_SEVERAL: bool;
+    /// How long a command may take once the test has ended.
+    const PATIENCE: Duration;
 
     /// The server's session is new, or has been reset.
     async fn start(&mut self, link: &mut Link<'_>) -> Result<()>;
@@ -44,8 +49,8 @@ pub(super) trait Policy {
     /// The database that a client gets when it asks for this one.
     fn choose(&mut self, database: &[u8]) -> Vec<u8>;
 
-    /// Whether the server may take several statements in one message, if the client asks for it.
-    const PASSES_SEVERAL: bool;
+    /// The test has ended, and the server has not answered in time.
+    async fn abandon(&mut self, link: &mut Link<'_>);
 }
 
 struct Session<'a, P: Policy> {
@@ -76,7 +81,15 @@ pub(super) async fn serve<P: Policy>(
         match packet.as_deref() {
             None | Some([QUIT]) => break None,
             Some([CHANGE_USER, arguments @ ..]) => break Some(arguments.to_vec()),
-            Some(packet) => session.answer(packet).await?,
+            Some(packet) => {
+                match tasks.until_after_closing(P::PATIENCE, session.answer(packet)).await {
+                    Some(answered) => answered?,
+                    None => {
+                        session.policy.abandon(&mut session.link).await;
+                        return Ok(None);
+                    }
+                }
+            }
         }
     };
     quit(&mut session.link.server).await;

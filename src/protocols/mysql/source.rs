@@ -5,20 +5,19 @@
 //! the transaction's name can end it. The client's own transactions only decide when it is renewed.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
-use std::{io, thread};
+use std::io;
+use std::time::Duration;
 
 use mysql_common::constants::{Command, StatusFlags};
 
-use super::handshake::Login;
+use super::handshake::{LONGEST_LOGIN, Login};
 use super::link::{Broken, IN_READ_ONLY_TRANSACTION, Link, Outcome, Result, command};
-use super::login::{Greeted, in_time};
+use super::login::{Greeted, in_time, quit};
 use super::packet::Refusal;
 use super::routines::Routines;
 use super::session::Policy;
 use super::sql::Dialect;
 use super::sql::reads::{self, Danger, Verdict};
-use crate::protocols::database::Route;
 
 /// For the next transaction alone. Some drivers ask whether the session is read-only, and then
 /// would not even send the write that the report must show.
@@ -29,7 +28,6 @@ const SERVER_IDENTITY: &str = "hex(concat_ws(' ', @@hostname, @@port, @@server_i
 const AMBIGUOUS_CHARSETS: [&str; 5] = ["big5", "cp932", "gb18030", "gbk", "sjis"];
 
 pub(super) struct Source {
-    route: Arc<Route>,
     transaction: String,
     routines: Routines,
     /// Whether the relay's transaction may hold a snapshot or locks.
@@ -37,7 +35,6 @@ pub(super) struct Source {
     has_ambiguous_charset: bool,
     /// The statement by which another session ends this one.
     kill: String,
-    is_running: bool,
 }
 
 pub(super) struct Plan {
@@ -58,15 +55,13 @@ enum Step {
 }
 
 impl Source {
-    pub fn new(route: &Arc<Route>) -> Self {
+    pub fn new() -> Self {
         Self {
-            route: route.clone(),
             transaction: format!("'dry-test {:x}'", RandomState::new().hash_one(())),
             routines: Routines::default(),
             is_used: false,
             has_ambiguous_charset: false,
             kill: String::new(),
-            is_running: false,
         }
     }
 
@@ -105,11 +100,8 @@ impl Source {
             self.end(link).await?;
             link.insist_on_query(READ_ONLY).await?;
         }
-        (self.is_running, self.is_used) = (true, true);
-        let outcome = link.forward(command).await;
-        // If the server has gone, its number may be another session's by now.
-        self.is_running = matches!(outcome, Err(Broken::Client(_)));
-        let outcome = outcome?;
+        self.is_used = true;
+        let outcome = link.forward(command).await?;
         match &outcome {
             Outcome::Failed(refusal) if is_attempt(refusal) => {
                 link.record_stopped(&plan.text, &refusal.message)
@@ -203,6 +195,7 @@ fn is_attempt(refusal: &Refusal) -> bool {
 impl Policy for Source {
     type Plan = Plan;
     const PASSES_SEVERAL: bool = false;
+    const PATIENCE: Duration = Duration::from_secs(1);
 
     async fn start(&mut self, link: &mut Link<'_>) -> Result<()> {
         link.shown_transaction = Some(false);
@@ -269,32 +262,23 @@ impl Policy for Source {
         }
     }
 
-    fn choose(&mut self, database: &[u8]) -> Vec<u8> {
-        database.to_vec()
-    }
-}
-
-/// A server goes on with a statement whose client has left, and holds its locks for as long.
-impl Drop for Source {
-    fn drop(&mut self) {
+    /// A server goes on with a statement whose client has left, and holds its locks for as long.
+    async fn abandon(&mut self, link: &mut Link<'_>) {
         let kill = async {
             let mut server =
-                Greeted::at(&self.route).await?.log_in(self.route.url(), &Login::plain()).await?;
+                Greeted::at(link.route).await?.log_in(link.route.url(), &Login::plain()).await?;
             server.sequence = 0;
             server.send(&command(Command::COM_QUERY, self.kill.as_bytes())).await?;
-            server.read(1 << 10).await
+            server.read(LONGEST_LOGIN).await?;
+            quit(&mut server).await;
+            Ok(())
         };
-        // This thread's own runtime is ending.
-        let run = || {
-            tokio::runtime::Builder::new_current_thread()
-                .enable_all()
-                .build()?
-                .block_on(in_time(kill))
-        };
-        if self.is_running {
-            let _ = thread::scope(|scope| {
-                thread::Builder::new().spawn_scoped(scope, run).map(|it| it.join())
-            });
+        if let Err(error) = in_time(kill).await {
+            link.route.lost(link.connection, error);
         }
+    }
+
+    fn choose(&mut self, database: &[u8]) -> Vec<u8> {
+        database.to_vec()
     }
 }

@@ -82,7 +82,12 @@ fn relay(
     let login = ServerUrl::of_socket(Engine::Mysql, &socket, "audit");
     let target = match is_source {
         true => Target::Source(login),
-        false => Target::Throwaway(ServerCopy { login, journal: Arc::default(), listen: None }),
+        false => Target::Throwaway(ServerCopy {
+            login,
+            journal: Arc::default(),
+            listen: None,
+            is_being_set_up: false,
+        }),
     };
     let stall_limit = Duration::from_millis(if stalls { 100 } else { 30_000 });
     let shared = Arc::new(Shared { stall_limit, ..Shared::new() });

@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::time::Duration;
 
 use mysql_common::constants::{Command, StatusFlags};
 
@@ -13,7 +14,7 @@ use super::sql::{Change, Dialect, Renamer, Words};
 use crate::model::audit::Edit;
 use crate::model::{Subject, Writer};
 use crate::protocols::connection::Connection;
-use crate::protocols::database::ServerCopy;
+use crate::protocols::database::{LAST_ANSWER_LIMIT, ServerCopy};
 
 /// Holds the running statement's number in the journal.
 pub(crate) const STATEMENT_VARIABLE: &str = "@dry_test_statement";
@@ -89,6 +90,7 @@ fn record_denial(link: &Link<'_>, plan: &Plan, outcome: &Outcome) {
 impl Policy for Throwaway<'_> {
     type Plan = Plan;
     const PASSES_SEVERAL: bool = true;
+    const PATIENCE: Duration = LAST_ANSWER_LIMIT;
 
     async fn start(&mut self, _: &mut Link<'_>) -> Result<()> {
         self.temporary_tables.clear();
@@ -104,9 +106,12 @@ impl Policy for Throwaway<'_> {
     async fn plan(&mut self, link: &mut Link<'_>, text: &[u8]) -> Result<(Plan, Vec<u8>)> {
         let renamed = self.renamer.rename(text, link.dialect);
         let change = match Change::of(text, link.dialect) {
+            Change::Database { .. } | Change::Administration if self.copy.is_being_set_up => {
+                Change::Administration
+            }
             // `IF NOT EXISTS`, with a name that means the copy.
             Change::Database { drops: false } if matches!(renamed, Cow::Owned(_)) => Change::Other,
-            Change::Database { .. } => Change::WholeServer,
+            Change::Database { .. } | Change::Administration => Change::WholeServer,
             change => change,
         };
         let mut head = link.dialect.tokens(text).take(40).peekable();
@@ -125,6 +130,9 @@ impl Policy for Throwaway<'_> {
     async fn run(&mut self, link: &mut Link<'_>, plan: &Plan, command: &[u8]) -> Result<Outcome> {
         if plan.change == Change::WholeServer {
             return link.stop(plan.text.as_bytes(), WHOLE_SERVER, denied()).await;
+        } else if plan.change == Change::Administration {
+            // The template is there already, and every login is welcome.
+            return link.agree().await;
         }
         let writer = Writer::now(link.connection.by.clone());
         if plan.is_announced {
@@ -139,6 +147,10 @@ impl Policy for Throwaway<'_> {
             self.note(plan, has_warnings, writer).await;
         }
         Ok(outcome)
+    }
+
+    async fn abandon(&mut self, link: &mut Link<'_>) {
+        link.connection.report("a statement was still running long after the test had ended");
     }
 
     fn choose(&mut self, database: &[u8]) -> Vec<u8> {

@@ -1,7 +1,7 @@
 //! `query`: the code reads production through the audit's login, and cannot write it.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use dry_test::audit::Snapshot;
@@ -141,6 +141,37 @@ fn tools_read_real_data_through_any_login(#[values(Mariadb, Mysql)] flavour: Fla
         .never_says("the body\n");
 }
 
+#[rstest]
+fn only_the_codes_own_transaction_holds_a_snapshot(#[values(Mariadb, Mysql)] flavour: Flavour) {
+    let Some(production) = Production::start(flavour) else { return };
+    let scene = scene(flavour, &production, production.url());
+    scene.configure(&CONFIG.replace("name =", "when = 'asked'\nname ="));
+    let mut test = scene.mariadb(&[], &["--unbuffered", "-N"]);
+    let mut test =
+        test.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut answers = BufReader::new(test.stdout.take().unwrap()).lines();
+    let mut count_after = |statement: &str| {
+        writeln!(test.stdin.as_mut().unwrap(), "{statement}; SELECT count(*) FROM outbox;")
+            .unwrap();
+        let count = answers.next().unwrap().unwrap();
+        production.run("INSERT INTO production.outbox (body) VALUES ('a')");
+        count
+    };
+    let steps = [
+        "DO 1",
+        "BEGIN",
+        "DO 1",
+        "COMMIT",
+        "SET autocommit = 0",
+        "DO 1",
+        "ROLLBACK",
+        "SET autocommit = 1",
+    ];
+    assert_eq!(steps.map(&mut count_after), ["0", "1", "1", "3", "4", "4", "6", "7"]);
+    production.run("SET lock_wait_timeout = 30; DROP TABLE production.outbox");
+    test.wait().unwrap();
+}
+
 #[test]
 fn a_million_rows_stream_through_in_constant_memory() {
     let Some(production) = Production::start(Mariadb) else { return };
@@ -154,7 +185,7 @@ fn a_million_rows_stream_through_in_constant_memory() {
     let [few, many] = ["1", "1000000"].map(|rows| {
         assert_eq!(counts.next().unwrap().unwrap(), rows);
         let status = fs::read_to_string(format!("/proc/{}/status", test.id())).unwrap();
-        std::io::Write::write_all(test.stdin.as_mut().unwrap(), b"\n").unwrap();
+        writeln!(test.stdin.as_mut().unwrap()).unwrap();
         let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
         peak.parse::<u64>().unwrap()
     });

@@ -81,6 +81,9 @@ fn a_socket_leads_to_the_copy_and_bad_input_is_an_effect() {
             .has_status(1)
             .says(problem);
     }
+    let slow = "mariadb --no-defaults -S$0 -e 'INSERT INTO history SELECT sleep(600)' & \
+                until mariadb --no-defaults -S$0 -e 'SHOW PROCESSLIST' | grep -q INSERT; do :; done; kill -9 $!";
+    run(&mut scene.guarded(SHOP, &["sh", "-c", slow, &socket])).has_status(1).says("still running");
     production.set_nonblocking(true).unwrap();
     assert!(production.accept().is_err());
 }
@@ -88,7 +91,7 @@ fn a_socket_leads_to_the_copy_and_bad_input_is_an_effect() {
 #[test]
 fn set_up_is_a_command_and_files_whose_errors_are_placed() {
     let production = Decoy::on_free_port();
-    let command = "setup_command = \"mariadb --no-defaults -h127.0.0.1 -PPORT app -e 'CREATE TABLE plans (id INT)'\"";
+    let command = "setup_command = \"mariadb --no-defaults -h127.0.0.1 -PPORT -e 'CREATE DATABASE app; CREATE USER app; CREATE TABLE app.plans (id INT)'\"";
     let Some(scene) =
         Scene::new(Mariadb, production.address().port(), &format!("{CONFIG}{command}"))
     else {
@@ -101,7 +104,10 @@ fn set_up_is_a_command_and_files_whose_errors_are_placed() {
     run(&mut scene.pymysql(SHOP, &["SELECT 'the body'"]))
         .says("shop.sql:5: You have an error")
         .never_says("the body");
-    scene.lab.write("package/shop.sql", "INSERT INTO plans VALUES (7)");
+    scene.lab.write(
+        "package/shop.sql",
+        "SET @@SESSION.SQL_LOG_BIN = 0; GRANT ALL ON app.* TO app; INSERT INTO plans VALUES (7)",
+    );
     run(&mut scene.pymysql(SHOP, &["SELECT * FROM plans"])).has_status(0).says("[(7,)]");
     assert_eq!(production.heard(), None);
 }

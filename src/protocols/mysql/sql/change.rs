@@ -6,7 +6,7 @@ use crate::sql::Token;
 /// No statement names its object later than this.
 const HEAD: usize = 40;
 const PROGRAMS: &str = "PROCEDURE FUNCTION TRIGGER EVENT PACKAGE";
-const OBJECTS: &str = "TABLE TABLES VIEW INDEX SEQUENCE DATABASE SCHEMA USER";
+const OBJECTS: &str = "TABLE TABLES VIEW INDEX SEQUENCE DATABASE SCHEMA USER ROLE";
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Change {
@@ -24,6 +24,8 @@ pub(crate) enum Change {
     Database {
         drops: bool,
     },
+    /// It is about accounts or replication, which a set-up can do without.
+    Administration,
     /// The copy's own login could run it, and it would outlast the test.
     WholeServer,
     Other,
@@ -33,12 +35,21 @@ impl Change {
     pub fn of(text: &[u8], dialect: Dialect) -> Self {
         let head: Vec<_> = dialect.tokens(text).take(HEAD).collect();
         let writes_file = || dialect.tokens(text).any(|token| token.among("OUTFILE DUMPFILE"));
+        let is_for_replicas =
+            |it: &[Token]| it[0].among("sql_log_bin gtid_purged") && it[1].is("=");
         match &head[..] {
             [verb, ..] if verb.among("SELECT SHOW DESC DESCRIBE EXPLAIN (") && !writes_file() => {
                 Self::Read
             }
-            [verb, what, ..] if verb.among("SET XA") && what.among("PASSWORD PREPARE") => {
-                Self::WholeServer
+            [verb, what, ..] if verb.is("XA") && what.is("PREPARE") => Self::WholeServer,
+            [verb, what, ..]
+                if verb.among("GRANT REVOKE")
+                    || verb.among("SET FLUSH") && what.among("PASSWORD PRIVILEGES") =>
+            {
+                Self::Administration
+            }
+            [verb, rest @ ..] if verb.is("SET") && rest.windows(2).any(is_for_replicas) => {
+                Self::Administration
             }
             [verb, rest @ ..] if verb.is("TRUNCATE") => Self::Truncation(object_name(rest)),
             [verb, rest @ ..] if verb.among("CREATE ALTER DROP RENAME") => {
@@ -52,8 +63,8 @@ impl Change {
         let Some(at) = object_kind(rest) else { return Self::Other };
         let (kind, drops) = (rest[at], verb.is("DROP"));
         let is_replacing = rest[..at].iter().any(|token| token.is("REPLACE"));
-        if kind.is("USER") {
-            return Self::WholeServer;
+        if kind.among("USER ROLE") {
+            return Self::Administration;
         } else if kind.among("DATABASE SCHEMA") && !verb.is("ALTER") {
             return Self::Database { drops: drops || is_replacing };
         }

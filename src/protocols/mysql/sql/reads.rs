@@ -177,8 +177,9 @@ impl Body {
     pub fn of(tokens: &[Token]) -> Self {
         let mut body =
             Self { danger: danger_in(tokens), mentions: mentions(tokens), ..Self::default() };
-        for three in tokens.windows(3) {
-            let [before, word, next] = three else { continue };
+        let end = Token { kind: Kind::Symbol, text: b";", start: 0 };
+        for (at, word) in tokens.iter().enumerate().skip(1) {
+            let (before, next) = (&tokens[at - 1], tokens.get(at + 1).unwrap_or(&end));
             body.hides_errors |= before.is("HANDLER") && word.is("FOR") && !next.is("NOT");
             body.may_write |= word.among(WRITING) && !next.is("(")
                 || word.among("NEXTVAL SETVAL")

@@ -18,7 +18,7 @@ fn dialect() -> Dialect {
 #[case("DELETE b.* FROM b WHERE b.c IN (1, 2, 'a', NULL)")]
 #[case("SHOW COLUMNS FROM shop FROM «shop»; SHOW TABLES IN «shop»; SHOW CREATE DATABASE «shop»")]
 #[case(
-    "CREATE DATABASE IF NOT EXISTS «shop»; DROP DATABASE IF EXISTS shop; USE information_schema"
+    "CREATE DATABASE IF NOT EXISTS «shop»; DROP DATABASE IF EXISTS shop; USE `information_schema`"
 )]
 fn only_a_name_that_must_be_a_databases_is_replaced(#[case] marked: &str) {
     let parts = || marked.split(['«', '»']).enumerate();
