@@ -20,7 +20,7 @@ use crate::model::Journal;
 use crate::protocols::ServerCopy;
 use crate::protocols::mysql::sql::quoted;
 
-pub(super) struct Copy {
+pub(super) struct TestCopy {
     slot: Slot,
     /// The admin's login, in this copy.
     admin_url: ServerUrl,
@@ -38,7 +38,7 @@ struct Keeper {
     log: Log,
 }
 
-impl Copy {
+impl TestCopy {
     pub fn claim(template: &Mysql, journal: Arc<Journal>) -> Result<Self> {
         let slot = Slot::claim(&template.slots)?;
         let name = format!("{}_{}", template.stem, slot.number);
@@ -105,7 +105,7 @@ impl Keeper {
     }
 }
 
-impl Throwaway for Copy {
+impl Throwaway for TestCopy {
     fn access(&self) -> Access {
         let keeper = self.keeper.clone();
         // A server that fails here fails again when the log is read.

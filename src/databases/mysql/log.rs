@@ -14,7 +14,7 @@ use crate::databases::error::Result;
 use crate::model::audit::Edit;
 use crate::model::{Journal, Subject};
 use crate::protocols::mysql::STATEMENT_VARIABLE;
-use crate::protocols::mysql::sql::quoted;
+use crate::protocols::mysql::sql::{literal, quoted};
 
 const TRIGGER_START: &str = "dry_test_log_";
 const EVENTS: [(&str, Edit); 3] =
@@ -55,7 +55,7 @@ impl Log {
         Self { copy: copy.to_owned(), database: database_of(copy), seen: HashMap::new() }
     }
 
-    /// Until [`Self::start`], the copy counts as half made.
+    /// Until [`Self::keep_fresh`], the copy counts as half made.
     pub fn remove(&self, admin: &mut Conn) -> Result<()> {
         Ok(admin.query_drop(format!("DROP DATABASE IF EXISTS {}", self.database))?)
     }
@@ -175,9 +175,4 @@ impl Log {
         }
         Ok(())
     }
-}
-
-/// It reads the same in every SQL mode and character set.
-fn literal(bytes: &[u8]) -> String {
-    format!("x'{}'", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
 }

@@ -15,7 +15,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use self::copy::Copy;
+use self::copy::TestCopy;
 use self::private::Installed;
 use self::server::Admin;
 use super::engine::{Access, Template, Throwaway};
@@ -127,12 +127,12 @@ fn build(
 
 impl Template for Mysql {
     fn copy(self: Arc<Self>, journal: Arc<Journal>) -> Result<Box<dyn Throwaway>> {
-        Ok(Box::new(Copy::claim(&self, journal)?))
+        Ok(Box::new(TestCopy::claim(&self, journal)?))
     }
 
     /// Of a fresh copy, since a server does not always print a definition as it was given.
     fn snapshot(&self) -> Result<Snapshot> {
-        let copy = Box::new(Copy::claim(self, Arc::default())?);
+        let copy = Box::new(TestCopy::claim(self, Arc::default())?);
         let snapshot = copy.snapshot()?;
         copy.release(true);
         Ok(snapshot)

@@ -7,7 +7,7 @@ use mysql::{Conn, Row};
 
 use super::{code_of, log};
 use crate::databases::error::{Error, Result};
-use crate::protocols::mysql::sql::{Dialect, Renamer, quoted};
+use crate::protocols::mysql::sql::{Dialect, Renamer, literal, quoted};
 
 /// Each gives kinds, names, and the table that the object goes with.
 const OBJECTS: [&str; 4] = [
@@ -36,7 +36,8 @@ pub(super) struct Object {
     pub table: String,
     /// What the session must be set to, so that the definition means the same again.
     settings: String,
-    definition: String,
+    /// MariaDB prints a binary default as it is.
+    definition: Vec<u8>,
 }
 
 pub(super) struct Schema {
@@ -52,13 +53,8 @@ impl Schema {
             for (kind, name, table) in
                 connection.exec::<(String, String, String), _, _>(query, (database,))?
             {
-                let mut object = Object {
-                    kind,
-                    name,
-                    table,
-                    settings: String::new(),
-                    definition: String::new(),
-                };
+                let mut object =
+                    Object { kind, name, table, settings: String::new(), definition: Vec::new() };
                 if !object.is_own() {
                     object.read(connection, database)?;
                 }
@@ -73,7 +69,10 @@ impl Schema {
     pub fn fingerprints(&self, connection: &mut Conn) -> Result<BTreeMap<String, String>> {
         let mut texts = BTreeMap::from([(String::new(), self.collation.clone())]);
         for Object { name, table, definition, .. } in &self.objects {
-            texts.entry(table.clone()).or_default().extend([name.as_str(), definition]);
+            texts
+                .entry(table.clone())
+                .or_default()
+                .push_str(&format!("{name} {}", definition.escape_ascii()));
         }
         let tables: Vec<_> = self.objects.iter().filter(|it| it.has_rows()).collect();
         let names: Vec<_> = tables.iter().map(|it| it.sql_name(&self.name)).collect();
@@ -116,15 +115,18 @@ impl Schema {
         let (mut renamer, dialect) = (Renamer::new(to, &self.name), dialect_of(owner)?);
         let mut make = |object: &Object| {
             let dialect = dialect.with_sql_mode(&object.settings);
-            let definition = renamer.rename(object.definition.as_bytes(), dialect);
+            let definition = renamer.rename(&object.definition, dialect);
             owner.query_drop(&object.settings)?;
-            owner.query_drop(String::from_utf8_lossy(&definition))
+            match str::from_utf8(&definition) {
+                Ok(definition) => owner.query_drop(definition),
+                Err(_) => owner.query_drop(format!("EXECUTE IMMEDIATE {}", literal(&definition))),
+            }
         };
         for object in others {
-            if REMOTE_ENGINES
-                .iter()
-                .any(|it| object.has_rows() && object.definition.contains(&format!("\n) {it}")))
-            {
+            if REMOTE_ENGINES.iter().any(|it| {
+                object.has_rows()
+                    && String::from_utf8_lossy(&object.definition).contains(&format!("\n) {it}"))
+            }) {
                 return Err(object.failure("its rows are on another server"));
             }
             make(object).map_err(|error| object.failure(super::message_of(&error)))?;
@@ -179,19 +181,19 @@ impl Object {
             let row = row.as_ref()?;
             let is_named =
                 |it: &mysql::Column| names.iter().any(|name| it.name_str().starts_with(name));
-            let bytes =
-                row.get::<Option<Vec<u8>>, _>(row.columns_ref().iter().position(is_named)?)??;
-            Some(String::from_utf8_lossy(&bytes).into_owned())
+            row.get::<Option<Vec<u8>>, _>(row.columns_ref().iter().position(is_named)?)?
         };
         let hidden = || self.failure("the login may not read its definition");
         self.definition = field(&["Create ", "SQL Original Statement"]).ok_or_else(hidden)?;
         if self.kind == "EVENT" {
             // One of production's must not run even once.
-            self.definition = self.definition.replacen("PRESERVE ENABLE", "PRESERVE DISABLE", 1);
+            let text = String::from_utf8_lossy(&self.definition);
+            self.definition = text.replacen("PRESERVE ENABLE", "PRESERVE DISABLE", 1).into();
         }
-        self.settings = format!("SET sql_mode = '{}'", field(&["sql_mode"]).unwrap_or_default());
+        self.settings =
+            format!("SET sql_mode = '{}'", field(&["sql_mode"]).unwrap_or_default().escape_ascii());
         if let Some(collation) = field(&["collation_connection"]) {
-            self.settings += &format!(", collation_connection = '{collation}'");
+            self.settings += &format!(", collation_connection = '{}'", collation.escape_ascii());
         }
         Ok(())
     }

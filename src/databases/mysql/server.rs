@@ -15,9 +15,9 @@ use crate::protocols::mysql::sql::quoted;
 
 /// Definitions and rows are read and written alike in every session. The clock stands still, since
 /// a server keeps the time at which a routine was made.
-const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO', \
-    sql_quote_show_create = 1, foreign_key_checks = 0, autocommit = 1, lock_wait_timeout = 30, \
-    timestamp = 1700000000";
+const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_quote_show_create = 1, \
+    sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', foreign_key_checks = 0, autocommit = 1, \
+    lock_wait_timeout = 30, timestamp = 1700000000";
 /// How long a statement may go on after its client has gone.
 const GRACE: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(120);

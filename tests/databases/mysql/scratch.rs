@@ -58,6 +58,7 @@ fn a_copy_of_production_has_its_rows_and_programs(#[values(Mariadb, Mysql)] flav
         "USE production; SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO';
          CREATE TABLE kinds (id INT PRIMARY KEY AUTO_INCREMENT, a FLOAT, b BLOB, c JSON, d BIT(9), e POINT,
              f TEXT CHARSET latin1, g TIMESTAMP(6) NULL, h DECIMAL(30, 9), i ENUM('x', 'y'), j TIME, k YEAR);
+         ALTER TABLE visits ADD l BINARY(2) DEFAULT x'fe00'; INSERT INTO visits (n) VALUES (1);
          INSERT INTO kinds VALUES (0, 1.2345678, x'ff00', '{\"a\": \"é\"}', 257, point(1, 2), 'é',
              '2024-02-29 01:02:03.456', 1e20, 'y', '-100:00:01', 2024), (5, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)",
     );
@@ -65,11 +66,11 @@ fn a_copy_of_production_has_its_rows_and_programs(#[values(Mariadb, Mysql)] flav
         format!("{DATABASE}copy_of = 'prod'\n[[audit]]\nname = 'prod'\nmysql = 'env:PRODUCTION'");
     let mut scene = Scene::new(flavour, production.port, &config).unwrap();
     scene.variables.push(("PRODUCTION", production.url()));
-    let read = "SELECT id, a + 0e0, b, c, d, e, f, g, h, i, j, k, queued() FROM kinds, a_names";
+    let read = "SELECT id, a + 0e0, b, c, d, e, f, g, h, i, j, k, queued(), default(l) FROM a_names, kinds LEFT JOIN visits ON true";
     let real = run(scene.lab.command(PYTHON).args(["client.py", &scene.port, read]));
     run(&mut scene.pymysql(SHOP, &[read, "UPDATE customers SET name = upper(name)", "COMMIT"]))
         .has_status(1)
-        .says(&real.says("b'\\xff\\x00'").text)
+        .says(&real.says("b'\\xfe\\x00'").text)
         .says("2 rows in shop.customers")
         .says("2 rows to shop.history")
         .never_says("ANN");

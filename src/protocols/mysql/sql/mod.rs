@@ -15,6 +15,11 @@ pub(crate) fn quoted(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
+/// It reads the same in every SQL mode and character set.
+pub(crate) fn literal(bytes: &[u8]) -> String {
+    format!("x'{}'", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+}
+
 /// The first statement of a message, and the rest if that holds another.
 ///
 /// Only a parser can tell where a stored program ends, so it takes the rest with it.
