@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::{Statement, Writer};
+use super::{Actor, Ledger, Statement};
 use crate::lock;
 
 const MOST_BYTES: usize = 64 << 20;
@@ -23,8 +23,8 @@ struct Entries {
 
 impl Announced {
     /// Zero stands for a statement that found no room.
-    pub fn number(&self, text: &str, writer: &Writer) -> u64 {
-        let statement = Arc::new(Statement { text: text.to_owned(), by: writer.by.clone() });
+    pub fn number(&self, text: &str, by: &Actor) -> u64 {
+        let statement = Arc::new(Statement { text: text.to_owned(), by: by.clone() });
         let Entries { numbers, in_order, bytes } = &mut *lock(&self.0);
         if let Some(&number) = numbers.get(&statement) {
             return number;
@@ -33,13 +33,12 @@ impl Announced {
         if *bytes > MOST_BYTES {
             return 0;
         }
-        in_order.push((statement.clone(), writer.order));
+        in_order.push((statement.clone(), Ledger::now()));
         *numbers.entry(statement).or_insert(in_order.len() as u64)
     }
 
-    pub fn get(&self, number: u64) -> Option<(String, Writer)> {
-        let entries = lock(&self.0);
-        let (statement, order) = entries.in_order.get(number.checked_sub(1)? as usize)?;
-        Some((statement.text.clone(), Writer { by: statement.by.clone(), order: *order }))
+    /// With its place in the order of the test's effects.
+    pub fn get(&self, number: u64) -> Option<(Arc<Statement>, u64)> {
+        lock(&self.0).in_order.get(number.checked_sub(1)? as usize).cloned()
     }
 }

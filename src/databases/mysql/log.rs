@@ -12,7 +12,7 @@ use mysql::prelude::Queryable;
 use super::code_of;
 use crate::databases::error::Result;
 use crate::model::audit::Edit;
-use crate::model::{Journal, Subject};
+use crate::model::{Journal, Subject, Writer};
 use crate::protocols::mysql::STATEMENT_VARIABLE;
 use crate::protocols::mysql::sql::{literal, quoted};
 
@@ -164,8 +164,10 @@ impl Log {
         for (entry, count) in entries {
             if self.seen.insert(entry.clone(), count) != Some(count) {
                 let (session, statement, table, event) = entry;
-                let unknown = || (String::new(), journal.writer_of(session));
-                let (text, writer) = journal.announced.get(statement).unwrap_or_else(unknown);
+                let (text, writer) = match journal.announced.get(statement) {
+                    Some((it, order)) => (it.text.clone(), Writer { by: it.by.clone(), order }),
+                    None => (String::new(), journal.writer_of(session)),
+                };
                 journal.note(
                     Subject::Table(table, EVENTS.get(event).map(|it| it.1)),
                     &text,

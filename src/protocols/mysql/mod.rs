@@ -56,7 +56,8 @@ async fn relay(route: &Route, socket: Socket, connection: &Arc<Connection>) -> R
     }
     let Some(packet) = packet else {
         server.take_leave(route.url()).await;
-        return Ok(connection.understood());
+        connection.understood();
+        return Ok(());
     };
     let unreadable = || Broken::Client(malformed("it sent no MySQL login"));
     let mut login = Login::parse(&packet).ok_or_else(unreadable)?;

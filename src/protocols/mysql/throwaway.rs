@@ -136,7 +136,7 @@ impl Policy for Throwaway<'_> {
         }
         let writer = Writer::now(link.connection.by.clone());
         if plan.is_announced {
-            let number = self.copy.journal.announced.number(&plan.text, &writer);
+            let number = self.copy.journal.announced.number(&plan.text, &writer.by);
             if self.announced.replace(number) != Some(number) {
                 link.queue(&format!("SET {STATEMENT_VARIABLE} = {number}")).await?;
             }
