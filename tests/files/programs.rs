@@ -55,6 +55,14 @@ fn a_librarys_own_state_is_no_effect() {
 }
 
 #[test]
+fn looking_a_user_up_in_perl_is_no_effect() {
+    if has_programs(&["perl"]) {
+        let looked_up = Under::Run.run(&Lab::new(), &["perl", "-e", "print((getpwuid $<)[1])"]);
+        assert!(looked_up.has_status(0).text.starts_with('x'), "{}", looked_up.text);
+    }
+}
+
+#[test]
 fn the_users_write_to_a_folder_that_is_missing_here_is_an_effect() {
     let lab = Lab::new();
     let path = lab.path_text("production/missing/data");

@@ -5,6 +5,8 @@ use std::io;
 use bytes::{BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use crate::protocols::connection::Connection;
+
 /// The server's own limit.
 const LARGEST: usize = 1 << 30;
 const LARGEST_START: usize = 10_000;
@@ -70,10 +72,6 @@ pub(super) fn failing_statement(code: &str, text: &str) -> String {
 pub(super) struct Inbox(BytesMut);
 
 impl Inbox {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// The next message, if all of it is here.
     pub fn take(&mut self) -> io::Result<Option<Message>> {
         Ok(self.take_framed(1, LARGEST)?.map(Message))
@@ -99,6 +97,20 @@ impl Inbox {
             self.0.reserve(CHUNK);
         }
         Ok(input.read_buf(&mut self.0).await? > 0)
+    }
+
+    /// As [`Self::fill`], from a client. Until then it is between messages, unless part of one waits.
+    pub async fn fill_from_client(
+        &mut self,
+        input: &mut (impl AsyncRead + Unpin),
+        connection: &Connection,
+    ) -> bool {
+        let note_if_whole = |inbox: &Self| inbox.0.is_empty().then(|| connection.understood());
+        note_if_whole(self);
+        let has_more = self.fill(input).await.unwrap_or(false);
+        // The end of TLS takes bytes too, which begin no message.
+        note_if_whole(self);
+        has_more
     }
 
     pub async fn next(&mut self, input: &mut (impl AsyncRead + Unpin)) -> io::Result<Message> {

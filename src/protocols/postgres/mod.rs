@@ -53,7 +53,7 @@ pub(super) async fn serve(route: Arc<Route>, socket: Socket, connection: Arc<Con
 async fn greet(mut client: Client, route: &Route) -> io::Result<Option<(Client, Parameters)>> {
     loop {
         let Some(start) = client.inbox.take_start()? else {
-            match client.inbox.fill(&mut client.socket).await? {
+            match client.inbox.fill_from_client(&mut client.socket, &client.connection).await {
                 true => continue,
                 false => return Ok(None),
             }

@@ -71,7 +71,10 @@ impl Relay<'_> {
             if let Err(error) = taken {
                 break self.connection.report(&error.to_string());
             }
-            if !is_sent || !inbox.fill(&mut client).await.unwrap_or(false) {
+            if !is_sent
+                || lock(&self.state).has_left
+                || !inbox.fill_from_client(&mut client, self.connection).await
+            {
                 break;
             }
         }
@@ -102,7 +105,8 @@ impl Relay<'_> {
             }
             out.extend_from_slice(message.whole());
         }
-        if inbox.is_empty() {
+        // The server may close at once, and nothing is read after that.
+        if lock(&self.state).has_left {
             self.connection.understood();
         }
         Ok(())

@@ -125,6 +125,8 @@ impl Session<'_> {
                 server.flush().await?;
             }
         }
+        // The end of TLS takes bytes too. A command that was cut off has been reported.
+        self.connection.understood();
         server.write_all(&unsent).await?;
         server.shutdown().await
     }

@@ -66,12 +66,13 @@ const WITHOUT_TRACE: &[&[&str]] = &[
     &["BEGIN", "LOCK TABLE customers"],
 ];
 
-/// `send.py URL simple|extended STATEMENT..` swallows every error, and prints its code.
-const SEND: &str = "import sys\nfrom psycopg import pq\n\
-    connection = pq.PGconn.connect(sys.argv[1].encode())\n\
-    for statement in sys.argv[3:]:\n    \
-        send = connection.exec_ if sys.argv[2] == 'simple' else lambda it: connection.exec_params(it, [])\n    \
-        print(send(statement.encode()).error_field(pq.DiagnosticField.SQLSTATE))";
+/// Takes a URL, `simple` or `extended`, and the rows as JSON. Each has a session, and swallows its errors.
+const SEND: &str = "import json, sys\nfrom psycopg import pq\n\
+    for row in json.loads(sys.argv[3]):\n    \
+        session = pq.PGconn.connect(sys.argv[1].encode())\n    \
+        send = session.exec_ if sys.argv[2] == 'simple' else lambda it: session.exec_params(it, [])\n    \
+        print([send(it.encode()).error_field(pq.DiagnosticField.SQLSTATE) for it in row])\n    \
+        session.finish()";
 
 fn has_psycopg() -> bool {
     let imported = std::process::Command::new(PYTHON).args(["-c", "import psycopg"]).output();
@@ -142,34 +143,53 @@ fn no_write_takes_effect_and_each_is_named(
                 || production.value(UNAUDITED) != unaudited
                 || !snapshot.diff().unwrap().is_unchanged()
         };
-        let guarded = || {
-            for (statements, protocol) in
-                WRITES.iter().chain(WITHOUT_TRACE).flat_map(|it| [(it, "simple"), (it, "extended")])
-            {
-                let mut command = scene.guarded(&[], &[PYTHON, "-c", SEND, &at(URL), protocol]);
-                let ran = run(command.args(*statements).env("PRODUCTION", at(&production.url())));
-                let named = statements.iter().rfind(|it| !["COMMIT", "END"].contains(it)).unwrap();
-                ran.has_status(1)
-                    .says("succeeded but had 1 side effect")
-                    .says(&format!("in prod: {named}"));
-                ran.says("python3").never_says(PASSWORD);
+        let guarded = |protocol: &str, rows: &[&[&str]]| {
+            let (report, rows_text) =
+                (scene.lab.path_text("report.json"), serde_json::json!(rows).to_string());
+            let mut command = scene.guarded(
+                &["--json", &report],
+                &[PYTHON, "-c", SEND, &at(URL), protocol, &rows_text],
+            );
+            let ran = run(command.env("PRODUCTION", at(&production.url())));
+            ran.has_status(1).says("python3 succeeded but").says("b'25006'").never_says(PASSWORD);
+            let report: serde_json::Value =
+                serde_json::from_str(&scene.lab.read("report.json")).unwrap();
+            let named = report["effects"].as_array().unwrap().iter().flat_map(|effect| {
+                assert_eq!([&effect["change"], &effect["by"][0]], ["stopped", "python3"]);
+                vec![
+                    effect["statements"][0]["text"].as_str().unwrap().to_owned();
+                    effect["times"].as_u64().unwrap() as usize
+                ]
+            });
+            let mut named: Vec<_> = named.collect();
+            named.sort();
+            named
+        };
+        assert!(!changes_anything(&|| {
+            let rows = [WRITES, WITHOUT_TRACE].concat();
+            let last = |row: &&[&'static str]| {
+                *row.iter().rfind(|it| !["COMMIT", "END"].contains(it)).unwrap()
+            };
+            let mut expected: Vec<_> = rows.iter().map(last).collect();
+            expected.sort();
+            for protocol in ["simple", "extended"] {
+                pretty_assertions::assert_eq!(guarded(protocol, &rows), expected, "{protocol}");
             }
             let several = "SELECT 1; COMMIT; BEGIN READ WRITE; SELECT queue(); COMMIT";
-            let mut command =
-                scene.guarded(&[], &[PYTHON, "-c", SEND, &at(URL), "simple", several]);
-            run(command.env("PRODUCTION", at(&production.url())))
-                .says("b'25006'")
-                .says("in prod: SELECT queue()");
-        };
-        assert!(!changes_anything(&guarded));
-        for statements in WRITES {
-            let mut command = scene.lab.command(PYTHON);
-            command.args(["-c", SEND, &at(&production.url()), "extended"]).args(*statements);
-            let command = std::cell::RefCell::new(command);
-            assert!(
-                changes_anything(&|| _ = run(&mut command.borrow_mut()).has_status(0)),
-                "{statements:?}"
-            );
+            assert_eq!(guarded("simple", &[&[several]]), ["SELECT queue()"]);
+        }));
+        // Version 16 closed that hole.
+        let has_hole =
+            production.value("SELECT current_setting('server_version_num')").as_str() < "16";
+        for row in
+            WRITES.iter().filter(|row| has_hole || !row.contains(&"RESET transaction_read_only"))
+        {
+            let unguarded = || {
+                let mut session =
+                    postgres::Client::connect(&at(&production.url()), postgres::NoTls).unwrap();
+                row.iter().for_each(|statement| session.batch_execute(statement).unwrap());
+            };
+            assert!(changes_anything(&unguarded), "{row:?}");
         }
     });
 }
@@ -214,7 +234,24 @@ fn a_session_that_only_reads_behaves_as_unguarded() {
         expected.says("8|repeatable read").says("7|Asia/Tokyo");
         let (output, report) = ran.has_status(0).text.split_once("sh succeeded").unwrap();
         pretty_assertions::assert_eq!(output, expected.text);
-        assert!(report.contains("granted: query prod, with 20 statements let through"), "{report}");
+        assert!(report.contains("granted: query prod, with 22 statements let through"), "{report}");
+    });
+}
+
+#[test]
+fn no_order_of_messages_gets_a_write_through() {
+    Scene::play(QUERY, |scene| {
+        scene.production.connect().batch_execute(OBJECTS).unwrap();
+        let script =
+            format!("{}/tests/databases/postgres/clients/random_messages.py", crate::support::ROOT);
+        let seconds = std::env::var("DRY_TEST_FUZZ_SECONDS").unwrap_or_else(|_| "1".into());
+        let command = ["run", "--audit=prod", "--", PYTHON, &script, &seconds];
+        let ran = run(&mut scene.prepared(scene.lab.dry_test(&command)));
+        ran.says("python3 succeeded but")
+            .says("audited: prod unchanged")
+            .never_says("its server failed");
+        assert_eq!(scene.production.value("SELECT count(*) FROM pg_prepared_xacts"), "0");
+        println!("{}", ran.text.lines().next().unwrap());
     });
 }
 

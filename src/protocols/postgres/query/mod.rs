@@ -87,12 +87,10 @@ impl Session<'_> {
                 }
                 Some(message) => self.take(&message).await?,
                 None => {
-                    if client.inbox.is_empty() {
-                        client.connection.understood();
-                    }
                     self.exchange.flush_client().await.map_err(Fault::Client)?;
                     let client = &mut self.exchange.client;
-                    if !client.inbox.fill(&mut client.socket).await.map_err(Fault::Client)? {
+                    if !client.inbox.fill_from_client(&mut client.socket, &client.connection).await
+                    {
                         return Ok(());
                     }
                 }

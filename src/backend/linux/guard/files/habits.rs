@@ -18,6 +18,12 @@ pub(super) fn is_process_lister(thread: i32) -> bool {
         .is_ok_and(|program| PROCESS_LISTERS.iter().any(|name| program.ends_with(name)))
 }
 
+/// Whether the C library wants a password's hash. Perl asks for it whenever it looks a user up, and
+/// does without, as it must unless it is root.
+pub(super) fn is_password_lookup(path: &Path, thread: i32, address: u64) -> bool {
+    path.as_os_str() == "/etc/shadow" && is_library_constant(thread, address)
+}
+
 /// Whether the string at `address` is a constant of a system library, and so no path of the user's.
 pub(super) fn is_library_constant(thread: i32, address: u64) -> bool {
     procfs::read(thread, "maps").lines().any(|line| is_library_data(line, address) == Some(true))

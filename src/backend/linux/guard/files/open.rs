@@ -12,7 +12,7 @@ use rustix::fs::FileType;
 use super::accounts::{is_account_lookup, open_accounts};
 use super::database::Opener;
 use super::gate::Edit;
-use super::habits::{is_library_constant, is_process_lister};
+use super::habits::{is_library_constant, is_password_lookup, is_process_lister};
 use super::on_behalf::{Caller, How};
 use super::terminal::Terminal;
 use crate::backend::linux::guard::Guard;
@@ -99,6 +99,9 @@ impl Guard<'_> {
         }
         if self.is_real_stream(target) {
             return self.open_real_stream(target, attempt);
+        }
+        if is_password_lookup(path, thread, address) {
+            return Reply::Fail(libc::EACCES);
         }
         if attempt == Attempt::Read {
             return match self.read(target, attempt, close_on_exec) {
