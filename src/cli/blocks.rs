@@ -182,6 +182,7 @@ impl Here {
         let opened: [(_, Vec<_>); _] = [
             ("env", grant.env.clone()),
             ("read", paths(&grant.read)),
+            ("query", grant.query.clone()),
             ("fetch", grant.fetch.iter().map(|fetch| fetch.rule.title.clone()).collect()),
             (
                 "keys",

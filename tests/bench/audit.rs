@@ -15,7 +15,7 @@ use crate::project::{COMMAND, write};
 use crate::support::subject;
 use crate::table::{Row, Table};
 
-const SERVER: &str = "DRY_TEST_POSTGRES";
+pub const SERVER: &str = "DRY_TEST_POSTGRES";
 const MILLION: u64 = 1_000_000;
 const MOST_MEGABYTES: u64 = 64;
 

@@ -9,6 +9,7 @@
 
 mod audit;
 mod builds;
+mod databases;
 mod programs;
 mod project;
 mod suites;
@@ -20,6 +21,7 @@ fn main() {
     let table = table::Table::begin();
     suites::measure(&table);
     programs::measure(&table);
+    databases::measure(&table);
     audit::measure(&table);
     builds::measure(&table);
 }

@@ -5,8 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
 
-use crate::support::{ROOT, built, cargo};
+use crate::support::{ROOT, built, cargo, run};
 
 pub const DRY_TEST: &str = concat!("dry-test = { path = '", env!("CARGO_MANIFEST_DIR"), "' }");
 /// The peers are a feature, so that theirs do not change how our side's dependencies are built.
@@ -56,9 +57,11 @@ pub fn write(file: &Path, content: &str) {
 /// A test file with `count` copies of one test.
 #[derive(Clone, Copy)]
 pub struct Suite<'a> {
+    pub package: &'a LazyLock<PathBuf>,
     pub name: &'a str,
     pub count: usize,
     pub attribute: &'a str,
+    pub signature: &'a str,
     pub body: &'a str,
     pub items: &'a str,
 }
@@ -70,13 +73,18 @@ impl Suite<'_> {
 
     pub fn source(&self) -> String {
         let import = if self.is_sealed_test() { "use sealed_test::prelude::*;" } else { "" };
-        let tests = (0..self.count)
-            .map(|number| format!("#[{}] fn t{number}() {{ {} }}\n", self.attribute, self.body));
+        let tests = (0..self.count).map(|number| {
+            let Self { attribute, signature, body, .. } = self;
+            format!(
+                "#[{attribute}] {} {{ {body} }}\n",
+                signature.replace("NAME", &format!("t{number}"))
+            )
+        });
         format!("#![allow(unused)]\n{import}\n{}\n{}", self.items, tests.collect::<String>())
     }
 
     pub fn file(&self) -> PathBuf {
-        PACKAGE.join(format!("tests/{}.rs", self.target()))
+        self.package.join(format!("tests/{}.rs", self.target()))
     }
 
     fn is_sealed_test(&self) -> bool {
@@ -89,7 +97,7 @@ impl Suite<'_> {
             .args(words)
             .args(["--test", &self.target()])
             .args(self.is_sealed_test().then_some("--features=peers"))
-            .current_dir(&*PACKAGE);
+            .current_dir(&**self.package);
         cargo
     }
 
@@ -102,10 +110,21 @@ impl Suite<'_> {
         BUILT.lock().unwrap().entry(self.target()).or_insert_with(build).clone()
     }
 
+    /// nextest's own figure, which leaves out cargo's look at the sources.
+    pub fn time_under_nextest(&self, variables: &[(&str, &str)]) -> Duration {
+        self.binary();
+        let ran = run(self.cargo(&["nextest", "run"]).envs(variables.iter().copied()));
+        let summary = ran.has_status(0).text.split_once("Summary [").unwrap().1;
+        Duration::from_secs_f64(summary.split_once("s]").unwrap().0.trim().parse().unwrap())
+    }
+
     /// As cargo would run it.
     pub fn command(&self) -> Command {
         let mut command = Command::new(self.binary());
-        command.arg("--quiet").current_dir(&*PACKAGE).env("CARGO_MANIFEST_DIR", &*PACKAGE);
+        command
+            .arg("--quiet")
+            .current_dir(&**self.package)
+            .env("CARGO_MANIFEST_DIR", &**self.package);
         command
     }
 }

@@ -8,8 +8,15 @@ use std::{fs, thread};
 use crate::project::{PACKAGE, Suite, write};
 use crate::table::{Row, Table, time};
 
-pub const OURS: Suite =
-    Suite { name: "ours", count: 2000, attribute: "dry_test::dry_test", body: "", items: "" };
+pub const OURS: Suite = Suite {
+    package: &PACKAGE,
+    signature: "fn NAME()",
+    name: "ours",
+    count: 2000,
+    attribute: "dry_test::dry_test",
+    body: "",
+    items: "",
+};
 pub const SEALED: Suite = Suite { name: "sealed", attribute: "sealed_test", ..OURS };
 pub const PLAIN: Suite = Suite { name: "plain", attribute: "test", count: 1, ..OURS };
 
@@ -170,24 +177,7 @@ pub fn measure(table: &Table) {
         }
     }
 
-    let under_nextest = |suite: Suite<'static>| {
-        move || {
-            suite.binary();
-            let ran = crate::support::run(&mut suite.cargo(&["nextest", "run"]));
-            // Its own figure, which leaves out cargo's look at the sources.
-            let seconds = ran
-                .has_status(0)
-                .text
-                .split_once("Summary [")
-                .unwrap()
-                .1
-                .split_once("s]")
-                .unwrap()
-                .0;
-            Duration::from_secs_f64(seconds.trim().parse().unwrap())
-        }
-    };
-    let [ours, sealed] = empty(200).map(under_nextest);
+    let [ours, sealed] = empty(200).map(|suite| move || suite.time_under_nextest(&[]));
     table.compare(
         Row {
             work: "200 empty tests under nextest",

@@ -12,7 +12,7 @@ fn it_names_what_is_denied_and_granted_and_shows_no_value() {
     lab.write(
         "package/dry-test.toml",
         "[[grant]]\ntests = 'ledger::*'\nreason = \"reads\\nstaging\"\nenv = 'STAGING_URL'\n\
-         read = '~/key'\nwrite = 'out'\nconnect = ['[::1]:5433', 'db.staging.test:1']\n\
+         read = '~/key'\nquery = 'colony'\nwrite = 'out'\nconnect = ['[::1]:5433', 'db.staging.test:1']\n\
          [[audit]]\nname = 'colony'\npostgres = 'env:AUDIT_URL'",
     );
     let mut command = lab.dry_test(&["blocks"]);
@@ -32,7 +32,7 @@ fn it_names_what_is_denied_and_granted_and_shows_no_value() {
         "colony: $AUDIT_URL, db.acme.test:5432",
         "CARGO_TARGET_TMPDIR",
         "  ledger::*: reads\\nstaging\n    env      STAGING_URL\n    read     ~/key\n    \
-         write    ./out\n    connect  [::1]:5433, db.staging.test:1\n",
+         query    colony\n    write    ./out\n    connect  [::1]:5433, db.staging.test:1\n",
     ] {
         ran.says(listed);
     }

@@ -105,3 +105,40 @@ impl Drop for Postgres {
         let _ = self.server.wait();
     }
 }
+
+/// PgBouncer in transaction mode, with one connection that every client shares.
+pub struct Pool {
+    process: Child,
+    _folder: tempfile::TempDir,
+}
+
+impl Pool {
+    /// It takes the login of the server at `url`, which is on loopback.
+    pub fn start(url: &str, port: u16) -> Self {
+        let server: postgres::Config = url.parse().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let [users, settings] = ["users", "pool.ini"].map(|name| folder.path().join(name));
+        let password = String::from_utf8_lossy(server.get_password().unwrap());
+        fs::write(&users, format!("\"{}\" \"{password}\"", server.get_user().unwrap())).unwrap();
+        let text = format!(
+            "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {port}\nunix_socket_dir =\npool_mode = transaction\n\
+             default_pool_size = 1\nauth_type = scram-sha-256\nauth_file = {}",
+            server.get_ports().first().unwrap_or(&5432),
+            users.display()
+        );
+        fs::write(&settings, text).unwrap();
+        let process = as_nobody(Self::PROGRAM).arg(settings).stderr(Stdio::null()).spawn().unwrap();
+        let pool = Self { process, _folder: folder };
+        eventually("the pool starts", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+        pool
+    }
+
+    pub const PROGRAM: &str = "/usr/sbin/pgbouncer";
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}

@@ -72,6 +72,11 @@ pub(super) fn failing_statement(code: &str, text: &str) -> String {
 pub(super) struct Inbox(BytesMut);
 
 impl Inbox {
+    #[cfg(test)]
+    pub fn holding(bytes: &[u8]) -> Self {
+        Self(bytes.into())
+    }
+
     /// The next message, if all of it is here.
     pub fn take(&mut self) -> io::Result<Option<Message>> {
         Ok(self.take_framed(1, LARGEST)?.map(Message))

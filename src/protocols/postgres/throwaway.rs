@@ -78,10 +78,6 @@ impl Relay<'_> {
                 break;
             }
         }
-        // TLS says goodbye in bytes of its own, which begin no message.
-        if inbox.is_empty() {
-            self.connection.understood();
-        }
         // The session's end is awaited too, since only then does the server count its writes.
         let awaiting = Some(self.connection.context.tasks.awaiting());
         *lock(&self.state) = State { unanswered: 0, awaiting, has_left: true };

@@ -1,7 +1,7 @@
 //! `query`: production is read through a superuser's login, and cannot be written.
 
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use dry_test::audit::Snapshot;
@@ -9,7 +9,7 @@ use postgres::fallible_iterator::FallibleIterator;
 use rstest::rstest;
 
 use super::{QUERY, Scene, URL};
-use crate::support::postgres::{PASSWORD, as_nobody, installed, version_18};
+use crate::support::postgres::{PASSWORD, Pool, installed, version_18};
 use crate::support::under::PYTHON;
 use crate::support::{eventually, has_programs, run};
 
@@ -79,31 +79,6 @@ fn has_psycopg() -> bool {
     imported.is_ok_and(|it| it.status.success()) || (crate::support::skip("psycopg"), false).1
 }
 
-/// In transaction mode, with one connection that every client shares.
-struct Pool(Child);
-
-impl Pool {
-    fn start(scene: &Scene) -> Self {
-        let users = scene.lab.write("production/users", &format!("\"admin\" \"{PASSWORD}\""));
-        let settings = format!(
-            "[databases]\nshop = host=127.0.0.1\n[pgbouncer]\nlisten_addr = 127.0.0.1\nunix_socket_dir =\n\
-             pool_mode = transaction\ndefault_pool_size = 1\nauth_type = scram-sha-256\nauth_file = {}",
-            users.display()
-        );
-        let mut pool = as_nobody("/usr/sbin/pgbouncer");
-        pool.arg(scene.lab.write("production/pool.ini", &settings));
-        let pool = Self(pool.stderr(Stdio::null()).spawn().unwrap());
-        eventually("the pool starts", || std::net::TcpStream::connect("127.0.0.1:6432").is_ok());
-        pool
-    }
-}
-
-impl Drop for Pool {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
 #[rstest]
 #[case::installed(installed, false)]
 #[case::version_18(version_18, false)]
@@ -112,13 +87,14 @@ fn no_write_takes_effect_and_each_is_named(
     #[case] programs: fn() -> Option<PathBuf>,
     #[case] is_pooled: bool,
 ) {
-    let Some(programs) = programs()
-        .filter(|_| has_psycopg() && (!is_pooled || has_programs(&["/usr/sbin/pgbouncer"])))
+    let Some(programs) =
+        programs().filter(|_| has_psycopg() && (!is_pooled || has_programs(&[Pool::PROGRAM])))
     else {
         return;
     };
     Scene::play_on(&programs, QUERY, |scene| {
-        let (production, _pool) = (&scene.production, is_pooled.then(|| Pool::start(scene)));
+        let (production, _pool) =
+            (&scene.production, is_pooled.then(|| Pool::start(&scene.production.url(), 6432)));
         let at = |url: &str| {
             url.replacen("/shop", ":6432/shop", is_pooled.into()).replacen(
                 "/prod",
@@ -244,7 +220,7 @@ fn no_order_of_messages_gets_a_write_through() {
         scene.production.connect().batch_execute(OBJECTS).unwrap();
         let script =
             format!("{}/tests/databases/postgres/clients/random_messages.py", crate::support::ROOT);
-        let seconds = std::env::var("DRY_TEST_FUZZ_SECONDS").unwrap_or_else(|_| "1".into());
+        let seconds = std::env::var("FUZZ_SECONDS").unwrap_or_else(|_| "1".into());
         let command = ["run", "--audit=prod", "--", PYTHON, &script, &seconds];
         let ran = run(&mut scene.prepared(scene.lab.dry_test(&command)));
         ran.says("python3 succeeded but")

@@ -230,6 +230,35 @@ mod tests {
         Purpose::Setting(Some(name.into()))
     }
 
+    #[test]
+    fn fuzz_messages_and_their_statements() {
+        use crate::protocols::postgres::message::{Inbox, Message, split_text};
+        use crate::sql::postgres::{notified_channels, statements};
+
+        let seeds = [
+            "BEGIN; SET a.b = E'\\''; SELECT set_config('c', $1, true), \"d\"; COMMIT AND CHAIN",
+            "DO $a$BEGIN EXECUTE 'NOTIFY b'; END$a$; /* /* c */ */ -- d\nCOPY (e) TO PROGRAM 'f'",
+            "CREATE FUNCTION a() BEGIN ATOMIC SELECT CASE END; END; DECLARE b CURSOR WITH HOLD FOR",
+        ];
+        let query = |sql: &str| Message::new(b'Q', &[sql.as_bytes(), b"\0"]).whole().to_vec();
+        crate::protocols::tests::fuzz::fuzz(&seeds.map(query), |input, rng| {
+            let (mut inbox, mut taken) = (Inbox::holding(input), Vec::new());
+            while let Ok(Some(message)) = inbox.take() {
+                let _ = (message.field(b'M'), split_text(message.body()));
+                taken.extend_from_slice(message.whole());
+            }
+            assert!(input.starts_with(&taken));
+
+            let (sql, backslashes) = (input.get(5..).unwrap_or_default(), rng.bool());
+            notified_channels(sql, 0, &mut Vec::new());
+            Purpose::of(sql, backslashes);
+            for statement in statements(sql, backslashes).map(|range| &sql[range]) {
+                Purpose::of(statement, backslashes);
+                assert!(statements(statement, backslashes).eq(std::iter::once(0..statement.len())));
+            }
+        });
+    }
+
     #[rstest::rstest]
     #[case("; /**/ Commit ;", Purpose::Control(End { commits: true, chains: false }))]
     #[case("ROLLBACK AND CHAIN", Purpose::Control(End { commits: false, chains: true }))]
