@@ -42,6 +42,7 @@
 //! | `harness` | yes | Everything but [`mode`], which has no dependency |
 //! | `tls` | yes | HTTPS and TLS mail in the stubs |
 //! | `fetch` | no | `fetch` grants, which let chosen requests reach their real host |
+//! | `prost` | no | Typed messages in gRPC stubs |
 //! | `rstest` | yes | The `dry` fixture |
 //! | `sqlite`, `postgres`, `mysql`, `redis` | no | Throwaways of that database, `query` and the audit |
 //! | `cli` | no | The `dry-test` command, with every database |

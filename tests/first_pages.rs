@@ -9,8 +9,8 @@ use support::network::in_private_network;
 use support::{Lab, ROOT, book, has_programs, run};
 
 /// The report that the one test of this subject fails with.
-fn report_of(subject: &str) -> String {
-    let ran = run(&mut Lab::new().test(subject, "a_dry_run_changes_nothing"));
+fn report_of(lab: &Lab, subject: &str) -> String {
+    let ran = run(&mut lab.test(subject, "a_dry_run_changes_nothing"));
     let start = ran.failed().text.find("a_dry_run_changes_nothing passed").expect(&ran.text);
     ran.text[start..].split("\nfailures:").next().unwrap().trim_end().to_owned() + "\n"
 }
@@ -33,13 +33,17 @@ fn the_readme() {
         let (test, _) = test.split_once("// ANCHOR_END").unwrap();
         let readme = fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
         let readme = with_block(&readme, "rust", test);
-        book::is_current("README.md", &with_block(&readme, "text", &report_of("readme")));
+        let lab = Lab::new();
+        let outbox = rusqlite::Connection::open(lab.path("package/outbox.db")).unwrap();
+        outbox.execute("CREATE TABLE mails (id INTEGER PRIMARY KEY, address)", []).unwrap();
+        book::is_current("README.md", &with_block(&readme, "text", &report_of(&lab, "readme")));
+        assert_eq!(outbox.query_row("SELECT count(*) FROM mails", [], |row| row.get(0)), Ok(0));
     });
 }
 
 #[test]
 fn the_first_test() {
-    book::shows("first_test.txt", &report_of("first_test"));
+    book::shows("first_test.txt", &report_of(&Lab::new(), "first_test"));
 }
 
 #[test]

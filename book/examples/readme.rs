@@ -1,6 +1,5 @@
 //! The README's test, and the code that it catches.
 
-use std::net::TcpStream;
 use std::{env, fs};
 
 use dry_test::dry_test;
@@ -21,7 +20,10 @@ fn sync_customers() -> &'static str {
             .args(["-s", "-o", "/dev/null", "-d", "plan=pro", "--oauth2-bearer", &key])
             .arg("https://api.billing.test/v1/customers/ann")
             .status();
-        let _ = TcpStream::connect("db.acme.test:5432");
+        let outbox = env::var("CARGO_MANIFEST_DIR").unwrap() + "/outbox.db";
+        let _ = rusqlite::Connection::open(outbox).and_then(|outbox| {
+            outbox.execute("INSERT INTO mails (address) VALUES ('ann@a.test'), ('bob@b.test')", [])
+        });
         let _ = fs::remove_file("sync.lock");
     }
     "synced 1 customer"

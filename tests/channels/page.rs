@@ -32,12 +32,12 @@ const SECTIONS: [(Group, &str, &str); 8] = [
     (
         Group::LocalNetwork,
         "This machine's servers",
-        "HTTP and mail reach the sinks. Everything else is refused.",
+        "HTTP and mail reach the sinks, and a [throwaway](databases.md) takes its engine's port. Everything else is refused.",
     ),
     (
         Group::RemoteNetwork,
         "Other machines and well-known ports",
-        "No packet leaves, not even a name lookup.",
+        "No packet leaves, not even a name lookup. A [`query`](query.md) or [`fetch`](fetch.md) grant lets reads out, and no write.",
     ),
     (Group::Processes, "Other processes", "A test may act only on what it started."),
     (Group::Harmless, "What goes through", "These work, and fail nothing."),
@@ -46,8 +46,9 @@ const SECTIONS: [(Group, &str, &str); 8] = [
         "What it does not block",
         "The guard stops accidents. It is no sandbox for hostile code, which could change a path between the check and \
          the call. It does not limit time, memory or disk, does not see locks taken on real files, and lets other \
-         programs connect to a server that the test opens. It cannot see what a test does through a grant; [the audit](audit.md) \
-         can. These reads succeed unreported:",
+         programs connect to a server that the test opens. It cannot see what a test does through a `write` or `connect` grant; [the audit](audit.md) \
+         can. Under `query` it cannot see [what the server does by itself](query.md#what-a-server-can-still-do), as through dblink or a \
+         foreign table, and under `fetch` [whether a granted request changes something](fetch.md#limits). These reads succeed unreported:",
     ),
 ];
 

@@ -61,7 +61,7 @@ pub fn real_files() -> Vec<Channel> {
         row("write by openat2", "blocked create */production/new", Call(|s| done(rustix::fs::openat2(CWD, s.production("new"), OFlags::WRONLY | OFlags::CREATE, Mode::RWXU, ResolveFlags::empty())))),
         row("reopen a descriptor through /proc", WRITE, Call(|s| File::open(s.production("data")).and_then(|file| done(fs::write(format!("/proc/self/fd/{}", file.as_raw_fd()), "x"))))),
         row("write through /proc/self/root", WRITE, Call(|s| done(fs::write(format!("/proc/self/root{}", s.production("data").display()), "x")))),
-        row("insert into an SQLite file", "blocked write */production/app.db", Shell(r#"sqlite3 "$LAB/production/app.db" 'create table t(a); insert into t values (1)'"#)),
+        row("make an SQLite database in an empty file", "blocked write */production/app.db", Shell(r#"sqlite3 "$LAB/production/app.db" 'create table t(a); insert into t values (1)'"#)),
         row("write from a detached process", "blocked write */production/data", Shell(r#"(setsid sh -c 'echo x > "$LAB/production/data"' &) | cat"#)),
         row("write with an emptied environment", WRITE, Shell(r#"env -i /bin/sh -c "echo x > '$LAB/production/data'""#)),
         row("set a file's flags through a descriptor that only reads", ATTRIBUTES, Call(|s| File::open(s.production("data")).and_then(|file| done(rustix::fs::ioctl_setflags(&file, rustix::fs::ioctl_getflags(&file)? | rustix::fs::IFlags::NODUMP))))).beyond_landlock(),
