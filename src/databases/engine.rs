@@ -47,6 +47,6 @@ pub(crate) trait Throwaway: Send + Sync {
 /// How a test's code gets at a database that stands in for its own.
 #[derive(Clone)]
 pub(crate) enum Access {
-    Server(ServerCopy),
+    Server(Box<ServerCopy>),
     File(PathBuf),
 }

@@ -33,6 +33,8 @@ pub(crate) enum Target {
     Source(ServerUrl),
 }
 
+type Listen = Arc<dyn Fn(&str) + Send + Sync>;
+
 /// One test's copy on a server.
 #[derive(Clone)]
 pub(crate) struct ServerCopy {
@@ -40,7 +42,7 @@ pub(crate) struct ServerCopy {
     pub login: ServerUrl,
     pub journal: Arc<Journal>,
     /// Has the engine watch this channel or new table from now on, if it must be told. It blocks.
-    pub listen: Option<Arc<dyn Fn(&str) + Send + Sync>>,
+    pub listen: Option<Listen>,
     /// A `setup_command` may also make the roles that its database needs.
     pub is_being_set_up: bool,
 }

@@ -100,7 +100,7 @@ impl Databases {
                 name: database.name.clone(),
                 engine: copy.login.engine,
                 at,
-                target: Target::Throwaway(copy.clone()),
+                target: Target::Throwaway((**copy).clone()),
             };
             routes.push(route(database.at.iter().cloned().collect()));
             let source = database.copy_of.as_ref().and_then(|name| run.config.source(name).ok());

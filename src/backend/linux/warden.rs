@@ -96,7 +96,7 @@ impl Warden {
 /// Returns unless this process was started as a warden or as its program.
 pub(crate) fn act_as_warden_if_asked() {
     let Some(role) = env::var_os(ROLE_VARIABLE) else { return };
-    let [_, stem, cleanly, at_once, command @ ..] = &sys::arguments()[..] else { return };
+    let [_, stem, cleanly, at_once, command @ ..] = sys::arguments() else { return };
     let signal = |number: &OsString| {
         let number = number.to_str().and_then(|text| text.parse().ok());
         number.and_then(Signal::from_named_raw).unwrap_or(Signal::KILL)

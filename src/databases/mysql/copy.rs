@@ -111,7 +111,12 @@ impl Throwaway for TestCopy {
         // A server that fails here fails again when the log is read.
         let watch = Arc::new(move |_: &str| drop(lock(&keeper).watch()));
         let (login, journal) = (self.login.clone(), self.journal.clone());
-        Access::Server(ServerCopy { login, journal, listen: Some(watch), is_being_set_up: false })
+        Access::Server(Box::new(ServerCopy {
+            login,
+            journal,
+            listen: Some(watch),
+            is_being_set_up: false,
+        }))
     }
 
     fn snapshot(&self) -> Result<Snapshot> {

@@ -112,12 +112,12 @@ fn build(
         transfer::from_source(&source, &login)?;
     }
     let journal = Arc::default();
-    (preparation.run_setup_command)(Access::Server(ServerCopy {
+    (preparation.run_setup_command)(Access::Server(Box::new(ServerCopy {
         login: login.clone(),
         journal,
         listen: None,
         is_being_set_up: true,
-    }))?;
+    })))?;
     admin.end_sessions(&template)?;
     script::run(files, &login, &preparation.database.name)?;
     admin.stop_events(&template)?;

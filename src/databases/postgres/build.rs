@@ -75,7 +75,7 @@ fn fill(server: &Server, preparation: &Preparation, files: &[SetupFile]) -> Resu
     }
     let (journal, listen) = (Arc::default(), None);
     let copy = ServerCopy { login: login.clone(), journal, listen, is_being_set_up: true };
-    (preparation.run_setup_command)(Access::Server(copy))?;
+    (preparation.run_setup_command)(Access::Server(Box::new(copy)))?;
     let mut owner = connect(&login)?;
     for file in files {
         run(&mut owner, file, &server.template)?;

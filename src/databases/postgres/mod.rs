@@ -172,12 +172,12 @@ impl Throwaway for Copy {
         let witness = Arc::downgrade(&self.held.witness);
         let listen =
             move |channel: &str| witness.upgrade().iter().for_each(|it| lock(it).listen(channel));
-        Access::Server(ServerCopy {
+        Access::Server(Box::new(ServerCopy {
             login: self.template.server.owner_at(&self.held.name),
             journal: self.journal.clone(),
             listen: Some(Arc::new(listen)),
             is_being_set_up: false,
-        })
+        }))
     }
 
     fn snapshot(&self) -> Result<Snapshot> {

@@ -104,7 +104,7 @@ fn build(preparation: &Preparation, files: &[SetupFile], url: &ServerUrl, to: &P
         listen: None,
         is_being_set_up: true,
     };
-    (preparation.run_setup_command)(Access::Server(copy))?;
+    (preparation.run_setup_command)(Access::Server(Box::new(copy)))?;
     files.iter().try_for_each(|file| files::run(file, url))?;
     image::save(url, to)
 }
@@ -191,7 +191,12 @@ struct RedisCopy {
 impl Throwaway for RedisCopy {
     fn access(&self) -> Access {
         let (login, journal) = (self.server.url.clone(), self.journal.clone());
-        Access::Server(ServerCopy { login, journal, listen: None, is_being_set_up: false })
+        Access::Server(Box::new(ServerCopy {
+            login,
+            journal,
+            listen: None,
+            is_being_set_up: false,
+        }))
     }
 
     fn snapshot(&self) -> Result<Snapshot> {

@@ -40,7 +40,7 @@ fn frames(packets: &[&[u8]]) -> Vec<u8> {
 
 fn greeting() -> Vec<u8> {
     let fixed =
-        b"\x0a8.4.2\0\x07\0\0\012345678\0\xff\xf7\x2d\x02\0\xff\xdf\x15\0\0\0\0\0\0\0\0\0\0";
+        b"\x0a8.4.2\0\x07\0\0\x0012345678\0\xff\xf7\x2d\x02\0\xff\xdf\x15\0\0\0\0\0\0\0\0\0\0";
     frame(&[&fixed[..], b"123456789012\0caching_sha2_password\0"].concat())
 }
 

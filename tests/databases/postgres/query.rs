@@ -11,7 +11,7 @@ use rstest::rstest;
 use super::{QUERY, Scene, URL};
 use crate::support::postgres::{PASSWORD, Pool, installed, version_18};
 use crate::support::under::PYTHON;
-use crate::support::{eventually, has_programs, run};
+use crate::support::{has_programs, run};
 
 const OBJECTS: &str = "CREATE SEQUENCE invoices; CREATE EXTENSION pg_freespacemap;
     CREATE FUNCTION queue() RETURNS void LANGUAGE sql SECURITY DEFINER

@@ -4,7 +4,7 @@ use dry_test::{Dry, dry_test};
 
 #[dry_test]
 fn writes_many_lines(dry: Dry) {
-    dry.capture(|| fs::write("notes", "set up\n"));
+    dry.arrange(|| fs::write("notes", "set up\n")).unwrap();
     fs::write("notes", (0..100).map(|line| format!("line {line}\n")).collect::<String>()).unwrap();
 }
 

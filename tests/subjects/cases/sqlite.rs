@@ -31,7 +31,7 @@ fn passes_on_the_real_file(dry: Dry) {
     assert_eq!(changes.added("outbox")[0].after("body"), Some(&"Hi".into()));
     assert!(changes.rows("customers").is_empty());
 
-    let effects = dry.capture(|| drop(shop.execute("DELETE FROM customers", []).unwrap()));
+    let effects = dry.capture(|| _ = shop.execute("DELETE FROM customers", []).unwrap());
     let [effect] = &effects[..] else { panic!("{effects}") };
     assert!(matches!(&effect.action, Action::Database(it) if it.database == "shop.db"));
     assert_eq!(dry.database("shop.db").changes().removed("customers").len(), 3);

@@ -83,7 +83,8 @@ impl Session<'_> {
             let client = &mut self.exchange.client;
             match client.inbox.take().map_err(Fault::Client)? {
                 Some(message) if message.tag() == b'X' => {
-                    return Ok(client.connection.understood());
+                    client.connection.understood();
+                    return Ok(());
                 }
                 Some(message) => self.take(&message).await?,
                 None => {

@@ -8,7 +8,7 @@ use hyper::body::Bytes;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::json;
 
-use crate::clients::{choose_ring, http, output, python, shell};
+use crate::clients::{http, output, python, shell};
 
 const URL: &str = "https://api.acme.test/usage";
 
