@@ -10,6 +10,8 @@ use crate::model::{Actor, DatabaseChange, DatabaseEffect, Statement};
 
 const SHOWN_ROWS: usize = 3;
 const LONGEST_LINE: usize = 160;
+/// A longer statement follows its subject, so that the table stays within 100 columns.
+const LONGEST_IN_SUBJECT: usize = 56;
 
 pub(super) fn label(effect: &DatabaseEffect) -> &'static str {
     match effect.change {
@@ -51,7 +53,7 @@ pub(super) fn subject(DatabaseEffect { database, change, statements }: &Database
         DatabaseChange::Notified { channel, .. } => format!("a message on {}", within(channel)),
         DatabaseChange::Stopped { .. } => {
             let text = statements.first().map(|first| one_line(&first.text)).unwrap_or_default();
-            format!("in {database}: {text}")
+            format!("in {database}: {}", shortened(&text, LONGEST_IN_SUBJECT))
         }
     }
 }
@@ -80,7 +82,12 @@ pub(super) fn details(effect: &DatabaseEffect, by: &Actor, excerpts: &mut Excerp
             lines.push(format!("payload {:?}", shortened(payload, LONGEST_LINE)));
         }
         DatabaseChange::Stopped { reason } | DatabaseChange::Unread { reason } => {
-            lines = vec![one_line(reason)]
+            let is_short =
+                |it: &Statement| one_line(&it.text).chars().count() <= LONGEST_IN_SUBJECT;
+            if effect.statements.iter().all(is_short) {
+                lines.clear();
+            }
+            lines.push(one_line(reason));
         }
         _ => {}
     }

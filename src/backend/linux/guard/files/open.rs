@@ -100,7 +100,8 @@ impl Guard<'_> {
         if self.is_real_stream(target) {
             return self.open_real_stream(target, attempt);
         }
-        if is_password_lookup(path, thread, address) {
+        let is_granted = || matches!(self.policy.read(path, false), Read::Granted);
+        if is_password_lookup(path, thread, address) && !is_granted() {
             return Reply::Fail(libc::EACCES);
         }
         if attempt == Attempt::Read {
