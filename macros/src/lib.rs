@@ -38,16 +38,17 @@ use crate::order::{Progress, Step};
 ///
 /// | Option | Meaning |
 /// |---|---|
-/// | `env(NAME = "value", ...)` | Sets variables. `{http}`, `{smtp}`, `{workspace}` and `{manifest_dir}` expand; `{{` and `}}` are braces. |
+/// | `env(NAME = "value", ...)` | Sets variables. `{http}`, `{smtp}`, `{database:NAME}`, `{workspace}` and `{manifest_dir}` expand; `{{` and `}}` are braces. |
 /// | `decoy = "NAME"` or `"~/path"` | A recognisable fake secret, as a variable or a file in the scratch home. |
 /// | `decoy = ".env"` | Declares the read of that file, and puts its twin, with fake secrets, in the workspace. |
 /// | `fixture = "tests/site"` | A folder that is copied into the workspace first. |
 /// | `stubs = "tests/api.toml"` | A file of stubs and expectations. With `DRY_TEST_RECORD=1`, what `fetch` grants bring is saved in it. |
-/// | `allow_write = "out/**"` | Permits changes in the workspace, in `~/...`, in `$TMPDIR/...` or to new names in `/tmp/...`. |
+/// | `allow_write = "out/**"` | Permits changes in the workspace, in `~/...`, in `$TMPDIR/...`, to new names in `/tmp/...`, or to a table such as `"shop:outbox"`. |
+/// | `database = "shop"` | Leads connections to this test's own copy of that throwaway of `dry-test.toml`. |
 /// | `audit = "name"` | Compares that source of `dry-test.toml` around this test. |
 /// | `timeout = "30s"` | Ends the test and all that it started. Units: `ms`, `s`, `m`, `h`, also as in `"1m30s"`. |
 ///
-/// `decoy`, `allow_write` and `audit` take a string or a list of strings. The function may take a
+/// `decoy`, `allow_write`, `database` and `audit` take a string or a list of strings. The function may take a
 /// `Dry`, and may return whatever a `#[test]` may.
 #[proc_macro_attribute]
 pub fn dry_test(options: TokenStream, item: TokenStream) -> TokenStream {

@@ -45,7 +45,8 @@ fn effects(lab: &Lab) -> String {
 /// The tables that a report's hints tell the reader to add.
 fn hinted_stubs(report: &Ran) -> String {
     let hints = report.text.split("--stubs file\n").skip(1);
-    let tables = hints.flat_map(|hint| hint.lines().take_while(|line| line.starts_with("    ")));
+    let is_first_way = |line: &&str| line.starts_with("    ") && !line.trim().starts_with("or ");
+    let tables = hints.flat_map(|hint| hint.lines().take_while(is_first_way));
     tables.collect::<Vec<_>>().join("\n")
 }
 

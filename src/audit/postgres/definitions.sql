@@ -11,7 +11,9 @@ SELECT kind, regexp_replace(name, '^public\.', ''), coalesce(definition, '') FRO
             (SELECT string_agg(concat_ws(' ', quote_ident(attname), format_type(atttypid, atttypmod),
                     CASE WHEN attnotnull THEN 'NOT NULL' END, 'DEFAULT ' || pg_get_expr(adbin, adrelid),
                     nullif(attidentity, ''), nullif(attgenerated, ''),
-                    nullif(attcollation, 0)::regcollation, attacl, attoptions,
+                    nullif(attcollation, 0)::regcollation, attacl,
+                    -- Newer servers keep a stamp of their own among a column's options.
+                    (SELECT array_agg(option) FROM unnest(attoptions) option WHERE option !~ '^pg_attver='),
                     'STORAGE ' || nullif(attstorage, typstorage)::text, 'STATISTICS ' || nullif(attstattarget, -1),
                     'COMPRESSION ' || nullif(attcompression, '')::text), ', ' ORDER BY attnum)
                 FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
