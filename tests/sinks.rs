@@ -121,7 +121,7 @@ fn a_decoy_is_traced_to_a_request_a_mail_a_command_and_a_file() {
     with_clients(|lab| {
         let ran = failure(&lab, "commands::a_decoy_that_goes_everywhere");
         assert_eq!(
-            ran.says("4 side effects").text.matches("BILLING_KEY").count(),
+            ran.says("4 side effects").text.matches("carried the decoy BILLING_KEY").count(),
             4,
             "{}",
             ran.text
