@@ -120,9 +120,11 @@ pub(super) fn stand_in_hint(destination: &str, option: Option<&str>) -> Option<S
     let (engine, is_usual) = engine_of_destination(destination)?;
     let engine = engine.key();
     let query = format!(
-        "to read the real one, an [[audit]] with {engine} = \"env:NAME\" and a [[grant]] with query"
+        "to read the real one, put its URL in AUDIT_URL, and in {CONFIG_FILE}\n\
+         [[audit]]\nname = \"prod\"\n{engine} = \"env:AUDIT_URL\"\nwhen = \"asked\"\n\
+         [[grant]]\nreason = \"reads production\"\nquery = \"prod\""
     );
-    let Some(option) = option else { return Some(format!("in {CONFIG_FILE}, {query}")) };
+    let Some(option) = option else { return Some(query) };
     let at = if is_usual { String::new() } else { format!("\nat = {destination:?}") };
     Some(format!(
         "for a throwaway, {option} and in {CONFIG_FILE}\n\

@@ -1,8 +1,8 @@
 //! Every kind of hint is pasted as a user would, under the command and into a Rust test. Both must
 //! then be clean twice. A new kind of hint needs a row in [`KINDS`].
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, UdpSocket};
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{Shutdown, TcpListener, UdpSocket};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,6 +11,7 @@ use std::thread;
 use serde_json::Value;
 
 use crate::support::network::{in_private_network, on_other_machine};
+use crate::support::redis::{self, Redis};
 use crate::support::{CASES, Lab, ROOT, Ran, cargo, has_programs, run};
 
 struct Kind {
@@ -61,6 +62,9 @@ lines'; mkdir empty"#),
     kind("another_protocol", r"bash -c 'printf \\1 > /dev/tcp/192.0.2.2/9000'"),
     kind("rows_of_a_real_sqlite_file", "sqlite3 $LAB/production/shop.db 'INSERT INTO outbox VALUES (1)'"),
     Kind { way: 1, ..kind("a_real_reply", "curl -s http://192.0.2.2:8080/plans | grep real") },
+    Kind { way: 1, ..kind("a_real_reply_to_a_key", r#"curl -s --oauth2-bearer "$PLANS_KEY" http://192.0.2.2:8080/plans | grep real"#) },
+    Kind { way: 1, ..kind("a_real_reply_to_an_operation", r#"curl -s --json '{"query": "query Plans { plans }"}' http://192.0.2.2:8080/graphql | grep real"#) },
+    Kind { way: 1, ..kind("a_database_to_read", "redis-cli get plan | grep real") },
     kind("a_throwaway", "redis-cli -h 192.0.2.2 ping | grep PONG"),
     Kind { way: 2, ..kind("a_real_database", TO_REDIS) },
 ];
@@ -99,6 +103,8 @@ impl Pasted {
         } else if let Some((_, option)) = first.split_once("#[dry_test(") {
             self.options += &format!(", {}", option.rsplit_once(")]").unwrap().0);
             self.config += &table;
+        } else if first.starts_with("or to read the real one") {
+            self.config += &table;
         } else if let Some(statement) = from("dry.") {
             self.statements += statement;
         } else {
@@ -135,9 +141,16 @@ fn under_the_command(lab: &Lab, kind: &Kind, pasted: &Pasted) -> Ran {
         &format!("[[command]]\nname = 'kubectl'\nargs = ['get']\n{stubs}"),
     );
     let line = format!(
-        r#""$0" run --fixture fixture --stubs stubs.toml --env SINK={{http}} {flags} -- sh -ec "$1""#
+        r#""$0" run --fixture fixture --stubs stubs.toml --env SINK={{http}} --decoy PLANS_KEY {flags} -- sh -ec "$1""#
     );
-    run(lab.command("sh").args(["-c", &line, env!("CARGO_BIN_EXE_dry-test"), &script(kind)]))
+    let words = ["-c", &line, env!("CARGO_BIN_EXE_dry-test"), &script(kind)];
+    run(with_credentials(lab.command("sh").args(words)))
+}
+
+/// Those that the hints tell the user to set.
+fn with_credentials(command: &mut Command) -> &mut Command {
+    let url = format!("redis://:{}@127.0.0.1", redis::PASSWORD);
+    command.env("AUDIT_URL", url).env("PLANS_KEY", "made-up-7Tb1Kc4fQ9x2")
 }
 
 /// The library that this package's own tests link, which saves building it again.
@@ -157,8 +170,10 @@ fn library() -> PathBuf {
 /// A test binary with one test for each kind.
 fn compile(library: &Path, project: &Lab, pasted: &[Pasted]) -> PathBuf {
     let test = |(kind, Pasted { options, statements, .. }): (&Kind, &Pasted)| {
+        // An option is given once, and another kind pastes this one.
+        let decoy = if kind.script.contains("PLANS_KEY") { r#", decoy = "PLANS_KEY""# } else { "" };
         format!(
-            r#"#[dry_test::dry_test(fixture = "fixture", env(SINK = "{{http}}"){options})]
+            r#"#[dry_test::dry_test(fixture = "fixture", env(SINK = "{{http}}"){decoy}{options})]
             fn {}(dry: dry_test::Dry) {{
                 dry.command("kubectl").args(["get"]);
                 {statements}
@@ -186,11 +201,16 @@ fn every_hint_works_when_pasted_and_on_the_next_run() {
         let listen = |port| TcpListener::bind(("192.0.2.2", port)).unwrap();
         let _production =
             on_other_machine(|| ([6379, 9000].map(listen), UdpSocket::bind("192.0.2.2:8125")));
+        let cache = Redis::start_with(6379, &[]).unwrap();
+        ::redis::cmd("SET").arg(&["plan", "real"]).exec(&mut cache.connect()).unwrap();
         let api = on_other_machine(|| listen(8080));
         thread::spawn(move || {
             for mut client in api.incoming().flatten() {
                 BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
                 client.write_all(b"HTTP/1.0 200 OK\r\n\r\nreal").unwrap();
+                // Closing with a body unread would reset the connection.
+                let _ = client.shutdown(Shutdown::Write);
+                let _ = io::copy(&mut client, &mut io::sink());
             }
         });
 
@@ -209,7 +229,7 @@ fn every_hint_works_when_pasted_and_on_the_next_run() {
 
         let (library, project) = (library(), Lab::new());
         let in_a_test = |binary: &Path, lab: &Lab, kind: &Kind| {
-            run(lab.command(binary).args(["--exact", kind.name]))
+            run(with_credentials(lab.command(binary).args(["--exact", kind.name])))
         };
         let scenes: Vec<_> = KINDS.iter().map(|kind| (scene(), kind)).collect();
         let binary =

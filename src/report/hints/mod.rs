@@ -49,7 +49,8 @@ pub(super) fn hint_lines(rows: &[Row], audience: Audience, palette: Palette) -> 
 
 /// Colours what is to be pasted, and not the words that say where.
 fn painted(line: &str, palette: Palette) -> String {
-    let is_prose = line.starts_with("or ") || line.ends_with("--stubs file");
+    let is_prose =
+        line.starts_with("or ") || line.starts_with("to read ") || line.ends_with("--stubs file");
     match line.split_once(" a reason and ") {
         Some((words, keys)) => format!("{words} a reason and {}", palette.advice(keys)),
         None if is_prose => line.to_owned(),
