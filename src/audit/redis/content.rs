@@ -139,14 +139,14 @@ impl Key {
 
     /// How far a stream and its readers have come. Reading as a group changes only this.
     fn positions(&self, client: &mut Client) -> std::result::Result<Vec<String>, resp::Error> {
-        let stream = client.call(&[b"XINFO", &b"STREAM"[..], &self.name])?;
+        let stream = client.call(&[&b"XINFO"[..], b"STREAM", &self.name])?;
         let mut items =
             vec![format!("\"last id\": {}", quoted(stream.field("last-generated-id")?))];
-        for group in client.call(&[b"XINFO", &b"GROUPS"[..], &self.name])?.into_list()? {
+        for group in client.call(&[&b"XINFO"[..], b"GROUPS", &self.name])?.into_list()? {
             let (name, last) = (group.field("name")?, group.field("last-delivered-id")?);
             let mut parts = vec![format!("\"last id\": {}", quoted(last))];
             for reader in
-                client.call(&[b"XINFO", &b"CONSUMERS"[..], &self.name, name])?.into_list()?
+                client.call(&[&b"XINFO"[..], b"CONSUMERS", &self.name, name])?.into_list()?
             {
                 let label = [b"pending for ", reader.field("name")?].concat();
                 parts.push(format!("{}: {}", quoted(&label), text(reader.field("pending")?)));

@@ -149,8 +149,8 @@ fn for_each_key(
     mut take: impl FnMut(&Key, Content) -> Result<()>,
 ) -> Result<()> {
     for name in &names {
-        client.send(&[b"PEXPIRETIME", &name[..]]);
-        client.send(&[b"TYPE", &name[..]]);
+        client.send(&[&b"PEXPIRETIME"[..], name]);
+        client.send(&[&b"TYPE"[..], name]);
     }
     let mut keys = Vec::new();
     for name in names {

@@ -35,7 +35,7 @@ pub(crate) fn keys(
     let (mut distinct, mut cursor) = (Distinct::new(folder), b"0".to_vec());
     loop {
         let [next, names] =
-            client.call(&[b"SCAN", &cursor[..], b"COUNT", b"2000"])?.into_array()?;
+            client.call(&[&b"SCAN"[..], &cursor, b"COUNT", b"2000"])?.into_array()?;
         names.into_strings()?.into_iter().try_for_each(|name| distinct.add(name))?;
         cursor = next.into_bytes()?;
         if cursor == b"0" {

@@ -32,8 +32,8 @@ pub(super) fn save(url: &ServerUrl, path: &Path) -> Result<()> {
         write(&[b"SELECT", number.as_bytes()])?;
         redis_keys(&mut client, folder, BATCH, |client, names| {
             for name in &names {
-                client.send(&[b"PTTL", &name[..]]);
-                client.send(&[b"DUMP", &name[..]]);
+                client.send(&[&b"PTTL"[..], name]);
+                client.send(&[&b"DUMP"[..], name]);
             }
             for name in &names {
                 // To `RESTORE`, a lifetime of 0 is for ever.
