@@ -24,6 +24,10 @@ impl Redactor {
     pub(super) fn database_effect(&self, effect: &mut DatabaseEffect) {
         let hide = |text: &mut String| *text = self.text(text);
         for Statement { text, by } in &mut effect.statements {
+            #[cfg(any(feature = "postgres", feature = "mysql"))]
+            {
+                *text = super::statement::without_secret_literals(text);
+            }
             by.0.iter_mut().chain([text]).for_each(hide);
         }
         match &mut effect.change {

@@ -7,6 +7,8 @@ mod names;
 mod needles;
 mod redactor;
 mod shapes;
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+mod statement;
 mod stream;
 mod tokens;
 mod values;

@@ -63,6 +63,7 @@ fn every_committed_change_is_an_effect(
             &["CREATE INDEX ON outbox (body)"],
             &["1 side effect", "added     index shop.outbox_body_idx"],
         ),
+        (&["CREATE TABLE t AS SELECT 'hunter2' AS password"], &["SELECT '<redacted>' AS password"]),
         (&["SELECT nextval('invoices')"], &["changed   sequence shop.invoices"]),
         (
             &["SELECT setval('customers_id_seq', 1, false)"],
