@@ -112,7 +112,8 @@ fn no_write_takes_effect_and_each_is_named(
             let (snapshot, unaudited) =
                 (Snapshot::postgres(&production.url()).unwrap(), production.value(UNAUDITED));
             act();
-            listener.batch_execute("SELECT").unwrap();
+            // A slot shows only what has been flushed.
+            listener.batch_execute("CHECKPOINT").unwrap();
             let heard =
                 listener.notifications().timeout_iter(Duration::from_millis(20)).count().unwrap();
             heard > 0
