@@ -8,6 +8,7 @@ mod namespaces;
 #[path = "../support/mod.rs"]
 mod support;
 
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
 use support::under::Under;
@@ -32,7 +33,8 @@ fn probe_prints(case: &str, expected: &str) {
     let lab = Lab::new();
     let probe = probe(&lab);
     for under in Under::ALL {
-        let output = under.command(&lab, &probe).arg(case).output().unwrap();
+        // In an orphaned process group, as a CI job may have, the kernel hangs up a stopped child.
+        let output = under.command(&lab, &probe).arg(case).process_group(0).output().unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
         assert_eq!(String::from_utf8_lossy(&output.stdout), expected, "under {under:?}: {said}");
         assert!(output.status.success(), "under {under:?}: {said}");
