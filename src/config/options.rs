@@ -43,6 +43,8 @@ pub(crate) struct Spec {
     pub env: Vec<(String, String)>,
     pub decoys: Vec<String>,
     pub fixture: Option<PathBuf>,
+    /// Relative to the package's folder. Each is copied to the same place in the workspace.
+    pub files: Vec<PathBuf>,
     pub allow_write: Vec<String>,
     pub audit: Vec<String>,
     pub databases: Vec<String>,
