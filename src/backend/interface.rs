@@ -157,6 +157,8 @@ pub(crate) enum Error {
          it needs the kernel guard, but {0}"
     )]
     UnsafeSetup(String),
+    #[error("the portable seal refuses nothing; --strict needs the kernel guard, but {0}")]
+    NoStrictSeal(String),
     #[error(
         "/dev/fd/{0} is a pipe, but the switch check runs the program many times; name a file instead"
     )]

@@ -7,8 +7,12 @@ use clap::Args;
 
 use super::Program;
 use super::error::{Error, cannot};
+use super::reports::{ReportOptions, closing};
 use crate::config::Project;
-use crate::supervisor::{AUDITED_VARIABLE, Run, STATUS_COMMAND_FAILED, STATUS_EFFECTS};
+use crate::model::{Kind, Observed, Outcome};
+use crate::report::{Checked, Found};
+use crate::supervisor::{AUDITED_VARIABLE, Run};
+use crate::verdict::Verdict;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -19,20 +23,25 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "NAME")]
     audit: Vec<String>,
     #[command(flatten)]
+    reports: ReportOptions,
+    #[command(flatten)]
     program: Program,
 }
 
 pub(super) fn audit(arguments: &Arguments) -> Result<i32, Error> {
+    arguments.reports.begin("audit")?.finish(check(arguments))
+}
+
+fn check(arguments: &Arguments) -> Result<Checked, Error> {
     let run = Run::of_command(arguments.program.found()?, Project::of_command)?;
-    let status = around_program(&run, arguments);
-    run.close();
-    status
+    let verdict = closing(&run, around_program(&run, arguments))?;
+    Ok(Checked { program: arguments.program.name(&run), found: Found::Audit(verdict) })
 }
 
 fn around_program(
     run: &Run,
-    Arguments { show_values, audit, program: Program { words } }: &Arguments,
-) -> Result<i32, Error> {
+    Arguments { show_values, audit, program: Program { words }, .. }: &Arguments,
+) -> Result<Verdict, Error> {
     let mut sources = run.always_audited();
     for name in audit {
         let source = run.config.source(name).map_err(crate::supervisor::Error::from)?;
@@ -43,13 +52,9 @@ fn around_program(
     let audit = run.begin_audit(&sources, *show_values)?;
     let status =
         wait_for(Command::new(&words[0]).args(&words[1..]).env(AUDITED_VARIABLE, config_file));
-    let is_unchanged = run.finish_audit(audit)?;
-    let status = status.map_err(cannot("run", &words[0]))?;
-    Ok(match (is_unchanged, status.success()) {
-        (false, _) => STATUS_EFFECTS,
-        (true, false) => STATUS_COMMAND_FAILED,
-        (true, true) => 0,
-    })
+    let audits = run.finish_audit(audit)?;
+    let outcome = Outcome::of(status.map_err(cannot("run", &words[0]))?);
+    Ok(Verdict::of(&Kind::Program, None, Observed { audits, ..Observed::of(outcome) }))
 }
 
 /// A signal ends the program and not the audit: an interrupted run may have leaked the most.

@@ -16,6 +16,10 @@ pub(super) enum Error {
     NothingToAudit,
     #[error("--allow-write {0:?} needs --fixture, since the current folder is never changed")]
     WriteInPlace(String),
+    #[error(
+        "{0} cannot work inside another seal or guard, which alone sees what is refused; give it to the outer command"
+    )]
+    InsideGuard(&'static str),
     #[error("cannot {0} {1:?}: {2}")]
     Path(&'static str, PathBuf, io::Error),
     #[error("cannot print: {0}")]

@@ -1,29 +1,33 @@
 //! What `dry-test run` and `dry-test switch` share: their options, and a supervisor to run jobs on.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
 
-use super::Program;
 use super::error::{Error, cannot};
+use super::reports::{ReportOptions, closing};
+use super::{Program, variables};
 use crate::config::syntax::{self, Unusual};
-use crate::config::{Project, Spec, Stubs};
-use crate::report::json;
-use crate::supervisor::{Run, Runner, new_runner};
+use crate::config::{AllowWrite, Folder, Project, Spec, Stubs};
+use crate::report::{Checked, Found};
+use crate::supervisor::{self, Given, Run, Runner, new_runner};
 
 /// What the attribute's options are to a test.
 #[derive(Args)]
 pub(super) struct Guarded {
     /// Run in a scratch copy of this folder, not in the current one
     #[arg(long, value_name = "DIR")]
-    pub fixture: Option<PathBuf>,
-    /// Set a variable; {http}, {smtp}, {workspace} and {database:NAME} expand
-    #[arg(long, value_name = "K=V", value_parser = variable)]
-    env: Vec<(String, String)>,
+    fixture: Option<PathBuf>,
+    /// Set a variable, in which {http}, {smtp}, {workspace} and {database:NAME} expand; a name alone
+    /// passes its real value on, even a secret
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variables::given)]
+    env: Vec<Given>,
+    /// Permit changes in the copy, in the scratch home (~/...) or temp folder ($TMPDIR/...), or
+    /// in a database (NAME:TABLE)
+    #[arg(long, value_name = "GLOB")]
+    allow_write: Vec<String>,
     /// Plant a fake secret, as a variable or a file (~/...), and report where it goes; .env
     /// declares that file's read and places its twin
     #[arg(long, value_name = "NAME", value_parser = decoy)]
@@ -40,16 +44,8 @@ pub(super) struct Guarded {
     /// List every effect, with all that it wrote or sent
     #[arg(long)]
     pub verbose: bool,
-    /// Also write the report to this file, as JSON
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-}
-
-/// Every brace but a placeholder's is text.
-fn variable(text: &str) -> Result<(String, String), &'static str> {
-    let is_named = |(name, _): &(&str, &str)| syntax::variable_name(name, Unusual::Accept).is_ok();
-    let (name, value) = text.split_once('=').filter(is_named).ok_or("it is not NAME=value")?;
-    Ok((name.to_owned(), syntax::verbatim_but_for(&["http", "smtp", "workspace"], value)))
+    #[command(flatten)]
+    reports: ReportOptions,
 }
 
 fn decoy(name: &str) -> Result<String, &'static str> {
@@ -67,45 +63,35 @@ pub(super) struct Prepared<'a> {
     pub name: &'a str,
 }
 
-pub(super) struct Checked {
-    pub status: i32,
-    pub json: String,
-}
-
 impl Guarded {
-    /// The JSON file is emptied first and written even after an error, so an old verdict never stays.
+    /// Gives the exit status.
     pub fn check(
         &self,
+        subcommand: &str,
         program: &Program,
-        check: impl FnOnce(Prepared) -> Result<Checked, Error>,
+        check: impl FnOnce(Prepared) -> Result<Found, Error>,
     ) -> Result<i32, Error> {
-        let Some(path) = &self.json else {
-            return self.supervise(program, check).map(|checked| checked.status);
-        };
-        let mut file = File::create(path).map_err(cannot("write --json", path))?;
-        let checked = self.supervise(program, check);
-        let text = match &checked {
-            Ok(checked) => &checked.json,
-            Err(error) => &json::error(&error.to_string()),
-        };
-        file.write_all(text.as_bytes()).map_err(cannot("write --json", path))?;
-        Ok(checked?.status)
+        let reports = self.reports.begin(subcommand)?.with_verbose_flag(self.verbose);
+        reports.finish(self.supervise(program, check))
     }
 
     fn supervise(
         &self,
         program: &Program,
-        check: impl FnOnce(Prepared) -> Result<Checked, Error>,
+        check: impl FnOnce(Prepared) -> Result<Found, Error>,
     ) -> Result<Checked, Error> {
-        let (spec, command) = (self.spec()?, self.command(program)?);
+        let (mut spec, command) = (self.spec()?, self.command(program)?);
         let run = Run::of_command(&command, Project::of_command)?;
         let checked = run.open().map_err(Error::from).and_then(|()| {
-            self.env.iter().for_each(|(name, value)| run.redactor().learn_variable(name, value));
-            let name = &run.redactor().text(&program.words[0].to_string_lossy());
-            check(Prepared { runner: new_runner(run.clone()), spec, command, name })
+            spec.env.extend(run.templates(&self.env).map_err(supervisor::Error::from)?);
+            let program = program.name(&run);
+            let runner = new_runner(run.clone());
+            Ok(Checked {
+                found: check(Prepared { runner, spec, command, name: &program })?,
+                program,
+            })
         });
-        run.close();
-        checked
+        closing(&run, checked)
     }
 
     fn spec(&self) -> Result<Spec, Error> {
@@ -113,15 +99,27 @@ impl Guarded {
         let unbuffered = ("PYTHONUNBUFFERED".to_owned(), "1".to_owned());
         let stubs = self.stubs.as_deref().map(Stubs::read).transpose();
         Ok(Spec {
-            env: [unbuffered].into_iter().chain(self.env.clone()).collect(),
+            env: vec![unbuffered],
+            allow_write: self.checked_allow_write()?,
             decoys: self.decoy.clone(),
             databases: self.database.clone(),
             fixture: self.fixture.clone(),
             timeout: self.timeout,
             stubs: stubs?,
-            lists_permitted: self.json.is_some(),
+            lists_permitted: self.reports.json.is_some(),
             ..Spec::default()
         })
+    }
+
+    fn checked_allow_write(&self) -> Result<Vec<String>, Error> {
+        AllowWrite::new(&self.allow_write)?;
+        let is_in_workspace = |glob: &&String| {
+            !glob.contains(':') && matches!(Folder::split(glob), Ok((Folder::Workspace, _)))
+        };
+        match (self.allow_write.iter().find(is_in_workspace), &self.fixture) {
+            (Some(glob), None) => Err(Error::WriteInPlace(glob.clone())),
+            _ => Ok(self.allow_write.clone()),
+        }
     }
 
     /// The program's words, such that they work from the folder that it will run in.
@@ -134,9 +132,7 @@ impl Guarded {
                 return Ok(words);
             }
         }
-        let own_path = self.env.iter().rfind(|(name, _)| name == "PATH");
-        own_path.map_or_else(|| program.found(), |(_, path)| program.found_on(path.as_ref()))?;
-        Ok(words)
+        variables::find(program, &self.env).map(|()| words)
     }
 }
 

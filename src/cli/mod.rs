@@ -6,9 +6,11 @@ mod doctor;
 mod error;
 mod guarded;
 mod init;
+mod reports;
 mod run;
 mod seal;
 mod switch;
+mod variables;
 mod workspace;
 
 use std::env;
@@ -36,7 +38,7 @@ enum Cli {
     /// Run a program under the guard, and report what it did or tried
     Run(run::Arguments),
     /// Run a test runner without credentials, the real home or other machines, and audit around it
-    Seal(Program),
+    Seal(seal::Arguments),
     /// Run a program under every value of its dry-run variable, and tabulate which go live
     Switch(switch::Arguments),
     /// Run a program unguarded, between two snapshots of every audited source
@@ -108,7 +110,7 @@ fn dispatch() -> Result<i32, Box<dyn std::error::Error>> {
     Ok(match Cli::try_parse() {
         Err(usage) => print_usage(usage)?,
         Ok(Cli::Run(arguments)) => run::run(&arguments)?,
-        Ok(Cli::Seal(program)) => seal::seal(&program)?,
+        Ok(Cli::Seal(arguments)) => seal::seal(&arguments)?,
         Ok(Cli::Audit(arguments)) => audit::audit(&arguments)?,
         Ok(Cli::Switch(arguments)) => switch::switch(arguments)?,
         Ok(Cli::Init) => init::init()?,

@@ -3,11 +3,10 @@
 use clap::Args;
 
 use super::error::Error;
-use super::guarded::{Checked, Guarded, Prepared};
+use super::guarded::{Guarded, Prepared};
 use super::{Program, print};
 use crate::model::Entry;
-use crate::report::{self, Palette, json};
-use crate::supervisor::STATUS_EFFECTS;
+use crate::report::{self, Found, Palette};
 use crate::switch::Plan;
 
 #[derive(Args)]
@@ -29,11 +28,11 @@ pub(super) struct Arguments {
 pub(super) fn switch(arguments: Arguments) -> Result<i32, Error> {
     let Arguments { name, dry, live, guarded, program } = arguments;
     let plan = Plan { name, dry, live };
-    guarded.check(&program, |Prepared { mut runner, spec, command, name }| {
+    guarded.check("switch", &program, |Prepared { mut runner, spec, command, .. }| {
         let entry = Entry::Program(command);
         let table = plan.run(None, &entry, &mut |job, printer| runner.run(&job, &spec, printer))?;
-        print(&report::switch(&table, Palette::for_stdout().with_verbose_flag(guarded.verbose)));
-        let status = if table.passed() { 0 } else { STATUS_EFFECTS };
-        Ok(Checked { status, json: json::switch(name, &table) })
+        let palette = Palette::for_stdout().with_verbose_flag(guarded.verbose);
+        print(&report::inert(&report::switch(&table, palette)));
+        Ok(Found::Switch(table))
     })
 }

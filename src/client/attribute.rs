@@ -1,12 +1,13 @@
 //! What `#[dry_test]` does on libtest's thread: it has the body run elsewhere, and prints the verdict.
 
+use std::panic::Location;
 use std::sync::LazyLock;
 use std::{env, panic};
 
 use super::link;
 use crate::config::Spec;
 use crate::model::{Body, Code, Entry, Job, Kind, Relay, TestName};
-use crate::report::{self, Audience, Palette};
+use crate::report::{self, Annotation, Audience, Palette};
 use crate::sys::{self, Test};
 use crate::wire::{Pipe, streams_are_joined};
 
@@ -20,9 +21,16 @@ static RELAY: LazyLock<Relay> = LazyLock::new(|| {
 });
 
 /// Returns if the test passed. `entry` is its entry in the linker section.
+#[track_caller]
 pub fn run(test: &'static Test, entry: &'static Option<&'static Test>) {
     let name = TestName::new(test.module, test.name);
     let path = name.path.clone();
+    let line = Location::caller().line();
+    let fail = |shown: &str, plain: &str| -> ! {
+        // The folder has moved if the tests were built elsewhere.
+        let package = env::var_os("CARGO_MANIFEST_DIR").unwrap_or(test.manifest_dir.into());
+        fail(shown, Annotation::error(&path, plain).at(package.as_ref(), test.file, line))
+    };
     let job = Job {
         kind: Kind::Test { name, source: test.file.to_owned() },
         entry: Entry::Body(Body {
@@ -31,14 +39,16 @@ pub fn run(test: &'static Test, entry: &'static Option<&'static Test>) {
         }),
         relay: *RELAY,
     };
-    let verdict = link::run(job, Spec::of_test(test.options), &print)
-        .unwrap_or_else(|error| fail(&format!("{path} could not be checked: {error}\n")));
+    let verdict = link::run(job, Spec::of_test(test.options), &print).unwrap_or_else(|error| {
+        let text = format!("{path} could not be checked: {error}\n");
+        fail(&text, &text)
+    });
     verdict.observed.portable.as_deref().inspect(|reason| say_guard_is_portable(reason));
-    let text = || report::verdict(&path, &verdict, Audience::Test, Palette::for_stderr());
+    let text = |palette| report::verdict(&path, &verdict, Audience::Test, palette);
     if !verdict.passed() {
-        fail(&text());
+        fail(&text(Palette::for_stderr()), &text(Palette::PLAIN));
     } else if verdict.has_remarks() {
-        print_report(&text());
+        print_report(&report::inert(&text(Palette::for_stderr())));
     }
 }
 
@@ -64,7 +74,7 @@ fn print_report(text: &str) {
 }
 
 /// Fails the test without a second panic message.
-fn fail(text: &str) -> ! {
-    print_report(&format!("\n{text}"));
+fn fail(text: &str, annotation: Annotation) -> ! {
+    print_report(&format!("\n{}{}", report::inert(text), annotation.line()));
     panic::resume_unwind(Box::new(text.lines().next().unwrap_or_default().to_owned()))
 }

@@ -12,10 +12,11 @@ pub(crate) struct Audited {
     pub name: String,
     pub is_unchanged: bool,
     pub lines: Vec<String>,
+    pub finding: Finding,
 }
 
 /// One source, compared with itself.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Finding {
     pub name: String,
     /// What `leave_out` kept from being compared.

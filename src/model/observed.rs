@@ -1,6 +1,7 @@
 //! Everything that is known about one guarded run once it has ended.
 
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,16 @@ pub(crate) enum Outcome {
     Exited(i32),
     Signalled(i32),
     TimedOut(Duration),
+}
+
+impl Outcome {
+    pub fn of(status: ExitStatus) -> Self {
+        #[cfg(unix)]
+        if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+            return Self::Signalled(signal);
+        }
+        Self::Exited(status.code().unwrap_or(-1))
+    }
 }
 
 /// A real variable that a process did not get whole.
@@ -43,4 +54,20 @@ pub(crate) struct Observed {
     pub portable: Option<String>,
     /// Where a failed test's workspace is kept.
     pub kept: Option<PathBuf>,
+}
+
+impl Observed {
+    /// Of a run in which nothing else was seen.
+    pub fn of(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            effects: Entries::default(),
+            unmet: Vec::new(),
+            audits: Vec::new(),
+            missed: Vec::new(),
+            withheld: Vec::new(),
+            portable: None,
+            kept: None,
+        }
+    }
 }

@@ -13,9 +13,9 @@ use crate::model::audit::{
 const LONGEST_TEXT: usize = 120;
 const LONGEST_BYTES: usize = 32;
 
-pub(crate) fn worded(finding: &Finding) -> Audited {
+pub(crate) fn worded(finding: Finding) -> Audited {
     let is_unchanged = finding.diff.is_unchanged();
-    Audited { name: finding.name.clone(), is_unchanged, lines: lines(finding) }
+    Audited { name: finding.name.clone(), is_unchanged, lines: lines(&finding), finding }
 }
 
 /// A line that sums the source up, then its changes, indented.

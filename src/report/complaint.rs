@@ -3,15 +3,19 @@
 use std::fmt::Display;
 use std::io::ErrorKind;
 
+use super::github::inert;
 use super::text::escape_controls;
 use crate::secret::Redactor;
 use crate::wire::Pipe;
 
-/// Prints a failure without what looks like a secret, and with no control but its line breaks.
-pub(crate) fn complain(failure: impl Display) {
+/// A failure without what looks like a secret, and with no control but its line breaks.
+pub(crate) fn complaint(failure: impl Display) -> String {
     let text = Redactor::new().text(&failure.to_string());
-    let lines: Vec<_> = text.split('\n').map(escape_controls).collect();
-    Pipe::Stderr.write_line(&format!("dry-test: {}", lines.join("\n")));
+    text.split('\n').map(escape_controls).collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn complain(failure: impl Display) {
+    Pipe::Stderr.write_line(&inert(&format!("dry-test: {}", complaint(failure))));
 }
 
 /// Says which output could not be written. True if that must fail the run: a reader that has left,

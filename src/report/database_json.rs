@@ -1,11 +1,13 @@
-//! An effect on a database, as `--json` gives it.
+//! An effect on a database and an audit, as `--json` gives them.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use crate::model::audit::{ColumnChange, Edit, RowChange, Value};
+use crate::model::audit::{
+    Audited, ColumnChange, Edit, Extent, RowChange, SchemaChange, TableDiff, Value,
+};
 use crate::model::{DatabaseChange, DatabaseEffect};
 
 #[derive(Serialize)]
@@ -57,6 +59,94 @@ impl<'a> Effect<'a> {
         };
         let statements = statements.iter().map(|it| Statement { text: &it.text, by: &it.by.0 });
         Self { database, change, statements: statements.collect() }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Audit<'a> {
+    name: &'a str,
+    unchanged: bool,
+    report: &'a [String],
+    read: Read,
+    left_out: &'a [String],
+    shared_blame: bool,
+    tables: Vec<Table<'a>>,
+    schema: Vec<Definition<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Read {
+    Folder { files: u64 },
+    Database { tables: usize, rows: u64 },
+    Keys { keys: u64 },
+}
+
+#[derive(Serialize)]
+struct Table<'a> {
+    name: &'a str,
+    added: u64,
+    removed: u64,
+    changed: u64,
+    first: Vec<EditedRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct EditedRow<'a> {
+    edit: Edit,
+    #[serde(flatten)]
+    row: Row<'a>,
+}
+
+#[derive(Serialize)]
+struct Definition<'a> {
+    object: &'a str,
+    name: &'a str,
+    edit: Edit,
+    columns: BTreeMap<&'a str, Edit>,
+    before: Option<&'a str>,
+    after: Option<&'a str>,
+}
+
+impl<'a> Audit<'a> {
+    /// The finding holds values only where they were asked for.
+    pub fn of(Audited { name, is_unchanged, lines, finding }: &'a Audited) -> Self {
+        Self {
+            name,
+            unchanged: *is_unchanged,
+            report: lines,
+            read: match finding.diff.read {
+                Extent::Folder { files } => Read::Folder { files },
+                Extent::Database { ref tables, rows } => {
+                    Read::Database { tables: tables.len(), rows }
+                }
+                Extent::Keys { keys } => Read::Keys { keys },
+            },
+            left_out: &finding.left_out,
+            shared_blame: finding.shared_blame && !is_unchanged,
+            tables: finding.diff.tables.iter().map(Table::of).collect(),
+            schema: finding.diff.schema.iter().map(Definition::of).collect(),
+        }
+    }
+}
+
+impl<'a> Table<'a> {
+    fn of(&TableDiff { ref name, added, removed, changed, ref rows }: &'a TableDiff) -> Self {
+        let first = rows.iter().map(|row| EditedRow { edit: row.edit, row: Row::of(row) });
+        Self { name, added, removed, changed, first: first.collect() }
+    }
+}
+
+impl<'a> Definition<'a> {
+    fn of(SchemaChange { kind, name, edit, columns, before, after }: &'a SchemaChange) -> Self {
+        Self {
+            object: kind,
+            name,
+            edit: *edit,
+            columns: columns.iter().map(|(name, edit)| (&**name, *edit)).collect(),
+            before: before.as_deref(),
+            after: after.as_deref(),
+        }
     }
 }
 

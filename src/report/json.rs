@@ -1,8 +1,12 @@
 //! The `--json` document. Its types are apart from the crate's own, so that those can change.
 
+use std::io::{self, Write};
+
 use serde::Serialize;
 
+use super::database_json::Audit;
 use super::diff::{CONTEXT_LINES, unified};
+use super::{Checked, Found, Ruling};
 use crate::model::{self, Action, Attempt, Change, Omitted};
 use crate::switch::{Breach, Role, Table, Trial};
 use crate::verdict::{Failure, Verdict};
@@ -18,24 +22,55 @@ struct Document<T> {
     body: T,
 }
 
-fn document(verdict: &'static str, body: impl Serialize) -> String {
-    let document = Document { version: VERSION, verdict, body };
-    serde_json::to_string_pretty(&document).expect("every key is a string") + "\n"
+fn document(mut out: impl Write, verdict: &'static str, body: impl Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut out, &Document { version: VERSION, verdict, body })?;
+    out.write_all(b"\n")
 }
 
 /// For a run that could not be checked.
-pub(crate) fn error(message: &str) -> String {
+pub(crate) fn write_error(out: impl Write, message: &str) -> io::Result<()> {
     #[derive(Serialize)]
     struct Error<'a> {
         error: &'a str,
     }
-    document("error", Error { error: message })
+    document(out, "error", Error { error: message })
+}
+
+pub(crate) fn write(out: impl Write, checked: &Checked) -> io::Result<()> {
+    let Checked { program, found } = checked;
+    let word = match (found, checked.ruling()) {
+        (Found::Switch(_), Ruling::Passed) => "sound",
+        (Found::Switch(_), _) => "broken",
+        (_, Ruling::Passed) => "clean",
+        (_, Ruling::Faulted) => "effects",
+        (_, Ruling::ProgramFailed) => "failed",
+    };
+    match found {
+        Found::Run(verdict) => document(out, word, run(program, verdict)),
+        Found::Switch(table) => document(out, word, switch(program, table)),
+        Found::Seal { verdict, is_strict } => {
+            document(out, word, Run { strict: Some(*is_strict), ..run(program, verdict) })
+        }
+        Found::Audit(verdict) => {
+            let Run { outcome, audits, .. } = run(program, verdict);
+            document(out, word, Unguarded { program, outcome, audits })
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Unguarded<'a> {
+    program: &'a str,
+    outcome: Outcome,
+    audits: Vec<Audit<'a>>,
 }
 
 #[derive(Serialize)]
 struct Run<'a> {
     program: &'a str,
     guard: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    strict: Option<bool>,
     outcome: Outcome,
     effects: Vec<Effect<'a>>,
     effects_not_listed: u64,
@@ -68,14 +103,7 @@ struct Unmet<'a> {
     declared_at: &'a str,
 }
 
-#[derive(Serialize)]
-struct Audit<'a> {
-    name: &'a str,
-    unchanged: bool,
-    report: Vec<String>,
-}
-
-pub(crate) fn run(program: &str, verdict: &Verdict) -> String {
+fn run<'a>(program: &'a str, verdict: &'a Verdict) -> Run<'a> {
     let observed = &verdict.observed;
     let unmet = observed.unmet.iter().map(|unmet| Unmet {
         rule: &unmet.rule,
@@ -83,31 +111,21 @@ pub(crate) fn run(program: &str, verdict: &Verdict) -> String {
         seen: unmet.seen,
         declared_at: &unmet.declared_at,
     });
-    let audits = observed.audits.iter().map(|audited| Audit {
-        name: &audited.name,
-        unchanged: audited.is_unchanged,
-        report: audited.lines.clone(),
-    });
     let grants_used = observed.effects.grants_used.iter().map(model::GrantUse::key_and_target);
-    let word = match (verdict.is_clean(), &verdict.failure) {
-        (false, _) => "effects",
-        (true, Some(_)) => "failed",
-        (true, None) => "clean",
-    };
-    let run = Run {
+    Run {
         program,
         guard: if observed.portable.is_some() { "portable" } else { "kernel" },
+        strict: None,
         outcome: Outcome::of(verdict.failure.as_ref()),
         effects: observed.effects.kept.iter().map(Effect::of).collect(),
         effects_not_listed: observed.effects.dropped,
         unmet: unmet.collect(),
-        audits: audits.collect(),
+        audits: observed.audits.iter().map(Audit::of).collect(),
         grants_used: grants_used.map(|(key, target)| GrantUse { key, target }).collect(),
         let_through: (observed.effects.reads.iter().map(|(read, &count)| (read.words(), count)))
             .map(|((key, target, _), count)| Read { key, target, count })
             .collect(),
-    };
-    document(word, run)
+    }
 }
 
 #[derive(Serialize)]
@@ -128,14 +146,13 @@ struct Value<'a> {
     effects_not_listed: u64,
 }
 
-pub(crate) fn switch(program: &str, check: &Table) -> String {
-    let switch = Switch {
+fn switch<'a>(program: &'a str, check: &'a Table) -> Switch<'a> {
+    Switch {
         program,
         variable: &check.name,
         outputs_differ: check.outputs_differ,
         values: check.trials.iter().map(Value::of).collect(),
-    };
-    document(if check.passed() { "sound" } else { "broken" }, switch)
+    }
 }
 
 impl<'a> Value<'a> {

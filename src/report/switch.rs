@@ -74,7 +74,7 @@ fn problems(check: &Table) -> Vec<String> {
     problems
 }
 
-fn in_words(breach: Breach) -> &'static str {
+pub(super) fn in_words(breach: Breach) -> &'static str {
     match breach {
         Breach::WentLive => "went live",
         Breach::DryFailed => "failed",
@@ -83,7 +83,7 @@ fn in_words(breach: Breach) -> &'static str {
     }
 }
 
-fn value(trial: &Trial) -> String {
+pub(super) fn value(trial: &Trial) -> String {
     trial.value.as_ref().map_or_else(|| "unset".to_owned(), |value| format!("{value:?}"))
 }
 

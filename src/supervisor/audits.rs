@@ -46,14 +46,14 @@ impl Run {
         report::with_progress(begin).map_err(Error::from)
     }
 
-    /// Prints what it finds, and says whether every source is unchanged.
-    pub(crate) fn finish_audit(&self, audit: Audit) -> Result<bool, Error> {
-        let audits = report::with_progress(|progress| self.findings(audit, progress))?;
-        audits
-            .iter()
-            .flat_map(report::audit::lines)
-            .for_each(|line| Pipe::Stderr.write_line(&line));
-        Ok(audits.iter().all(|finding| finding.diff.is_unchanged()))
+    /// Also prints what it finds.
+    pub(crate) fn finish_audit(&self, audit: Audit) -> Result<Vec<Audited>, Error> {
+        let findings = report::with_progress(|progress| self.findings(audit, progress))?;
+        let audits: Vec<_> = findings.into_iter().map(report::audit::worded).collect();
+        for line in audits.iter().flat_map(|audited| &audited.lines) {
+            Pipe::Stderr.write_line(&report::inert(line));
+        }
+        Ok(audits)
     }
 
     fn findings(&self, audit: Audit, progress: Option<OnProgress>) -> Result<Vec<Finding>, Error> {
@@ -129,9 +129,9 @@ impl RunAudit {
         Ok(Self { audit: is_needed.then(|| run.begin_audit(&sources, false)).transpose()?, _locks })
     }
 
-    /// Prints what it finds, and says whether every source is unchanged.
-    pub fn finish(self, run: &Run) -> Result<bool, Error> {
-        self.audit.map_or(Ok(true), |audit| run.finish_audit(audit))
+    /// Also prints what it finds.
+    pub fn finish(self, run: &Run) -> Result<Vec<Audited>, Error> {
+        self.audit.map_or(Ok(Vec::new()), |audit| run.finish_audit(audit))
     }
 }
 
@@ -180,6 +180,6 @@ impl TestAudit {
         audits
             .iter_mut()
             .for_each(|audited| audited.shared_blame |= self.shared.contains(&audited.name));
-        Ok(audits.iter().map(report::audit::worded).collect())
+        Ok(audits.into_iter().map(report::audit::worded).collect())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::given::GivenError;
 use crate::config::{ConfigError, OptionError};
 use crate::{audit, backend, databases};
 
@@ -15,6 +16,8 @@ pub(crate) enum Error {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Option(#[from] OptionError),
+    #[error(transparent)]
+    Given(#[from] GivenError),
     #[error(transparent)]
     Audit(#[from] audit::Error),
     #[error(transparent)]

@@ -5,6 +5,7 @@ mod audits;
 mod databases;
 mod error;
 mod fetching;
+mod given;
 mod kept;
 mod plain_tests;
 mod recording;
@@ -24,8 +25,16 @@ mod watch;
 pub use test_binary::start;
 #[cfg(feature = "cli")]
 pub(crate) use {
-    audits::AUDITED_VARIABLE, error::Error, plain_tests::TestBinary, refusals::REFUSALS_FOLDER,
-    requests::new_runner, run::Run, runner::Runner, seal::seal, sorted::Sorted,
+    audits::AUDITED_VARIABLE,
+    error::Error,
+    given::Given,
+    plain_tests::TestBinary,
+    refusals::REFUSALS_FOLDER,
+    requests::new_runner,
+    run::Run,
+    runner::Runner,
+    seal::{Terms, seal, seal_runner},
+    sorted::Sorted,
     test_binary::act_as_stub_if_asked,
 };
 

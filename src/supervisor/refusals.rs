@@ -14,29 +14,37 @@ use crate::wire::Pipe;
 /// Under the state folder: one file for each run that was refused something.
 pub(crate) const REFUSALS_FOLDER: &str = "refused";
 
+/// What a report calls the sealed process.
+pub(super) fn name_of(run: &Run, program: &Path, tests: Option<&TestBinary>) -> String {
+    match tests {
+        Some(tests) if tests.is_doctest() => format!("a doctest of {}", package(run)),
+        Some(tests) => with_filters(tests.crate_name().unwrap_or(file_name(tests.file)), tests),
+        None => file_name(program),
+    }
+}
+
+fn package(run: &Run) -> String {
+    run.environment.text("CARGO_PKG_NAME").unwrap_or_default()
+}
+
+fn with_filters(first: String, tests: &TestBinary) -> String {
+    [vec![first], tests.selection().filters].concat().join(" ")
+}
+
 pub(super) fn tell(run: &Run, program: &Path, tests: Option<&TestBinary>, refusals: &Entries) {
     let folder = run.site.places.project.state_folder().join(REFUSALS_FOLDER);
-    let (name, key) = match tests {
-        Some(tests) if tests.is_doctest() => {
-            let package = run.environment.text("CARGO_PKG_NAME").unwrap_or_default();
-            (format!("a doctest of {package}"), doctest_key(&folder, &package))
-        }
-        Some(tests) => {
-            let with_filters =
-                |first: String| [vec![first], tests.selection().filters].concat().join(" ");
-            let file = file_name(tests.file);
-            (with_filters(tests.crate_name().unwrap_or(file.clone())), key_of(&with_filters(file)))
-        }
-        None => {
-            let name = file_name(program);
-            (name.clone(), key_of(&name))
-        }
+    let key = match tests {
+        Some(tests) if tests.is_doctest() => doctest_key(&folder, &package(run)),
+        Some(tests) => key_of(&with_filters(file_name(tests.file), tests)),
+        None => key_of(&file_name(program)),
     };
     let file = folder.join(key + ".txt");
     if refusals.kept.is_empty() {
         return drop(fs::remove_file(file));
     }
-    Pipe::Stderr.write(report::refusals(&name, refusals, Palette::for_stderr()).as_bytes());
+    let name = name_of(run, program, tests);
+    let shown = report::refusals(&name, refusals, Palette::for_stderr());
+    Pipe::Stderr.write(report::inert(&shown).as_bytes());
     let text = report::refusals(&name, refusals, Palette::PLAIN);
     if let Err(error) = fs::create_dir_all(&folder).and_then(|()| fs::write(&file, text)) {
         report::complain(format_args!("cannot save this list as {}: {error}", file.display()));
@@ -44,12 +52,19 @@ pub(super) fn tell(run: &Run, program: &Path, tests: Option<&TestBinary>, refusa
 }
 
 /// For a sealed process that has failed.
-pub(super) fn tell_withheld(run: &Run, granted: &Granted) {
-    let withheld =
-        run.withheld(true, &|name| granted.env.iter().any(|it| it == name), &Default::default());
-    if let Some(note) = report::withheld(&withheld, Audience::Seal) {
-        report::complain(note);
-    }
+pub(super) fn tell_withheld(
+    run: &Run,
+    granted: &Granted,
+    tests: Option<&TestBinary>,
+    is_given: &dyn Fn(&str) -> bool,
+) {
+    let is_set = |name: &str| is_given(name) || granted.env.iter().any(|it| it == name);
+    let withheld = run.withheld(true, &is_set, &Default::default());
+    let note = match tests {
+        Some(_) => report::withheld(&withheld, Audience::Seal),
+        None => report::withheld_from_runner(&withheld),
+    };
+    note.into_iter().for_each(report::complain);
 }
 
 fn file_name(path: &Path) -> String {

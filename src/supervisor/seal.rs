@@ -1,70 +1,109 @@
 //! Runs a test binary or a test runner under the seal and the audit.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::audits::RunAudit;
 use super::databases::Databases;
 use super::error::Error;
+use super::given::Given;
 use super::plain_tests::TestBinary;
 use super::requests::server_for;
 use super::run::Run;
 use super::watch::watch;
-use super::{STATUS_COMMAND_FAILED, STATUS_EFFECTS, STATUS_TROUBLE, refusals};
-use crate::backend::{Backends, Enclosure, Launch, Output};
+use super::{STATUS_EFFECTS, STATUS_TROUBLE, refusals};
+use crate::backend::{self, Backends, Enclosure, Launch, Output};
 use crate::config::Spec;
 use crate::config::paths::real;
 use crate::databases::Judge;
-use crate::model::{Entry, Job, Kind, Ledger, Outcome, Relay};
+use crate::model::{Action, Entries, Entry, Job, Kind, Ledger, Observed, Outcome, Relay};
 use crate::protocols::Sinks;
 use crate::report::{self, complain, complain_of_lost_output};
 // The program's exit handlers are not the supervisor's to run, as it never ran its constructors.
 use crate::sys::{self, exit_at_once};
+use crate::verdict::{Failure, Verdict};
 use crate::wire::{Pipe, streams_are_joined};
 
-/// Returns only in the sealed process, which is then to run `command`. That is a test runner, unless
-/// `tests` describes it. It fails unless the process has one thread.
-pub(crate) fn seal(run: Arc<Run>, command: &[OsString], tests: Option<&TestBinary>) {
-    let supervised = match Backends::for_seal(&run.site.variables, &run.site.folder) {
-        Ok(Some(backends)) => supervise(&run, backends, command, tests),
-        Ok(None) => return std::mem::forget(run),
-        Err(error) => Err(error.into()),
+/// What the command line of `dry-test seal` asks for.
+#[derive(Default)]
+pub(crate) struct Terms {
+    /// All that the seal lists then fails the run.
+    pub is_strict: bool,
+    pub variables: Vec<Given>,
+    /// The real paths of dry-test's own reports, which the runner may remove or overwrite.
+    pub reports: Vec<PathBuf>,
+}
+
+/// Returns only in the sealed process, which is then to run `command`. It fails unless the process
+/// has one thread.
+pub(crate) fn seal(run: Arc<Run>, command: &[OsString], tests: &TestBinary) {
+    let Some(supervised) = fork(&run, command, Some(tests), &Terms::default()).transpose() else {
+        return std::mem::forget(run);
     };
     run.close();
-    let (outcome, is_clean) = supervised.unwrap_or_else(|error| {
+    let verdict = supervised.unwrap_or_else(|error| {
         complain(run.redactor().text(&error.to_string()));
         exit_at_once(STATUS_TROUBLE)
     });
+    let is_clean = verdict.is_clean();
+    // A list that fails nothing is no news here: nextest has one for each test.
+    if !is_clean {
+        let name = refusals::name_of(&run, command[0].as_ref(), Some(tests));
+        Pipe::Stderr.write(report::annotation_of_findings("dry-test", &name, &verdict).as_bytes());
+    }
     if complain_of_lost_output() {
         exit_at_once(if is_clean { STATUS_TROUBLE } else { STATUS_EFFECTS });
     }
-    if let Outcome::Signalled(signal) = outcome {
+    if let Some(Failure::Crashed(signal)) = verdict.failure {
         sys::die_of(signal);
     }
-    exit_at_once(match (outcome, tests) {
+    exit_at_once(match verdict.observed.outcome {
         _ if !is_clean => STATUS_EFFECTS,
-        (Outcome::Exited(0), _) => 0,
-        (_, None) => STATUS_COMMAND_FAILED,
-        (Outcome::Exited(status), Some(_)) => status,
-        (_, Some(_)) => STATUS_TROUBLE,
+        Outcome::Exited(status) => status,
+        _ => STATUS_TROUBLE,
     })
 }
 
-/// Gives the program's outcome, and whether the seal and the audit found nothing that fails the run.
+/// As [`seal`], for a test runner. It returns twice: with `None` in the sealed process, and later in
+/// the supervisor, which is to close the run.
+#[cfg(feature = "cli")]
+pub(crate) fn seal_runner(
+    run: &Arc<Run>,
+    command: &[OsString],
+    terms: &Terms,
+) -> Result<Option<Verdict>, Error> {
+    fork(run, command, None, terms)
+}
+
+fn fork(
+    run: &Arc<Run>,
+    command: &[OsString],
+    tests: Option<&TestBinary>,
+    terms: &Terms,
+) -> Result<Option<Verdict>, Error> {
+    let backends = Backends::for_seal(&run.site.variables, &run.site.folder)?;
+    backends.map(|backends| supervise(run, backends, command, tests, terms)).transpose()
+}
+
 fn supervise(
     run: &Arc<Run>,
     mut backends: Backends,
     command: &[OsString],
     tests: Option<&TestBinary>,
-) -> Result<(Outcome, bool), Error> {
+    terms: &Terms,
+) -> Result<Verdict, Error> {
     let only_lists = tests.is_some_and(TestBinary::only_lists);
     let granted = run
         .sealed_grants
         .get_or_init(|| tests.map_or_else(|| run.granted(None), |tests| tests.granted(run)));
-    let variables = run.sealed_variables(granted)?;
+    let given = run.values(&terms.variables)?;
+    let is_secret = |value: &str| run.redactor().text(value) != value;
+    let is_given_a_secret = given.iter().any(|(_, value)| is_secret(&value.to_string_lossy()));
+    let variables = &[&run.sealed_variables(granted)?[..], &given].concat();
     let audit = if only_lists { RunAudit::default() } else { RunAudit::begin(run)? };
 
-    let relay = match run.can_hold_secrets(granted) {
+    let relay = match is_given_a_secret || run.can_hold_secrets(granted) {
         true => Relay::Data { joined: streams_are_joined() },
         false => Relay::Direct,
     };
@@ -98,25 +137,47 @@ fn supervise(
         serve: server_for(run.clone(), None),
     };
     let ended = backends.choose(&launch, run.config.guard).and_then(|(processes, portable)| {
-        if let Some(reason) = portable.filter(|_| !only_lists) {
-            Pipe::Stderr.write_line(&report::portable_seal(&reason));
+        match &portable {
+            // It would refuse nothing, and so pass whatever happened.
+            Some(reason) if terms.is_strict => {
+                return Err(backend::Error::NoStrictSeal(reason.clone()));
+            }
+            Some(reason) if !only_lists => Pipe::Stderr.write_line(&report::portable_seal(reason)),
+            _ => {}
         }
-        watch(processes, &launch)
+        Ok((watch(processes, &launch)?, portable))
     });
     sinks.finish();
     databases.sqlite.finish(&Judge { ledger: &ledger, allow_write: &Default::default() });
     output.finish();
-    let is_unchanged = audit.finish(run);
-    let outcome = ended?;
+    let audits = audit.finish(run);
+    let (outcome, portable) = ended?;
 
-    let mut refused = launch.ledger.take();
-    refused.kept.iter_mut().for_each(|effect| run.redactor().effect(effect));
-    let is_clean = refused.dropped == 0 && refused.kept.iter().all(|effect| effect.permitted);
-    if !only_lists || !is_clean {
-        refusals::tell(run, command[0].as_ref(), tests, &refused);
+    let effects = judged(run, launch.ledger.take(), terms);
+    let observed = Observed { effects, portable, ..Observed::of(outcome) };
+    let mut verdict = Verdict::of(&Kind::Seal, None, observed);
+    if !only_lists || !verdict.is_clean() {
+        refusals::tell(run, command[0].as_ref(), tests, &verdict.observed.effects);
     }
-    if outcome != Outcome::Exited(0) && !only_lists {
-        refusals::tell_withheld(run, granted);
+    if verdict.failure.is_some() && !only_lists {
+        let is_given = |name: &str| given.iter().any(|(it, _)| it == name);
+        refusals::tell_withheld(run, granted, tests, &is_given);
     }
-    Ok((outcome, is_unchanged? && is_clean))
+    verdict.observed.audits = audits?;
+    Ok(verdict)
+}
+
+/// Says what fails the run, and takes the secrets out.
+fn judged(run: &Run, mut listed: Entries, terms: &Terms) -> Entries {
+    let reports: Vec<_> = terms.reports.iter().map(|file| run.site.places.show(file)).collect();
+    // A folder that holds a report goes only after the real files in it, which are listed themselves.
+    let is_own = |path: &str| {
+        reports.iter().any(|it| it == path || (path.ends_with('/') && it.starts_with(path)))
+    };
+    listed.kept.retain(|it| !matches!(&it.action, Action::Changed { path, .. } if is_own(path)));
+    for effect in &mut listed.kept {
+        effect.permitted &= !terms.is_strict;
+        run.redactor().effect(effect);
+    }
+    listed
 }

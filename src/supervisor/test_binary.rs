@@ -42,7 +42,7 @@ fn supervise(test: &Test) -> Result<(), Error> {
     }
     let command: Vec<_> = [file.clone().into()].into_iter().chain(arguments()).collect();
     let tests = TestBinary { sealed_command: &command[..1], file: &file, args: &command[1..] };
-    seal(run, &command, Some(&tests));
+    seal(run, &command, &tests);
     Ok(())
 }
 

@@ -57,13 +57,9 @@ pub(super) fn watch(
     if let Some(limit) = timed_out {
         return Ok(Outcome::TimedOut(limit));
     }
-    #[cfg(unix)]
-    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        return Ok(Outcome::Signalled(signal));
-    }
     // What the body said of itself holds only if its process then ended well.
     let said = said.filter(|_| status.success()).transpose()?;
-    Ok(said.unwrap_or(Outcome::Exited(status.code().unwrap_or(-1))))
+    Ok(said.unwrap_or(Outcome::of(status)))
 }
 
 fn record_survivors(processes: &dyn Processes, launch: &Launch) {

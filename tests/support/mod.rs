@@ -188,7 +188,7 @@ impl Lab {
         {
             command.env(name, self.path(folder));
         }
-        for name in ["RUST_BACKTRACE", "RUST_TEST_NOCAPTURE", "CLICOLOR_FORCE"] {
+        for name in ["RUST_BACKTRACE", "RUST_TEST_NOCAPTURE", "CLICOLOR_FORCE", "GITHUB_ACTIONS"] {
             command.env_remove(name);
         }
         command.current_dir(self.path("package")).stdin(Stdio::null());
