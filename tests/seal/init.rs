@@ -7,7 +7,7 @@ use rstest::rstest;
 
 use crate::project::{main_of, test_of};
 use crate::scene::{KEY_VARIABLE, Scene, lists_credentials};
-use crate::support::{book, has_programs, run, subject};
+use crate::support::{Ran, book, has_programs, run, subject};
 
 fn fresh(name: &str, edition: u16, more: &str) -> Scene {
     let scene = Scene::with_credentials();
@@ -144,7 +144,7 @@ fn without_the_command_tests_fail_with_the_install_line_and_programs_run() {
     let without = |args| scene.run(scene.tool(env!("CARGO"), args).env("PATH", &path));
     for tests in ["test --test=new", "test --doc"] {
         let ran = without(tests);
-        ran.says("cargo install dry-test --features cli").never_says(" reached ");
+        ran.says("cargo install --locked --path . --features cli").never_says(" reached ");
         assert_ne!(ran.status, Some(0));
     }
     scene.all_reached(without("run").has_status(0), "program");
@@ -176,13 +176,17 @@ fn it_does_not_hide_a_configuration_above_the_workspace() {
     scene.run(&mut scene.tool("dry-test", "seal -- true")).says("audited: books unchanged");
 }
 
+fn uncomment_examples(scene: &Scene) {
+    let written = scene.lab.read("package/dry-test.toml");
+    let examples = written.lines().filter(|line| line.contains(" = ") || line.starts_with("# ["));
+    scene.configure(&examples.map(|line| &line[2..]).collect::<Vec<_>>().join("\n"));
+}
+
 #[test]
 fn the_examples_in_the_new_configuration_are_valid() {
     let scene = fresh("uncommented", 2024, "");
     scene.init().has_status(0);
-    let written = scene.lab.read("package/dry-test.toml");
-    let examples = written.lines().filter(|line| line.contains(" = ") || line.starts_with("# ["));
-    scene.configure(&examples.map(|line| &line[2..]).collect::<Vec<_>>().join("\n"));
+    uncomment_examples(&scene);
     let blocks = scene.run(&mut scene.tool("dry-test", "blocks"));
     blocks.has_status(0).says("reads the staging ledger").says("colony: ./data/colony.db");
 }
@@ -225,11 +229,52 @@ fn nor_is_one_from_the_environment_nor_a_strangers_script() {
     assert_eq!(scene.lab.read("package/.cargo/dry-test-runner"), "theirs");
 }
 
+fn without_cargo(scene: &Scene, subcommand: &str) -> Ran {
+    run(scene.lab.dry_test(&[subcommand]).env_remove("CARGO").env("PATH", scene.lab.path("tmp")))
+}
+
+fn files_in_package(scene: &Scene) -> usize {
+    fs::read_dir(scene.lab.path("package")).unwrap().count()
+}
+
 #[test]
-fn it_needs_a_workspace() {
+fn outside_a_cargo_project_it_writes_a_configuration_whose_examples_are_valid() {
     let scene = Scene::new();
-    scene.init().has_status(2).says("needs a cargo workspace");
-    assert_eq!(fs::read_dir(scene.lab.path("package")).unwrap().count(), 0);
+    without_cargo(&scene, "init").has_status(0).says("created  dry-test.toml").never_says("cargo");
+    assert_eq!(files_in_package(&scene), 1);
+    uncomment_examples(&scene);
+    let edited = scene.lab.read("package/dry-test.toml");
+    without_cargo(&scene, "init").has_status(0).says("kept     dry-test.toml");
+    assert_eq!(scene.lab.read("package/dry-test.toml"), edited);
+    let blocks = without_cargo(&scene, "blocks");
+    blocks.has_status(0).says("every test and command: reads the staging ledger").says("colony");
+}
+
+#[rstest]
+#[case::one_above("dry-test.toml", "", 0, "kept")]
+#[case::a_broken_one("package/dry-test.toml", "gaurd = 1", 2, "gaurd")]
+#[case::a_misnamed_one("package/dry_test.toml", "", 2, "dry_test.toml")]
+#[case::rust_tests_that_would_stay_unsealed("Cargo.toml", "[workspace]", 2, "cannot run cargo")]
+fn without_cargo_it_writes_nothing_beside(
+    #[case] file: &str,
+    #[case] text: &str,
+    #[case] status: i32,
+    #[case] message: &str,
+) {
+    let scene = Scene::new();
+    scene.lab.write(file, text);
+    let before = files_in_package(&scene);
+    without_cargo(&scene, "init").has_status(status).says(message);
+    assert_eq!((scene.lab.read(file).as_str(), files_in_package(&scene)), (text, before));
+}
+
+#[test]
+fn it_does_not_write_through_a_dangling_link() {
+    let scene = fresh("dangling", 2024, "");
+    let elsewhere = scene.lab.path("production/shared.toml");
+    std::os::unix::fs::symlink(&elsewhere, scene.lab.path("package/dry-test.toml")).unwrap();
+    scene.init().has_status(2).says("dry-test.toml");
+    assert!(!elsewhere.exists());
 }
 
 #[rstest]

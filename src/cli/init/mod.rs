@@ -1,16 +1,16 @@
-//! `dry-test init`: has cargo start every test binary and doctest under the seal.
+//! `dry-test init`: writes a configuration, and has cargo start every test binary and doctest under the seal.
 
 mod other_runners;
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{env, fs, io};
 
 use toml_edit::{DocumentMut, Item, Table, TableLike, value};
 
 use super::print;
 use super::workspace::{ToolchainError, Workspace};
-use crate::config::CONFIG_FILE;
 use crate::config::cargo_config::file_in;
+use crate::config::{CONFIG_FILE, Config, ConfigError};
 use crate::printable::{escape_controls, shown};
 
 /// Relative to the workspace's root, as cargo takes it.
@@ -22,11 +22,21 @@ const SCRIPT_MARK: &str = "# Written by `dry-test init`";
 const PLATFORM: &str = "cfg(unix)";
 const WAY_OUT: &str = "init replaces no runner. Remove it, have it call `dry-test seal-test-binary -- \
                        BINARY ARGS...` for tests, or put `dry_test::seal!();` in each test binary";
+const NEXT_STEPS: &str = "
+Next, with your own commands after the `--`:
+  dry-test doctor                       try each guard on this machine
+  dry-test run -- python3 script.py     list what a program would change or send
+  dry-test seal -- pytest               run tests without your credentials or other machines
+";
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum InitError {
-    #[error("init needs a cargo workspace: {0}")]
-    NoWorkspace(ToolchainError),
+    #[error("cannot find the current folder: {0}")]
+    NoCurrentFolder(io::Error),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error("cannot seal the tests of {}: {}", shown(.0), .1)]
+    NoWorkspace(PathBuf, ToolchainError),
     #[error(transparent)]
     Toolchain(#[from] ToolchainError),
     #[error("{0} sets a runner, and {WAY_OUT}")]
@@ -52,32 +62,53 @@ pub(super) enum EditError {
 }
 
 pub(super) fn init() -> Result<i32, InitError> {
-    let workspace = Workspace::find().map_err(InitError::NoWorkspace)?;
+    let current = env::current_dir().map_err(InitError::NoCurrentFolder)?;
+    // Not asked of cargo: where it is missing or fails, Rust's tests must not stay unsealed in silence.
+    match current.ancestors().map(|folder| folder.join("Cargo.toml")).find(|file| file.exists()) {
+        Some(manifest) => {
+            let workspace = Workspace::find().map_err(|it| InitError::NoWorkspace(manifest, it))?;
+            seal_workspace(&workspace)?;
+        }
+        None => {
+            let (what, file) = configure(&current, include_str!("without-cargo.toml"))?;
+            print_done(what, &file, &current);
+            print(NEXT_STEPS);
+        }
+    }
+    Ok(0)
+}
+
+/// Says what became of the configuration, and where it is. One above `root` is kept too, since a new
+/// one would hide its audits from `dry-test seal`.
+fn configure(root: &Path, template: &str) -> Result<(&'static str, PathBuf), InitError> {
+    let own = root.join(CONFIG_FILE);
+    Ok(match Config::find(root, None, env::home_dir().as_deref())?.file {
+        Some(nearest) => ("kept", nearest),
+        None => (write(&own, template)?, own),
+    })
+}
+
+fn print_done(what: &str, file: &Path, root: &Path) {
+    print(&format!("{what:<8} {}\n", shown(file.strip_prefix(root).unwrap_or(file))));
+}
+
+fn seal_workspace(workspace: &Workspace) -> Result<(), InitError> {
     let root = &workspace.root;
     let (script, cargo_config) = (root.join(SCRIPT_PATH), file_in(&root.join(".cargo")));
-    other_runners::refuse_any(&workspace, &cargo_config)?;
+    other_runners::refuse_any(workspace, &cargo_config)?;
     if read(&script)?.is_some_and(|text| !text.contains(SCRIPT_MARK)) {
         return Err(InitError::ForeignScript(script));
     }
     let configured = with_runner(&read(&cargo_config)?.unwrap_or_default())
         .map_err(|error| InitError::CargoConfig(cargo_config.clone(), error))?;
-    let own_config = root.join(CONFIG_FILE);
-    let nearest =
-        root.ancestors().map(|folder| folder.join(CONFIG_FILE)).find(|file| file.exists());
 
     // Cargo's configuration comes last, so that it never names a script that is not there.
-    let mut done = match &nearest {
-        // A new one would hide the audits of one above from `dry-test seal`.
-        Some(file) => vec![("kept", file)],
-        None => vec![(write(&own_config, include_str!("dry-test.toml"))?, &own_config)],
-    };
-    done.push((write(&script, SCRIPT)?, &script));
+    let (what, config) = configure(root, include_str!("dry-test.toml"))?;
+    print_done(what, &config, root);
+    print_done(write(&script, SCRIPT)?, &script, root);
     make_executable(&script).map_err(|error| InitError::Write(script.clone(), error))?;
-    done.push((write(&cargo_config, &configured)?, &cargo_config));
-    for (what, file) in done {
-        print(&format!("{what:<8} {}\n", shown(file.strip_prefix(root).unwrap_or(file))));
-    }
-    if nearest.as_ref().is_some_and(|file| *file != own_config) {
+    print_done(write(&cargo_config, &configured)?, &cargo_config, root);
+    if !config.starts_with(root) {
         print(&format!("Tests do not see that {CONFIG_FILE}, which is above the workspace.\n"));
     }
     print(if cfg!(unix) {
@@ -86,7 +117,7 @@ pub(super) fn init() -> Result<i32, InitError> {
         "Commit these files, the script with `git add --chmod=+x`. It seals tests on Unix alone;\n\
          here, put `dry_test::seal!();` in each test binary.\n"
     });
-    Ok(0)
+    Ok(())
 }
 
 /// Adds our runner to the text of cargo's configuration, and keeps its comments and layout.

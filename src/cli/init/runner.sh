@@ -12,8 +12,8 @@ case ${1##*/} in
 esac
 
 if ! command -v dry-test > /dev/null; then
-    echo 'The tests of this project run sealed, which needs the dry-test command:' >&2
-    echo '    cargo install dry-test --features cli' >&2
+    echo 'The tests of this project run sealed, which needs the dry-test command. In a clone of dry-test, run:' >&2
+    echo '    cargo install --locked --path . --features cli' >&2
     exit 2
 fi
 exec dry-test seal-test-binary -- "$@"
