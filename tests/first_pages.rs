@@ -58,3 +58,19 @@ fn the_first_run() {
     );
     assert!(!lab.path("package/deploy.log").exists());
 }
+
+#[test]
+fn bash_completes_the_subcommands_that_help_lists_and_their_options() {
+    let lab = Lab::new();
+    let offered = |words: &str| {
+        let script = format!(
+            r#"source <(dry-test completions bash)
+               COMP_WORDS=(dry-test {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+               _dry__test dry-test "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"; echo "${{COMPREPLY[@]}}""#
+        );
+        run(lab.command("bash").args(["-c", &script]).env("PATH", book::path_with_command())).text
+    };
+    assert_eq!(offered("s"), "seal switch\n");
+    assert_eq!(offered("run --fix"), "--fixture\n");
+    run(&mut lab.dry_test(&["completions", "csh"])).has_status(2).says("zsh");
+}

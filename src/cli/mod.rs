@@ -2,6 +2,7 @@
 
 mod audit;
 mod blocks;
+mod completions;
 mod doctor;
 mod error;
 mod guarded;
@@ -19,7 +20,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, Parser};
 
 use self::error::Error;
 use crate::report::{complain, complain_of_lost_output};
@@ -43,12 +44,14 @@ enum Cli {
     Switch(switch::Arguments),
     /// Run a program unguarded, between two snapshots of every audited source
     Audit(audit::Arguments),
-    /// Seal every test binary and doctest of this cargo workspace
+    /// Write a dry-test.toml, and in a cargo workspace seal every test binary and doctest
     Init,
     /// List what is denied and what is granted here: names, never values
     Blocks,
     /// Try each guard against a decoy, and say what holds on this machine
     Doctor,
+    /// Print the script with which a shell completes these commands
+    Completions { shell: clap_complete::Shell },
     /// Make one of the doctor's attempts
     #[command(hide = true)]
     Probe(doctor::ProbeArguments),
@@ -116,6 +119,7 @@ fn dispatch() -> Result<i32, Box<dyn std::error::Error>> {
         Ok(Cli::Init) => init::init()?,
         Ok(Cli::Blocks) => blocks::blocks()?,
         Ok(Cli::Doctor) => doctor::doctor()?,
+        Ok(Cli::Completions { shell }) => completions::completions(shell, &Cli::command()),
         Ok(Cli::Probe(arguments)) => doctor::probe(&arguments)?,
         Ok(Cli::SealTestBinary(program)) => seal::seal_test_binary(&program)?,
     })
