@@ -40,7 +40,7 @@ enum Cli {
     Run(run::Arguments),
     /// Run a test runner without credentials, the real home or other machines, and audit around it
     Seal(seal::Arguments),
-    /// Run a program under every value of its dry-run variable, and tabulate which go live
+    /// Run a program under every value of its dry-run switch, and tabulate which go live
     Switch(switch::Arguments),
     /// Run a program unguarded, between two snapshots of every audited source
     Audit(audit::Arguments),

@@ -10,7 +10,7 @@ use crate::config::stubs::StubsError;
 use crate::config::{OptionError, Spec, Stubs, check_options};
 use crate::model::{Body, Code, Entry, TestName};
 use crate::report::{self, Palette};
-use crate::switch::{self, Breach, Plan, Table};
+use crate::switch::{self, Breach, Leeway, Plan, Table};
 use crate::sys::{self, Test, registered};
 
 /// Finds a broken dry-run switch by its effects.
@@ -23,7 +23,8 @@ use crate::sys::{self, Test, registered};
 /// - there are no effects when the variable is unset;
 /// - every other value is refused without effects, by a panic or a failing exit status.
 ///
-/// A stubbed GET, HEAD or OPTIONS request is no effect. Everything else is, also when expected.
+/// A stubbed GET, HEAD or OPTIONS request is no effect, and neither is what
+/// [`allow_write`](Self::allow_write) covers. Everything else is, also when expected.
 ///
 /// Use it in a `#[dry_test]`, or in a plain test of a binary that holds one or [`seal!()`](crate::seal).
 ///
@@ -34,6 +35,9 @@ use crate::sys::{self, Test, registered};
 ///     .live("live")
 ///     .decoy("BILLING_KEY")
 ///     .check(|| sync_from_env().unwrap());
+///
+/// dry_test::Switch::new("DRY_RUN").preset_bool().dry("true").check_program(["sync"]);
+/// dry_test::Switch::flag("--dry-run").check_program(["deploy", "staging"]);
 /// ```
 #[derive(Clone, Debug)]
 #[must_use = "nothing runs until `check` or `check_program`"]
@@ -45,8 +49,26 @@ pub struct Switch {
 
 impl Switch {
     /// The switch that this environment variable holds.
+    ///
+    /// If an argument of the program holds `{value}`, each value goes there instead.
     pub fn new(variable: &str) -> Self {
-        let plan = Plan { name: variable.to_owned(), dry: Vec::new(), live: Vec::new() };
+        Self::of(Plan { name: Some(variable.to_owned()), ..Plan::default() })
+    }
+
+    /// A flag that makes a program dry, such as `--dry-run`. It is run with and without.
+    ///
+    /// The flag goes last, or where an argument holds `{flag}`. [`dry`](Self::dry) and
+    /// [`live`](Self::live) name further flags.
+    pub fn flag(flag: &str) -> Self {
+        Self::of(Plan { is_flag: true, ..Plan::default() }).dry(flag)
+    }
+
+    /// As [`flag`](Self::flag), for one that makes a program live, such as `--apply`.
+    pub fn live_flag(flag: &str) -> Self {
+        Self::of(Plan { is_flag: true, ..Plan::default() }).live(flag)
+    }
+
+    fn of(plan: Plan) -> Self {
         Self { plan, spec: Spec::default(), stubs: None }
     }
 
@@ -59,6 +81,38 @@ impl Switch {
     /// The value that means "live". Call it again for each further spelling.
     pub fn live(mut self, value: &str) -> Self {
         self.plan.live.push(value.to_owned());
+        self
+    }
+
+    /// The switch is a boolean. After `dry("true")`, `false` must be live, every other word for
+    /// true must be dry or refused, and every other word for false live or refused.
+    pub fn preset_bool(self) -> Self {
+        self.with(Leeway::Bool)
+    }
+
+    /// A value may mean the same in another letter case, or with stray spaces.
+    pub fn any_case(self) -> Self {
+        self.with(Leeway::AnyCase)
+    }
+
+    /// A value need not be refused, as long as it has no effects.
+    pub fn fail_safe(self) -> Self {
+        self.with(Leeway::FailSafe)
+    }
+
+    /// The code is live when the variable is unset, and may be when it is empty.
+    pub fn live_by_default(self) -> Self {
+        self.with(Leeway::LiveByDefault)
+    }
+
+    fn with(mut self, leeway: Leeway) -> Self {
+        self.plan.leeway.push(leeway);
+        self
+    }
+
+    /// Changes that match, such as a log's, count for no value. The pattern is as the attribute's.
+    pub fn allow_write(mut self, glob: &str) -> Self {
+        self.spec.allow_write.push(glob.to_owned());
         self
     }
 
@@ -77,6 +131,12 @@ impl Switch {
     /// Starts every run in a fresh copy of this folder, which is relative to the package.
     pub fn fixture(mut self, folder: impl AsRef<Path>) -> Self {
         self.spec.fixture = Some(folder.as_ref().to_owned());
+        self
+    }
+
+    /// As [`fixture`](Self::fixture), but the path keeps its place. Call it again for each further one.
+    pub fn files(mut self, path: impl AsRef<Path>) -> Self {
+        self.spec.files.push(path.as_ref().to_owned());
         self
     }
 
@@ -148,7 +208,7 @@ impl Switch {
     fn run(&self, entry: Entry) -> SwitchReport {
         match self.table(&entry) {
             Ok(table) => SwitchReport(table),
-            Err(error) => panic!("the switch {} could not be checked: {error}", self.plan.name),
+            Err(error) => panic!("the switch {} could not be checked: {error}", self.plan.title()),
         }
     }
 
@@ -161,9 +221,8 @@ impl Switch {
         let stubs = self.stubs.as_ref().map(|(file, read)| read(package.join(file)));
         let spec = Spec { stubs: stubs.transpose()?, ..self.spec.clone() };
         let caller = TestName { path: test_path(), ..TestName::new(module, "") };
-        Ok(self
-            .plan
-            .run(Some(caller), entry, &mut |job, print| link::run(job, spec.clone(), &print))?)
+        let mut execute = |job, print| link::run(job, spec.clone(), &print);
+        Ok(switch::check(&self.plan, Some(caller), entry, &mut execute)?)
     }
 }
 
@@ -200,7 +259,8 @@ impl SwitchReport {
         self.0.passed()
     }
 
-    /// The values that had effects and should have had none. `None` stands for "unset".
+    /// The values that had effects and should have had none. `None` stands for "unset",
+    /// or for the run without a flag.
     pub fn went_live(&self) -> Vec<Option<&str>> {
         self.0.breaching(Breach::WentLive).map(|trial| trial.value.as_deref()).collect()
     }
@@ -214,7 +274,11 @@ impl SwitchReport {
 
 impl fmt::Display for SwitchReport {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&report::switch(&self.0, Palette::uncoloured()))
+        formatter.write_str(&report::inert(&report::switch(&self.0, Palette::uncoloured())))?;
+        if !self.0.missing.is_empty() {
+            writeln!(formatter, "each option is a method of Switch: --fail-safe is .fail_safe()")?;
+        }
+        Ok(())
     }
 }
 

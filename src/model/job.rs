@@ -15,9 +15,9 @@ pub(crate) struct Job {
 pub(crate) enum Kind {
     /// A `#[dry_test]`. Its source file is relative to the cargo workspace.
     Test { name: TestName, source: String },
-    /// One run of the switch check, with `variable` set to `value` or unset. `caller` is the test
-    /// that asked, unless the command did.
-    Trial { caller: Option<TestName>, variable: String, value: Option<String> },
+    /// One run of the switch check, with `variable` set to `value` or unset. A flag has no variable.
+    /// `caller` is the test that asked, unless the command did.
+    Trial { caller: Option<TestName>, variable: Option<String>, value: Option<String> },
     /// `dry-test run`. It gets the supervisor's input, and the signals that are sent to that.
     Program,
     /// A database's `setup_command`.

@@ -8,7 +8,7 @@ use super::database_json::Audit;
 use super::diff::{CONTEXT_LINES, unified};
 use super::{Checked, Found, Ruling};
 use crate::model::{self, Action, Attempt, Change, Omitted};
-use crate::switch::{Breach, Role, Table, Trial};
+use crate::switch::{Breach, Carrier, Role, Table, Trial};
 use crate::verdict::{Failure, Verdict};
 
 /// Raised when a field is removed or changes its meaning, and not for a new field or kind.
@@ -132,6 +132,7 @@ fn run<'a>(program: &'a str, verdict: &'a Verdict) -> Run<'a> {
 struct Switch<'a> {
     program: &'a str,
     variable: &'a str,
+    carrier: &'static str,
     outputs_differ: bool,
     values: Vec<Value<'a>>,
 }
@@ -140,16 +141,25 @@ struct Switch<'a> {
 struct Value<'a> {
     value: Option<&'a str>,
     role: &'static str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    may_be_refused: bool,
     problem: Option<&'static str>,
     outcome: Outcome,
     effects: Vec<Effect<'a>>,
     effects_not_listed: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    allowed: Vec<Effect<'a>>,
 }
 
 fn switch<'a>(program: &'a str, check: &'a Table) -> Switch<'a> {
     Switch {
         program,
         variable: &check.name,
+        carrier: match check.carrier {
+            Carrier::Variable => "variable",
+            Carrier::Argument => "argument",
+            Carrier::Flag => "flag",
+        },
         outputs_differ: check.outputs_differ,
         values: check.trials.iter().map(Value::of).collect(),
     }
@@ -165,6 +175,7 @@ impl<'a> Value<'a> {
                 Role::Unset => "unset",
                 Role::Refused => "refused",
             },
+            may_be_refused: trial.may_refuse && matches!(trial.role, Role::Dry | Role::Live),
             problem: trial.breach().map(|breach| match breach {
                 Breach::WentLive => "went_live",
                 Breach::DryFailed => "failed",
@@ -174,6 +185,7 @@ impl<'a> Value<'a> {
             outcome: Outcome::of(trial.failure.as_ref()),
             effects: trial.effects.iter().map(Effect::of).collect(),
             effects_not_listed: trial.dropped,
+            allowed: trial.allowed.iter().map(Effect::of).collect(),
         }
     }
 }

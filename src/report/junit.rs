@@ -78,8 +78,8 @@ fn switch_cases(table: &Table, palette: Palette) -> Vec<Case> {
     let report = super::switch(table, palette);
     let whole = Case::new(format!("the switch {}", table.name), table.passed(), report);
     let values = table.trials.iter().map(|trial| {
-        let (label, breach) = (super::switch::value(trial), trial.breach());
-        let report = breach.map(|it| format!("{label} {}", super::switch::in_words(it)));
+        let (label, breach) = (&trial.label, trial.breach());
+        let report = breach.map(|it| format!("{label} {}", it.in_words()));
         Case::new(format!("{} {label}", table.name), breach.is_none(), report.unwrap_or_default())
     });
     [whole].into_iter().chain(values).collect()

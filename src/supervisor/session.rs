@@ -151,7 +151,7 @@ impl Session {
             variables.push((name.into(), Some(value.into())));
         }
         // Last, and word for word.
-        if let Kind::Trial { variable, value, .. } = kind {
+        if let Kind::Trial { variable: Some(variable), value, .. } = kind {
             variables.push((variable.into(), value.as_ref().map(Into::into)));
         }
         Ok(variables)
@@ -179,7 +179,7 @@ impl Session {
                 .chain(self.granted.key_names());
             let mut set = own.chain(&self.granted.env).chain(self.run.config.defaults.env.keys());
             set.any(|it| it == name)
-                || matches!(kind, Kind::Trial { variable, .. } if variable == name)
+                || matches!(kind, Kind::Trial { variable: Some(variable), .. } if variable == name)
         };
         self.run.withheld(self.sees_ordinary, &is_set, clues)
     }

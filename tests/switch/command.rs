@@ -108,3 +108,13 @@ fn the_books_python_agent_fails_until_it_is_fixed() {
         run(fixed.current_dir(book::example("switch"))).has_status(0).says("is sound");
     });
 }
+
+#[test]
+fn the_books_boolean_and_flag_pass() {
+    if has_programs(&["python3"]) {
+        let lab = Lab::new();
+        let boolean = book::run_script(&lab, "switch/boolean.sh");
+        book::shows("switch/boolean.txt", &boolean.has_status(0).text);
+        book::run_script(&lab, "switch/flag.sh").has_status(0).says("--dry-run is sound");
+    }
+}

@@ -20,6 +20,8 @@ fn ran(test: &str) -> Ran {
 #[case("every_run_starts_afresh_with_the_options")]
 #[case("a_function_declares_its_own_stubs")]
 #[case("a_program")]
+#[case("a_boolean_with_a_log")]
+#[case("flags_and_arguments")]
 fn passes(#[case] test: &str) {
     ran(test).passed();
 }
@@ -29,6 +31,10 @@ fn passes(#[case] test: &str) {
 #[case("broken_from_a_guarded_test", r#"went live: "dry", "DRY", "Dry", " dry""#)]
 #[case("a_hang_is_no_refusal", "was not refused: \"nil\"\n")]
 #[case("without_a_live_value", "needs a dry value and a live value")]
+#[case("a_boolean_that_lacks_an_option", "that it does not know: --fail-safe\neach option is")]
+#[case("a_flag_for_a_function", "use check_program")]
+#[case("a_flag_that_is_a_boolean", "takes no --preset bool")]
+#[case("a_flag_as_a_name", "--flag=--dry-run")]
 fn fails(#[case] test: &str, #[case] cause: &str) {
     ran(test).failed().says(cause);
 }

@@ -3,5 +3,7 @@
 
 mod command;
 mod from_rust;
+mod libraries;
+mod options;
 #[path = "../support/mod.rs"]
 mod support;

@@ -100,6 +100,55 @@ fn a_program() {
     switch().stubs("stubs.toml").check_program(["sh", "-c", script]);
 }
 
+fn boolean() -> Switch {
+    Switch::new("DRY_RUN").preset_bool().dry("true")
+}
+
+fn live_only_if_false() {
+    fs::write("agent.log", "started").unwrap();
+    if env::var("DRY_RUN").map_or(true, |value| value == "false") {
+        fs::write("outbox", "mail").unwrap();
+        println!("queued");
+    }
+}
+
+#[test]
+fn a_boolean_with_a_log() {
+    boolean().fail_safe().live_by_default().allow_write("agent.log").check(live_only_if_false);
+}
+
+#[test]
+fn a_boolean_that_lacks_an_option() {
+    boolean().live_by_default().allow_write("agent.log").check(live_only_if_false);
+}
+
+#[test]
+fn flags_and_arguments() {
+    let script = "test -e ledger && case $1 in -n|[Dd][Rr][Yy]) echo would;; \
+                  ''|live) touch outbox;; *) exit 1;; esac";
+    let words = ["sh", "-c", script, "sh"];
+    Switch::flag("-n").fixture("site").check_program(words);
+    assert_eq!(Switch::live_flag("-n").fixture("site").report_program(words).went_live(), [None]);
+    let in_argument = switch().any_case().fixture("site");
+    let report = in_argument.report_program(words.into_iter().chain(["{value}"]));
+    assert_eq!(report.went_live(), [Some("")]);
+}
+
+#[test]
+fn a_flag_for_a_function() {
+    Switch::flag("-n").check(always_on);
+}
+
+#[test]
+fn a_flag_that_is_a_boolean() {
+    Switch::flag("-n").preset_bool().check_program(["true"]);
+}
+
+#[test]
+fn a_flag_as_a_name() {
+    Switch::new("--dry-run").dry("1").live("0").check_program(["true"]);
+}
+
 #[test]
 fn without_a_live_value() {
     Switch::new("MODE").dry("dry").check(always_on);

@@ -1,0 +1,1 @@
+dry-test switch --flag=--dry-run -- python3 deploy.py staging
