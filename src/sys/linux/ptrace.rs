@@ -84,10 +84,10 @@ impl Tracee {
 
     /// Traces the thread and all it starts, without stopping it.
     pub fn seize(self) -> io::Result<()> {
-        let options = libc::PTRACE_O_TRACEFORK
-            | libc::PTRACE_O_TRACEVFORK
-            | libc::PTRACE_O_TRACECLONE
-            | libc::PTRACE_O_TRACEEXEC;
+        // Not a child of `vfork`, which only starts a program. It has no children to signal it, and
+        // a signal that fails its `execve` would have ended that program a moment later.
+        let options =
+            libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEEXEC;
         self.request(Ptrace::Seize(options))
     }
 
