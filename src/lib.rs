@@ -132,6 +132,7 @@ macro_rules! seal {
                     options: &$crate::__private::Options::NONE,
                     body: || ::std::process::ExitCode::SUCCESS,
                     start: $crate::__private::start,
+                    place: ::core::option::Option::None,
                 }
             );
         };

@@ -15,7 +15,8 @@ const STATIC: &str = "__DRY_TEST";
 const ENTRY: &str = "__DRY_TEST_ENTRY";
 
 pub fn guarded_test(test: Test, options: &Options) -> TokenStream {
-    let Test { mut function, locks, expected_panic, libtest_expects_panic } = test;
+    let Test { mut function, locks, expected_panic, registered_above, libtest_expects_panic } =
+        test;
     let name = function.name.clone();
 
     let mut outer: Vec<TokenTree> =
@@ -29,7 +30,8 @@ pub fn guarded_test(test: Test, options: &Options) -> TokenStream {
         Some(expected) => run_and_panic_on_success(expected),
     };
     let run = locks.into_iter().rev().fold(run, |run, lock| lock.around(run));
-    let registration = registration(&name.to_string(), options, expected_panic.as_deref());
+    let registration =
+        registration(&name.to_string(), options, expected_panic.as_deref(), registered_above);
 
     // The inner function keeps its name, from which insta names snapshots.
     outer.push(group(Delimiter::Brace, [function.into_tokens(), registration, run]));
@@ -45,12 +47,19 @@ fn take_visibility(qualifiers: &mut Vec<TokenTree>) -> Vec<TokenTree> {
     qualifiers.drain(..length).collect()
 }
 
-fn registration(name: &str, options: &Options, expected_panic: Option<&str>) -> TokenStream {
+fn registration(
+    name: &str,
+    options: &Options,
+    expected_panic: Option<&str>,
+    registered_above: bool,
+) -> TokenStream {
     let options = options_expression(options, expected_panic);
+    let place = if registered_above { "None" } else { "Some(::core::any::type_name::<__DryTest>)" };
     code(&format!(
         "fn __dry_test_body() -> ::std::process::ExitCode {{
             ::std::process::Termination::report({name}())
         }}
+        #[allow(dead_code)] enum __DryTest {{}}
         ::dry_test::__register!({STATIC} = ::dry_test::__private::Test {{
             module: ::core::module_path!(),
             name: {name:?},
@@ -59,6 +68,7 @@ fn registration(name: &str, options: &Options, expected_panic: Option<&str>) -> 
             options: &{options},
             body: __dry_test_body,
             start: ::dry_test::__private::start,
+            place: ::core::option::Option::{place},
         }});"
     ))
 }

@@ -35,6 +35,8 @@ pub struct Test {
     pub function: Function,
     pub locks: Vec<Lock>,
     pub expected_panic: Option<String>,
+    /// Another attribute has made it a test.
+    pub registered_above: bool,
     /// libtest has seen the `#[should_panic]`, and would take a failure for a pass.
     pub libtest_expects_panic: bool,
 }
@@ -146,6 +148,7 @@ pub fn next_step(mut progress: Progress, mut function: Function) -> Result<Step>
         function,
         locks,
         expected_panic: progress.expected_panic,
+        registered_above,
         libtest_expects_panic: registered_above && !should_panic.is_empty(),
     }))
 }

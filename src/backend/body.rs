@@ -10,10 +10,10 @@ use std::{panic, thread};
 
 use super::interface::GRACE;
 use crate::model::{Body, Outcome};
-use crate::sys;
+use crate::sys::{self, LaterConstructors};
 use crate::wire::{Finished, Trouble};
 
-/// Set in a test's own process only.
+/// Set in a test's own process, or in the worker that it is forked from.
 pub(crate) static TEST_CONTEXT: OnceLock<TestContext> = OnceLock::new();
 
 /// What a test knows without asking its supervisor.
@@ -32,15 +32,20 @@ pub(crate) fn awaiting_supervisor<T>(call: impl FnOnce() -> T) -> T {
     reply
 }
 
+/// What can be worked out once for many bodies, before their processes are forked.
+pub(super) fn prepare_for_bodies(context: TestContext) -> LaterConstructors {
+    TEST_CONTEXT.get_or_init(|| context);
+    LaterConstructors::find()
+}
+
 /// Runs the body, then `report`, and exits. `report` tells the supervisor, and returns when the
 /// process may exit. Its second argument says whether other threads or an alarm may still act.
 pub(super) fn run_body(
     Body { code, thread_name }: Body,
-    context: TestContext,
+    constructors: LaterConstructors,
     report: impl FnOnce(Finished, &dyn Fn() -> bool) -> io::Result<()>,
 ) -> ! {
-    let _ = TEST_CONTEXT.set(context);
-    sys::run_later_constructors();
+    constructors.run();
     let own = process::id();
     let running = thread::Builder::new().name(thread_name).spawn(move || {
         let outcome = match panic::catch_unwind(|| sys::call(code)) {

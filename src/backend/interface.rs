@@ -80,6 +80,8 @@ impl Site {
 /// A job, with all that the supervisor has made ready for it.
 pub(crate) struct Launch<'a> {
     pub job: &'a Job,
+    /// It gets the signals that are sent to the supervisor, which stays to report on it.
+    pub is_foreground: bool,
     pub spec: &'a Spec,
     pub site: &'a Site,
     pub enclosure: Enclosure<'a>,

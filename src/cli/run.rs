@@ -41,12 +41,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<i32, Error> {
     arguments.guarded.check(
         "run",
         &arguments.program,
-        |Prepared { mut runner, spec, command, name }| {
+        |Prepared { runner, spec, command, name }| {
             let spec = Spec { audit: arguments.audit.clone(), ..spec };
             let spec = arguments.with_recording(spec);
             let relay = Relay::Data { joined: streams_are_joined() };
             let job = Job { kind: Kind::Program, entry: Entry::Program(command), relay };
-            let verdict = runner.run(&job, &spec, Pipe::printer())?;
+            let verdict = runner.in_foreground().run(&job, &spec, Pipe::printer())?;
             let palette = Palette::for_stderr().with_verbose_flag(arguments.guarded.verbose);
             let mut text = report::verdict(name, &verdict, Audience::Command, palette);
             text.extend(

@@ -39,10 +39,11 @@ pub fn run(test: &'static Test, entry: &'static Option<&'static Test>) {
         }),
         relay: *RELAY,
     };
-    let verdict = link::run(job, Spec::of_test(test.options), &print).unwrap_or_else(|error| {
-        let text = format!("{path} could not be checked: {error}\n");
-        fail(&text, &text)
-    });
+    let verdict =
+        link::run(job, Spec::of_test(test.options), Box::new(print)).unwrap_or_else(|error| {
+            let text = format!("{path} could not be checked: {error}\n");
+            fail(&text, &text)
+        });
     verdict.observed.portable.as_deref().inspect(|reason| say_guard_is_portable(reason));
     let text = |palette| report::verdict(&path, &verdict, Audience::Test, palette);
     if !verdict.passed() {

@@ -1,7 +1,7 @@
 //! A process's connections to its supervisor.
 
 use std::io;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use serde::de::DeserializeOwned;
 
@@ -11,7 +11,7 @@ use crate::lock;
 use crate::model::Job;
 use crate::verdict::Verdict;
 use crate::wire::sinks::{SinkCall, SinkReply};
-use crate::wire::{self, Channel, Pipe, Progress, Request, Trouble};
+use crate::wire::{self, Channel, Printer, Progress, Request, Trouble};
 
 /// Sends the request, and has `read` take the answer. A call may block, so each has a connection to
 /// itself. One that has failed is not used again.
@@ -58,8 +58,20 @@ pub(crate) fn ask(call: SinkCall) -> SinkReply {
     request(&Request::Sink(call)).unwrap_or_else(|error| SinkReply::Failed(error.to_string()))
 }
 
+type RunJob = Box<dyn Fn(&Job, &Spec, Printer) -> Result<Verdict, Trouble> + Send + Sync>;
+
+static RUN_HERE: OnceLock<RunJob> = OnceLock::new();
+
+/// For a process that is its own supervisor.
+pub(crate) fn run_jobs_here(run: RunJob) {
+    RUN_HERE.get_or_init(|| run);
+}
+
 /// Has the supervisor run a job under the guard.
-pub(super) fn run(job: Job, spec: Spec, print: &dyn Fn(Pipe, Vec<u8>)) -> Result<Verdict, Trouble> {
+pub(super) fn run(job: Job, spec: Spec, print: Printer) -> Result<Verdict, Trouble> {
+    if let Some(run_here) = RUN_HERE.get() {
+        return run_here(&job, &spec, print);
+    }
     exchange(&Request::Run(Box::new((job, spec))), |channel| {
         loop {
             match reply(channel)? {

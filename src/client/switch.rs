@@ -221,7 +221,7 @@ impl Switch {
         let stubs = self.stubs.as_ref().map(|(file, read)| read(package.join(file)));
         let spec = Spec { stubs: stubs.transpose()?, ..self.spec.clone() };
         let caller = TestName { path: test_path(), ..TestName::new(module, "") };
-        let mut execute = |job, print| link::run(job, spec.clone(), &print);
+        let mut execute = |job, print| link::run(job, spec.clone(), print);
         Ok(switch::check(&self.plan, Some(caller), entry, &mut execute)?)
     }
 }

@@ -18,7 +18,7 @@ pub(crate) enum Kind {
     /// One run of the switch check, with `variable` set to `value` or unset. A flag has no variable.
     /// `caller` is the test that asked, unless the command did.
     Trial { caller: Option<TestName>, variable: Option<String>, value: Option<String> },
-    /// `dry-test run`. It gets the supervisor's input, and the signals that are sent to that.
+    /// `dry-test run`. It gets the supervisor's input.
     Program,
     /// A database's `setup_command`.
     Setup,

@@ -51,7 +51,7 @@ pub(crate) struct Touches {
 
 impl Touches {
     pub fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, ..Self::default() }
+        Self { ledger, touched: Mutex::default() }
     }
 
     /// For a call that is yet to be made. `counts` says whether the change fails the test even if it

@@ -136,6 +136,7 @@ impl RunAudit {
 }
 
 /// Around one guarded test. It also keeps a granted test out of other tests' audits.
+#[derive(Default)]
 pub(super) struct TestAudit {
     audit: Option<Audit>,
     /// The sources that plain tests of this binary can change at any time.
@@ -145,6 +146,9 @@ pub(super) struct TestAudit {
 
 impl TestAudit {
     pub fn begin(run: &Run, kind: &Kind, spec: &Spec, granted: &Granted) -> Result<Self, Error> {
+        if run.config.sources.is_empty() && spec.audit.is_empty() {
+            return Ok(Self::default());
+        }
         let mut names = spec.audit.clone();
         // A test lies inside the audit of its whole run. A command has no other.
         let is_uncovered = |source: &&Source| kind.test().is_none() || source.is_only_asked();
@@ -176,7 +180,8 @@ impl TestAudit {
     }
 
     pub fn finish(self, run: &Run) -> Result<Vec<Audited>, Error> {
-        let mut audits = self.audit.map_or(Ok(Vec::new()), |audit| run.findings(audit, None))?;
+        let Some(audit) = self.audit else { return Ok(Vec::new()) };
+        let mut audits = run.findings(audit, None)?;
         audits
             .iter_mut()
             .for_each(|audited| audited.shared_blame |= self.shared.contains(&audited.name));

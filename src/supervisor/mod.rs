@@ -7,6 +7,7 @@ mod error;
 mod fetching;
 mod given;
 mod kept;
+mod only_test;
 mod plain_tests;
 mod recording;
 mod refusals;

@@ -72,6 +72,13 @@ impl TestBinary<'_> {
         selection
     }
 
+    /// The name of the test, if the arguments run one at most.
+    pub(super) fn only_name(&self) -> Option<String> {
+        let selection = self.selection();
+        let is_exact = selection.has("--exact") && !self.only_lists();
+        <[_; 1]>::try_from(selection.filters).ok().filter(|_| is_exact).map(|[name]| name)
+    }
+
     pub fn granted(&self, run: &Run) -> Granted {
         let grants = &run.config.grants;
         if self.only_lists() || grants.is_empty() {

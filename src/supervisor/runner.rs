@@ -30,6 +30,7 @@ pub(crate) struct Runner {
     scratch: Option<Scratch>,
     /// For the next job, in place of those that it names.
     given_databases: Option<Databases>,
+    is_foreground: bool,
 }
 
 /// What is kept from one job to the next.
@@ -67,7 +68,12 @@ impl Scratch {
 
 impl Runner {
     pub(super) fn new(run: Arc<Run>, server_for: ServerFor) -> Self {
-        Self { run, server_for, scratch: None, given_databases: None }
+        Self { run, server_for, scratch: None, given_databases: None, is_foreground: false }
+    }
+
+    /// For the one job of a whole run, which then gets the signals that are sent to the supervisor.
+    pub fn in_foreground(self) -> Self {
+        Self { is_foreground: true, ..self }
     }
 
     /// The error, which is redacted, says why the job could not run or could not be checked.
@@ -143,6 +149,7 @@ impl Runner {
             let (allow_write, touches) = (session.allow_write.clone(), session.touches.clone());
             let launch = Launch {
                 job,
+                is_foreground: self.is_foreground,
                 spec,
                 site: &run.site,
                 enclosure: Enclosure::Area { area, folder, allow_write, touches },

@@ -41,6 +41,11 @@ pub(crate) fn seal(run: Arc<Run>, command: &[OsString], tests: &TestBinary) {
     let Some(supervised) = fork(&run, command, Some(tests), &Terms::default()).transpose() else {
         return std::mem::forget(run);
     };
+    exit_as(&run, &refusals::name_of(&run, command[0].as_ref(), Some(tests)), supervised)
+}
+
+/// Closes the run of the test binary called `name`, and exits as that did unless something was found.
+pub(super) fn exit_as(run: &Run, name: &str, supervised: Result<Verdict, Error>) -> ! {
     run.close();
     let verdict = supervised.unwrap_or_else(|error| {
         complain(run.redactor().text(&error.to_string()));
@@ -49,8 +54,7 @@ pub(crate) fn seal(run: Arc<Run>, command: &[OsString], tests: &TestBinary) {
     let is_clean = verdict.is_clean();
     // A list that fails nothing is no news here: nextest has one for each test.
     if !is_clean {
-        let name = refusals::name_of(&run, command[0].as_ref(), Some(tests));
-        Pipe::Stderr.write(report::annotation_of_findings("dry-test", &name, &verdict).as_bytes());
+        Pipe::Stderr.write(report::annotation_of_findings("dry-test", name, &verdict).as_bytes());
     }
     if complain_of_lost_output() {
         exit_at_once(if is_clean { STATUS_TROUBLE } else { STATUS_EFFECTS });
@@ -117,6 +121,7 @@ fn supervise(
     let sinks = Sinks::new(run.sinks.clone(), for_sinks, Arc::default(), Arc::default());
     sinks.open_databases(routes);
     let launch = Launch {
+        is_foreground: true,
         job: &Job { kind: Kind::Seal, entry: Entry::Program(command.to_vec()), relay },
         spec: &Spec::default(),
         site: &run.site,

@@ -6,14 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{env, process};
 
-use super::STATUS_TROUBLE;
 use super::error::{Error, context};
 use super::plain_tests::TestBinary;
 use super::requests::server_for;
 use super::run::Run;
 use super::seal::seal;
+use super::{STATUS_TROUBLE, only_test, refusals};
 use crate::model::Actor;
-use crate::sys::{self, Test};
+use crate::sys::{self, Main, Test};
 use crate::wire::{self, PortableDoor};
 use crate::{backend, client, report};
 
@@ -42,6 +42,10 @@ fn supervise(test: &Test) -> Result<(), Error> {
     }
     let command: Vec<_> = [file.clone().into()].into_iter().chain(arguments()).collect();
     let tests = TestBinary { sealed_command: &command[..1], file: &file, args: &command[1..] };
+    if let Some(main) = Main::OF_LIBTEST.filter(|_| only_test::is_asked_for(&run, &tests)) {
+        let name = refusals::name_of(&run, &file, Some(&tests));
+        only_test::run(run, name, main);
+    }
     seal(run, &command, &tests);
     Ok(())
 }

@@ -19,6 +19,16 @@ pub struct Test {
     pub options: &'static Options,
     pub body: fn() -> ExitCode,
     pub start: fn(&'static Test),
+    /// The name of a type `__DryTest` in the test's function, if the attribute has added its `#[test]`.
+    pub place: Option<fn() -> &'static str>,
+}
+
+impl Test {
+    /// False if another attribute has made it a test, or has put it inside code of its own.
+    pub(crate) fn is_called_by_libtest(&self) -> bool {
+        self.place
+            .is_some_and(|place| place() == format!("{}::{}::__DryTest", self.module, self.name))
+    }
 }
 
 type Entry = Option<&'static Test>;
@@ -90,7 +100,7 @@ static END: [Entry; 0] = [];
 ///
 /// # Safety
 /// The memory between them holds only valid, immutable values of `T`.
-unsafe fn between<T>(first: *const T, end: *const T) -> &'static [T] {
+pub(super) unsafe fn between<T>(first: *const T, end: *const T) -> &'static [T] {
     // The compiler must not reason from the size of the statics that mark the bounds.
     let first = std::hint::black_box(first);
     // SAFETY: as the caller promises.
@@ -144,36 +154,3 @@ ctor::declarative::ctor! {
         enter();
     }
 }
-
-/// Runs the constructors that follow ours, for a process that never returns from it.
-#[cfg(target_os = "linux")]
-pub(crate) fn run_later_constructors() {
-    use std::ffi::{CString, c_char, c_int};
-
-    type Texts = *const *mut c_char;
-    type Constructor = extern "C" fn(c_int, Texts, Texts);
-    extern "C" fn nothing(_: c_int, _: Texts, _: Texts) {}
-
-    // Marks our place in the array. Ours may follow it, and does nothing a second time.
-    #[used]
-    #[unsafe(link_section = ".init_array.00100")]
-    static PLACE: Constructor = nothing;
-
-    unsafe extern "C" {
-        static __init_array_end: [Constructor; 0];
-        static mut environ: Texts;
-    }
-
-    let words = super::arguments().iter().filter_map(|it| CString::new(it.as_encoded_bytes()).ok());
-    // Leaked, since a constructor may keep them.
-    let words = Vec::from_iter(words.map(CString::into_raw).chain([std::ptr::null_mut()])).leak();
-    // SAFETY: the linker fills the array with such functions.
-    for constructor in unsafe { between(&raw const PLACE, (&raw const __init_array_end).cast()) } {
-        // SAFETY: whoever changes the environment must rule out readers. glibc passes the same values.
-        constructor(words.len() as c_int - 1, words.as_ptr(), unsafe { environ });
-    }
-}
-
-/// Elsewhere ours is the last.
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn run_later_constructors() {}

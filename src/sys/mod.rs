@@ -8,5 +8,5 @@ mod platform;
 
 pub(crate) use code::{call, offset_of};
 pub use constructor::Test;
-pub(crate) use constructor::{index_of, registered, run_later_constructors};
+pub(crate) use constructor::{index_of, registered};
 pub(crate) use platform::*;

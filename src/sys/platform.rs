@@ -17,6 +17,29 @@ pub(crate) fn arguments() -> &'static [OsString] {
     &ARGUMENTS
 }
 
+/// There are none, since ours is the last.
+#[derive(Clone, Copy)]
+pub(crate) struct LaterConstructors;
+
+impl LaterConstructors {
+    pub fn find() -> Self {
+        Self
+    }
+
+    pub fn run(self) {}
+}
+
+/// The program's constructors have run by now, so its `main` can no longer run without them.
+pub(crate) enum Main {}
+
+impl Main {
+    pub const OF_LIBTEST: Option<Self> = None;
+
+    pub fn run_alone(self, _: Box<dyn FnOnce(i32) -> std::convert::Infallible + Send>) -> ! {
+        match self {}
+    }
+}
+
 /// The doctor tries these only under a kernel guard.
 pub(crate) mod abilities {
     pub(crate) use self::try_being_traced as try_opening_as_another_user;

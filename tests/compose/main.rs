@@ -4,6 +4,7 @@
 mod changes;
 mod errors;
 mod features;
+mod nextest;
 mod orders;
 mod project;
 mod runners;

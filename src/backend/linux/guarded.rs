@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Instant;
 
@@ -15,7 +14,7 @@ use super::guard::Guard;
 use super::pump::Pump;
 use super::settling::{Next, Settling};
 use crate::backend::interface::{Error, Event, Launch, Processes};
-use crate::model::{Entry, Kind};
+use crate::model::Entry;
 use crate::sys::{self, procfs};
 use crate::wire::{Channel, Finished, Trouble, take_notes};
 
@@ -24,7 +23,6 @@ const REFUSED: i32 = 126 << 8;
 
 pub(super) struct Guarded<'a> {
     pub launch: &'a Launch<'a>,
-    pub folder: &'a Path,
     pub worker: &'a Worker,
     pub guard: Guard<'a>,
     pub pump: Pump,
@@ -86,7 +84,7 @@ impl Guarded<'_> {
                 if matches!(job.entry, Entry::Body(_)) {
                     self.guard.set_test_process(pid);
                 }
-                if matches!(job.kind, Kind::Program) {
+                if self.launch.is_foreground {
                     sys::forward_signals_to(Pid::from_raw(pid));
                 }
                 self.state.pid = Some(pid);
@@ -107,7 +105,7 @@ impl Guarded<'_> {
                 {
                     self.take_message()?;
                 }
-                if matches!(job.kind, Kind::Program) {
+                if self.launch.is_foreground {
                     sys::forward_signals_to(None);
                 }
                 let status = ExitStatus::from_raw(status);
@@ -172,14 +170,10 @@ impl Guarded<'_> {
 impl Processes for Guarded<'_> {
     fn start(&mut self) -> Result<(), Error> {
         let Launch { job, changes, sinks, .. } = self.launch;
-        let start = Start {
-            entry: job.entry.clone(),
-            folder: self.folder.into(),
-            changes: changes.clone(),
-        };
+        let start = Start { entry: job.entry.clone(), changes: changes.clone() };
         let notes = self.worker.notes.clone();
         sinks.follow(Box::new(move || take_notes(&notes)));
-        if matches!(job.kind, Kind::Program) {
+        if self.launch.is_foreground {
             sys::hold_signals();
         }
         Channel(&self.worker.events).send(&start).map_err(worker_is_lost)?;

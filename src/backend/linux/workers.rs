@@ -34,6 +34,7 @@ impl Backend for Workers {
         let folder_of =
             |path: &PathBuf| path.ancestors().find(|folder| folder.is_dir()).map(Into::into);
         let setup = Setup {
+            folder: folder.into(),
             opened: launch.granted.write.iter().filter_map(folder_of).collect(),
             relay: launch.job.relay,
             keeps_input: matches!(launch.job.kind, Kind::Program),
@@ -53,7 +54,7 @@ impl Backend for Workers {
         }
         let (pump, idle_pipes) = (Pump::new(pipes, launch.output), &mut self.idle_pipes);
         let (started, state) = (Instant::now(), Default::default());
-        Ok(Box::new(Guarded { launch, folder, worker, guard, pump, idle_pipes, started, state }))
+        Ok(Box::new(Guarded { launch, worker, guard, pump, idle_pipes, started, state }))
     }
 }
 

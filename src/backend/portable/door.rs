@@ -10,7 +10,7 @@ use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use crate::backend::body::{TestContext, run_body};
+use crate::backend::body::{TestContext, prepare_for_bodies, run_body};
 use crate::backend::interface::{Error, GRACE, Serve};
 use crate::lock;
 use crate::model::{Actor, Body};
@@ -87,8 +87,8 @@ pub(crate) fn run_body_if_given(door: &PortableDoor) -> Result<(), Trouble> {
     };
     sys::ignore_broken_pipes();
     let workspace = env::current_dir().unwrap_or_default();
-    let context = TestContext { workspace, notes: None };
-    run_body(body, context, |finished, may_act| {
+    let constructors = prepare_for_bodies(TestContext { workspace, notes: None });
+    run_body(body, constructors, |finished, may_act| {
         supervisor.send(&finished).and_then(|()| supervisor.receive::<()>())?;
         // Nothing here can tell what the other threads wait for, so they get the whole grace.
         let until = Instant::now() + GRACE;

@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use std::{io, thread};
 
-use rustix::process::{Pid, setpgid};
+use rustix::process::Pid;
 
 use super::process::{exit_at_once, is_inherited, thread_id};
 use super::{checked, procfs};
@@ -50,13 +50,20 @@ impl SingleThreaded {
     }
 
     /// Runs `child` in a fork that has joined a process group, if given one. Returns its id.
+    ///
+    /// A fork pays a page fault for each page of code that it runs, and in a debug build every
+    /// wrapper lies on another. So this calls libc itself.
     pub fn fork_into(&self, group: Option<Pid>, child: impl FnOnce(Forked)) -> io::Result<i32> {
-        if let Some(pid) = self.fork()? {
-            return Ok(pid.as_raw_nonzero().get());
+        let group = Pid::as_raw(group);
+        // SAFETY: with one thread, no lock is held in the child.
+        let pid = unsafe { libc::fork() };
+        if pid != 0 {
+            return checked(pid);
         }
-        if group.is_some() {
-            // It fails only if the group has gone, and with it whoever would signal it.
-            let _ = setpgid(None, group);
+        if group != 0 {
+            // SAFETY: it has no preconditions. It fails only if the group has gone, and with it
+            // whoever would signal it.
+            unsafe { libc::setpgid(0, group) };
         }
         let _ = catch_unwind(AssertUnwindSafe(|| child(Forked(Self(PhantomData)))));
         exit_at_once(1)
@@ -90,8 +97,9 @@ impl SingleThreaded {
 
 impl Forked {
     /// Closes a descriptor that belongs to the code that forked.
-    pub fn close(&self, fd: RawFd) -> io::Result<()> {
-        self.close_range(fd as u32, fd as u32)
+    pub fn close(&self, fd: RawFd) {
+        // SAFETY: the code that owns it never runs again.
+        unsafe { libc::close(fd) };
     }
 
     /// Closes every descriptor but the standard three and `keep`, which lists all that the fork uses.

@@ -17,6 +17,7 @@ mod seccomp;
 mod server;
 mod signals;
 mod sockets;
+mod start_up;
 mod thread_signals;
 pub(crate) mod waits;
 pub(crate) mod wakers;
@@ -41,6 +42,7 @@ pub(crate) use signals::{
     send_signal, wake_tracer,
 };
 pub(crate) use sockets::{bind_to_device, bound_device};
+pub(crate) use start_up::{LaterConstructors, Main};
 pub(crate) use thread_signals::{SignalInfo, ThreadSignals, send_placeholder};
 
 /// Turns C's `-1` and `errno` into an error.

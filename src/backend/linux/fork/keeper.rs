@@ -133,9 +133,11 @@ impl Keeper {
 
     /// Has it end whatever still runs and remove the run's folder, and waits for that.
     pub fn stop(&self, folder: &RunFolder) {
-        let _ = self.socket.shutdown(std::net::Shutdown::Write);
+        self.abort();
         // While it reaps. It then has to remove only what a dying process wrote last.
         folder.remove();
+        // Not before, since two that remove one folder hold each other up.
+        let _ = self.socket.shutdown(std::net::Shutdown::Write);
         let _ =
             rustix::io::retry_on_intr(|| waitpid(Pid::from_raw(self.pid), WaitOptions::empty()));
     }

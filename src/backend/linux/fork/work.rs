@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, PipeWriter};
+use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -17,16 +17,18 @@ use serde::{Deserialize, Serialize};
 use super::descriptors::disarm;
 use super::ending::report_and_wait;
 use super::{Packed, hand_over};
-use crate::backend::body::{TestContext, run_body};
+use crate::backend::body::{TestContext, prepare_for_bodies, run_body};
 use crate::backend::interface::{Changes, apply};
 use crate::backend::linux::guard::confine_guarded;
 use crate::model::{Entry, Relay};
-use crate::sys::Forked;
+use crate::sys::{Forked, LaterConstructors};
 use crate::wire::{Channel, Trouble, is_under_kernel_guard};
 
 /// What is fixed for a worker's life, beside its area.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Setup {
+    /// Where its jobs start. Paths travel as strings, since serde refuses a `PathBuf` that is not UTF-8.
+    pub folder: OsString,
     /// The real folders that grants open.
     pub opened: Vec<OsString>,
     pub relay: Relay,
@@ -38,8 +40,6 @@ pub(crate) struct Setup {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Start {
     pub entry: Entry,
-    /// Paths travel as strings, since serde refuses a `PathBuf` that is not UTF-8.
-    pub folder: OsString,
     pub changes: Changes,
 }
 
@@ -57,11 +57,14 @@ pub(crate) enum WorkerEvent {
     AllGone,
 }
 
-/// The worker's own ends of its connections, which each fork inherits.
-struct Connections {
-    events: Channel<UnixStream>,
+/// What is the same for each job that a worker starts.
+struct Shared {
+    folder: PathBuf,
+    /// A job joins it, and so has the terminal and its signals as a plain test does.
+    job_group: Option<Pid>,
+    events: RawFd,
     test: UnixStream,
-    notes: &'static PipeWriter,
+    constructors: LaterConstructors,
 }
 
 /// It ends only with an error, on which the worker exits and the supervisor notices that.
@@ -90,32 +93,32 @@ pub(super) fn work(
     hand_over(&mut events, || confine_guarded(&writable))?;
     // If the supervisor cannot answer this probe, it sends no job.
     events.send(&is_under_kernel_guard())?;
-    let notes = Box::leak(Box::new(notes.into()));
-    let mut connections = Connections { events, test: test.into(), notes };
+    let (folder, notes) = (PathBuf::from(setup.folder), Some(&*Box::leak(Box::new(notes.into()))));
+    let constructors = prepare_for_bodies(TestContext { workspace: folder.clone(), notes });
+    let shared =
+        Shared { folder, job_group, events: events.0.as_raw_fd(), test: test.into(), constructors };
     loop {
-        match start(worker, connections.events.receive()?, &connections, job_group) {
-            Ok(pid) => report_on(pid, &mut connections.events)?,
-            Err(trouble) => connections.events.send(&WorkerEvent::NotStarted(trouble))?,
+        match start(worker, events.receive()?, &shared) {
+            Ok(pid) => report_on(pid, &mut events)?,
+            Err(trouble) => events.send(&WorkerEvent::NotStarted(trouble))?,
         }
     }
 }
 
-/// The new process joins `job_group`, so it has the terminal and its signals as a plain test does.
 fn start(
     worker: &Forked,
-    Start { entry, folder, changes }: Start,
-    &Connections { ref events, ref test, notes }: &Connections,
-    job_group: Option<Pid>,
+    Start { entry, changes }: Start,
+    &Shared { ref folder, job_group, events, ref test, constructors }: &Shared,
 ) -> Result<i32, Trouble> {
-    let folder = PathBuf::from(folder);
-    std::env::set_current_dir(&folder)
+    // The folder may have been made anew since the last job.
+    std::env::set_current_dir(folder)
         .map_err(|error| Trouble::new(format!("cannot enter {}: {error}", folder.display())))?;
     match entry {
         Entry::Body(body) => {
-            let context = TestContext { workspace: folder, notes: Some(notes) };
+            let changes = &changes[..];
             let forked = worker.fork_into(job_group, |fork| {
-                leave_worker(fork, events.0.as_raw_fd(), &changes);
-                run_body(body, context, |end, _| report_and_wait(test, end))
+                leave_worker(fork, events, changes);
+                run_body(body, constructors, |end, _| report_and_wait(test, end))
             });
             forked.map_err(|error| Trouble::new(format!("cannot fork: {error}")))
         }
@@ -132,9 +135,12 @@ fn start(
 }
 
 /// It uses the token up, since the constructors and the body may start threads.
-fn leave_worker(fork: Forked, events: RawFd, changes: &Changes) {
-    let _ = fork.close(events);
-    changes.iter().for_each(|(name, value)| fork.set_variable(name, value.as_deref()));
+fn leave_worker(fork: Forked, events: RawFd, mut changes: &[(OsString, Option<OsString>)]) {
+    fork.close(events);
+    while let [(name, value), rest @ ..] = changes {
+        fork.set_variable(name, value.as_deref());
+        changes = rest;
+    }
 }
 
 /// Reaps the job's processes until none is left.
