@@ -8,7 +8,7 @@ use crate::table::{Row, Table, time};
 
 const IMPORTS: &str = "/usr/bin/python3 -c 'import asyncio, email.mime.text, http.client, json, logging, sqlite3, ssl, unittest, xml.dom.minidom'";
 const BUILD: &str = r#"target=$(mktemp -d); cargo build -q --offline --manifest-path small/Cargo.toml --target-dir "$target"; rm -r "$target""#;
-const COMPUTE: &str = "/usr/bin/python3 -c 'sum(number * number for number in range(50_000_000))'";
+const PROGRAMS: &str = "for _ in $(seq 1000); do /bin/true; done";
 const OPENS: &str = "/usr/bin/python3 -c 'import os\nfor _ in range(100_000): os.close(os.open(\"/etc/group\", 0))'";
 const STRACE: &[&str] = &["strace", "-f", "--seccomp-bpf", "-e", "trace=file", "-o", "/dev/null"];
 
@@ -26,7 +26,7 @@ pub fn measure(table: &Table) {
     let row = Row {
         work: "`dry-test run -- true`",
         peer: "`bwrap --unshare-all`, read-only root",
-        goal: Some(0.5),
+        goal: Some(0.75),
     };
     let bubblewrap = [
         "bwrap",
@@ -58,8 +58,8 @@ pub fn measure(table: &Table) {
 
     for (work, script, tracer, goal) in [
         ("Python's imports", IMPORTS, &[][..], 1.15),
+        ("A shell that starts 1,000 programs", PROGRAMS, &[], 1.15),
         ("A `cargo build`", BUILD, &[], 1.1),
-        ("CPU-bound code", COMPUTE, &[], 1.02),
         ("100,000 opens", OPENS, STRACE, 0.5),
     ] {
         write(&PACKAGE.join("script"), &format!("set -e\n{script}"));

@@ -7,8 +7,6 @@ use std::time::{Duration, Instant};
 /// Rounds go on until this much time has gone into a row.
 const BUDGET: Duration = Duration::from_secs(6);
 const FEWEST_ROUNDS: usize = 3;
-/// A goal of a few percent is within the noise of a few rounds.
-const ROUNDS_FOR_A_CLOSE_GOAL: usize = 21;
 
 pub struct Table {
     words: Vec<String>,
@@ -44,9 +42,7 @@ impl Table {
         // The first round builds, and fills caches.
         let _ = (ours(), theirs());
         let (start, mut rounds) = (Instant::now(), Vec::new());
-        let is_close = row.goal.is_some_and(|goal| 1.0 < goal && goal < 1.05);
-        let fewest = if is_close { ROUNDS_FOR_A_CLOSE_GOAL } else { FEWEST_ROUNDS };
-        while rounds.len() < fewest || start.elapsed() < BUDGET {
+        while rounds.len() < FEWEST_ROUNDS || start.elapsed() < BUDGET {
             // Each side goes first in turn.
             let early = (rounds.len() % 2 == 1).then(&mut theirs);
             rounds.push((ours(), early.unwrap_or_else(&mut theirs)));
