@@ -8,6 +8,7 @@ use super::closures::Closures;
 use super::endpoint::Endpoint;
 use super::spare::Spares;
 use super::tasks::Tasks;
+use super::threads::IdleThreads;
 use crate::lock;
 use crate::model::{Action, Actor, Content, Effect, Ledger};
 use crate::secret::{Decoys, Redactor};
@@ -18,6 +19,7 @@ pub(crate) struct Shared {
     pub(super) greeting_limit: Duration,
     /// How long a client may be silent in the middle of a message.
     pub(super) stall_limit: Duration,
+    pub(super) idle_threads: Arc<IdleThreads>,
     #[cfg(feature = "tls")]
     pub(super) authority: super::authority::LazyAuthority,
 }
@@ -27,6 +29,7 @@ impl Shared {
         Self {
             greeting_limit: Duration::from_secs(3),
             stall_limit: Duration::from_secs(15),
+            idle_threads: Arc::default(),
             #[cfg(feature = "tls")]
             authority: Default::default(),
         }

@@ -32,6 +32,7 @@ mod spare;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod threads;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
 mod tls;
 
@@ -58,6 +59,7 @@ use self::protocol::Protocol;
 #[cfg(feature = "cli")]
 pub(crate) use self::smtp::MAIL_PORTS;
 use self::smtp::MailSink;
+use self::tasks::Tasks;
 use crate::config::stubs::Stubs;
 use crate::lock;
 use crate::model::{Actor, Ledger, Unmet};
@@ -87,7 +89,7 @@ impl Sinks {
         decoys: Arc<Decoys>,
     ) -> Self {
         let context = Arc::new(Context {
-            tasks: Default::default(),
+            tasks: Tasks::new(shared.idle_threads.clone()),
             shared,
             ledger,
             redactor,

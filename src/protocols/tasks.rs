@@ -3,20 +3,19 @@
 //! So one test's flood never delays another, and "nothing is left to do" has an exact meaning.
 
 use std::future::{Future, poll_fn};
+use std::io;
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
-use tokio::runtime::{Builder, Handle};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::Notify;
 use tokio::task::yield_now;
 
+use super::threads::{IdleThreads, SinkThread};
 use crate::lock;
 
-pub(super) const THREAD_NAME: &str = "dry-test sinks";
 /// The longest wait for clients that never stop sending.
 pub(super) const SETTLE_LIMIT: Duration = Duration::from_secs(10);
 /// How long a dead client's connection may stay open and idle before it is cut.
@@ -27,6 +26,7 @@ pub(super) type Task<T = ()> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 #[derive(Default)]
 pub(super) struct Tasks {
+    idle_threads: Arc<IdleThreads>,
     running: Mutex<Running>,
     all_ended: Condvar,
     /// How often a task has been polled. It stops growing when no task has anything to do.
@@ -44,23 +44,6 @@ struct Running {
     thread: Option<SinkThread>,
     live: usize,
     is_finished: bool,
-}
-
-/// A thread with a runtime. It ends when this is dropped.
-struct SinkThread {
-    handle: Handle,
-    _keep_running: oneshot::Sender<()>,
-}
-
-impl SinkThread {
-    fn start() -> io::Result<Self> {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
-        let (_keep_running, dropped) = oneshot::channel();
-        let handle = runtime.handle().clone();
-        let builder = thread::Builder::new().name(THREAD_NAME.into()).stack_size(8 << 20);
-        builder.spawn(move || runtime.block_on(dropped))?;
-        Ok(Self { handle, _keep_running })
-    }
 }
 
 /// Counts a task as live until it ends, panics or is dropped.
@@ -92,12 +75,16 @@ impl Future for Counted {
 }
 
 impl Tasks {
+    pub fn new(idle_threads: Arc<IdleThreads>) -> Arc<Self> {
+        Arc::new(Self { idle_threads, ..Self::default() })
+    }
+
     pub fn spawn(self: &Arc<Self>, task: Task) -> io::Result<()> {
         let mut running = lock(&self.running);
         if running.is_finished {
             return Err(io::Error::other("the test is over"));
         }
-        let thread = running.thread.take().map_or_else(SinkThread::start, Ok)?;
+        let thread = running.thread.take().map_or_else(|| self.idle_threads.take(), Ok)?;
         running.live += 1;
         running.thread.insert(thread).handle.spawn(Counted { task, live: Live(self.clone()) });
         Ok(())
@@ -185,7 +172,7 @@ impl Tasks {
         let _ = settled.recv_timeout(SETTLE_LIMIT);
     }
 
-    /// Lets every task read what is left, then ends the rest and their thread.
+    /// Lets every task read what is left, then ends the rest.
     pub fn finish(self: &Arc<Self>) {
         self.is_closing.store(true, Ordering::SeqCst);
         let mut running = lock(&self.running);
@@ -209,8 +196,11 @@ impl Tasks {
             }
         }
         let mut running = lock(&self.running);
-        // The thread drops the remaining tasks as it ends, and they record their connections.
-        (running.is_finished, running.thread) = (true, None);
+        running.is_finished = true;
+        // Only ending the thread drops the remaining tasks, and then they record their connections.
+        if let Some(thread) = running.thread.take().filter(|_| running.live == 0) {
+            self.idle_threads.give_back(thread);
+        }
         drop(running);
         self.wait_for_all(DRAIN_LIMIT);
     }

@@ -45,7 +45,7 @@ pub(in crate::protocols) fn fuzz(seeds: &[Vec<u8>], target: impl Fn(&[u8], &mut 
     HOOK.call_once(|| {
         let usual = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
-            let is_sink = thread::current().name() == Some(tasks::THREAD_NAME);
+            let is_sink = thread::current().name() == Some(threads::THREAD_NAME);
             SINK_PANICKED.fetch_or(is_sink, Ordering::SeqCst);
             usual(panic);
         }));

@@ -17,8 +17,18 @@ pub fn post(url: &str) {
     assert!(status.starts_with("HTTP/1.1 201"), "{status}");
 }
 
-pub fn post_by_ureq(url: &str) {
-    assert_eq!(ureq::post(format!("{url}/charge")).send("{}").unwrap().status(), 201);
+/// Reads the pages of a list over one connection.
+pub fn get_pages(url: &str, count: usize) {
+    let host = url.trim_start_matches("http://");
+    let mut stream = BufReader::new(TcpStream::connect(host).unwrap());
+    for page in 0..count {
+        let request = format!("GET /customers?page={page} HTTP/1.1\r\nHost: api.test\r\n\r\n");
+        stream.get_mut().write_all(request.as_bytes()).unwrap();
+        // Each page is a JSON array that holds no other.
+        let mut reply = Vec::new();
+        stream.read_until(b']', &mut reply).unwrap();
+        assert!(reply.starts_with(b"HTTP/1.1 200"), "{}", String::from_utf8_lossy(&reply));
+    }
 }
 
 pub fn post_securely(url: &str, authority: &[u8]) {
