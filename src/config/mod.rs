@@ -43,7 +43,7 @@ pub(crate) use self_test::{Part, switched_off};
 #[cfg(feature = "__servers")]
 pub(crate) use source::TlsMode;
 pub(crate) use source::{Address, Endpoint, Engine, Location, ServerUrl, Source};
-pub(crate) use stubs::Stubs;
+pub(crate) use stubs::{Stubs, StubsFiles};
 pub(crate) use tooling::{PROPTEST_FOLDER, Tooling};
 pub(crate) use treatment::{Treatment, with_decoys};
 pub(crate) use twin::Twin;

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::error::{Error, context};
-use super::recording::{Recording, read};
+use super::recording::Recording;
 use super::session::Session;
 use crate::config::{Spec, Stubs};
 use crate::model::Kind;
@@ -43,11 +43,8 @@ impl Session {
         let records = file.is_some() && self.records(spec).map_err(failed("cannot record"))?;
         if let Some(file) = &file {
             let unreadable = format!("cannot read {}", shown(file));
-            let recordings = read(file, records).map_err(context(&unreadable))?;
-            // A test that was never recorded may share another's recording.
-            let has_own = recordings.has_one_for(&owner);
-            let text = recordings.only(|other| !records && (other == owner || !has_own));
-            let parsed = Stubs::parse(file, &text).map_err(io::Error::other);
+            let opened = self.run.stubs_files.open(file, records).map_err(context(&unreadable))?;
+            let parsed = opened.stubs((!records).then_some(&owner)).map_err(io::Error::other);
             stubs.extend(parsed.map_err(context("cannot use the stubs"))?);
         }
         if self.granted.fetch.is_empty() || (stubs.has_recording && !records) {

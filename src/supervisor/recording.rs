@@ -42,7 +42,7 @@ impl Recording {
             fs::create_dir_all(folder)?;
             // Tests in other processes may be recorded into the same file.
             let _turn = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
-            let old = read(file, true)?;
+            let old = Recordings::read(file, true)?;
             if !is_whole || (old.has_one_for(owner) && !verdict.passed()) {
                 return Ok("the run failed, so nothing was recorded in".to_owned());
             }
@@ -57,14 +57,6 @@ impl Recording {
         complain(format_args!("{done} {}", shown(file.strip_prefix(package).unwrap_or(file))));
         Ok(())
     }
-}
-
-pub(super) fn read(file: &Path, may_be_missing: bool) -> io::Result<Recordings> {
-    let text = match fs::read_to_string(file) {
-        Err(error) if may_be_missing && error.kind() == io::ErrorKind::NotFound => String::new(),
-        read => read?,
-    };
-    Recordings::of(&text).map_err(io::Error::other)
 }
 
 /// The old file stays until the new one is whole and known to load.

@@ -10,7 +10,9 @@ use super::error::{Error, context};
 use super::sorted::Sorted;
 use crate::backend::{self, Site};
 use crate::config::cargo_config::variable_names;
-use crate::config::{Config, Environment, Granted, Places, Project, Tooling, Variables};
+use crate::config::{
+    Config, Environment, Granted, Places, Project, StubsFiles, Tooling, Variables,
+};
 use crate::databases::Templates;
 use crate::model::TestName;
 use crate::protocols;
@@ -36,6 +38,7 @@ pub(crate) struct Run {
     /// The granted files whose secrets the redactor knows.
     pub(super) learnt_files: Mutex<HashSet<PathBuf>>,
     pub(super) sinks: Arc<protocols::Shared>,
+    pub(super) stubs_files: StubsFiles,
     pub(super) templates: Templates,
     /// The sources of `query` grants whose login has been tried.
     pub(super) reached_sources: Mutex<HashSet<String>>,
@@ -119,6 +122,7 @@ impl Run {
             sorted,
             given_to_sealed: OnceLock::new(),
             learnt_files: Mutex::default(),
+            stubs_files: StubsFiles::default(),
             templates: Templates::default(),
             reached_sources: Mutex::default(),
             sealed_grants: OnceLock::new(),

@@ -85,7 +85,16 @@ struct CommandEntry {
     times: Option<Spanned<Value>>,
 }
 
-// Both are generic, so that the large TOML reader is compiled only into programs that call them.
+/// A file's text without a byte order mark, and with `\n` for each line ending. TOML's parser would
+/// keep the file's own in a multi-line string.
+pub(crate) fn plain_lines(text: String) -> String {
+    // Looking for one character is far quicker than looking for two.
+    if text.starts_with('\u{feff}') || text.contains('\r') {
+        return text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    }
+    text
+}
+
 impl Stubs {
     pub fn read(path: impl AsRef<Path>) -> Result<Self, StubsError> {
         let path = path.as_ref();
@@ -95,11 +104,17 @@ impl Stubs {
     }
 
     pub fn parse(path: impl AsRef<Path>, text: &str) -> Result<Self, StubsError> {
-        // TOML's parser keeps the file's own line endings in a multi-line string.
-        let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let path = path.as_ref();
+        Self::parse_from_line(path.as_ref(), &plain_lines(text.into()), 1)
+    }
+
+    /// For a part of a file's [`plain_lines`].
+    pub(super) fn parse_from_line(
+        path: &Path,
+        text: &str,
+        first_line: usize,
+    ) -> Result<Self, StubsError> {
         let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
-        let source = Source { path, line_ends };
+        let source = Source { path, first_line, line_ends };
         let file: File = toml::from_str(text).map_err(|error| {
             let span = error.span().unwrap_or_default();
             // Syntax errors do not quote what they are about.
@@ -127,12 +142,13 @@ type Span = Range<usize>;
 
 struct Source<'a> {
     path: &'a Path,
+    first_line: usize,
     line_ends: Vec<usize>,
 }
 
 impl Source<'_> {
     fn place(&self, span: &Span) -> String {
-        let line = 1 + self.line_ends.partition_point(|&end| end < span.start);
+        let line = self.first_line + self.line_ends.partition_point(|&end| end < span.start);
         format!("{}:{line}", self.path.display())
     }
 

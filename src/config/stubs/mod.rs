@@ -1,5 +1,6 @@
 //! Stubs and expectations as plain data, whether a test or a file declares them.
 
+mod cache;
 mod condition;
 mod error;
 mod file;
@@ -10,9 +11,10 @@ mod times;
 
 use std::ops::Range;
 
+pub(crate) use cache::StubsFiles;
 pub(crate) use condition::{Check, Condition, Json, Part, are_among, like};
 pub(crate) use error::RuleError;
-pub(crate) use file::StubsError;
+pub(crate) use file::{StubsError, plain_lines};
 pub(crate) use reply::{GRPC_STATUS, HttpReply, HttpResponse, Message, Output, SmtpCode, Step};
 use serde::{Deserialize, Serialize};
 pub use times::Times;
