@@ -18,6 +18,7 @@ use crate::protocols::replaced_root_key;
 use crate::sys::procfs;
 
 const PLAIN_PORTS: [u16; 2] = [DNS_PORT, 80];
+const PIECE: usize = 64 << 10;
 
 /// A file's device, inode and change time.
 type FileId = (u64, u64, i64, i64);
@@ -71,12 +72,23 @@ fn key_offsets(thread: i32) -> io::Result<Vec<u64>> {
     }
     let (opened, key, mut offsets) = (File::open(executable)?, replaced_root_key(), Vec::new());
     for Segment { in_file, .. } in data_segments(thread)? {
-        let mut bytes = vec![0; in_file.end.min(file.len()).saturating_sub(in_file.start) as usize];
-        opened.read_exact_at(&mut bytes, in_file.start)?;
-        offsets.extend(places_of(&key, &bytes).map(|at| in_file.start + at as u64));
+        let part = in_file.start..in_file.end.min(file.len());
+        offsets.extend(places_in_file(&key, &opened, part, PIECE)?);
     }
     known.insert(id, offsets.clone());
     Ok(offsets)
+}
+
+/// Reads `part` a piece at a time, since fresh memory for all of it would cost more than the search.
+fn places_in_file(key: &[u8], file: &File, part: Range<u64>, piece: usize) -> io::Result<Vec<u64>> {
+    // A piece runs on into the next one, for a key that begins at its end.
+    let (mut buffer, mut places) = (vec![0; piece + key.len() - 1], Vec::new());
+    for start in part.clone().step_by(piece) {
+        let length = buffer.len().min((part.end - start) as usize);
+        file.read_exact_at(&mut buffer[..length], start)?;
+        places.extend(places_of(key, &buffer[..length]).map(|at| start + at as u64));
+    }
+    Ok(places)
 }
 
 /// std's search for one byte is optimised even in a debug build, which a loop here would not be.
@@ -117,9 +129,12 @@ proptest::proptest! {
     #![proptest_config(crate::secret::seeded())]
 
     #[test]
-    fn every_copy_of_a_key_is_found(key in "[ab]{1,4}", text in "[abc]{0,60}") {
+    fn every_copy_of_a_key_is_found(key in "[ab]{1,4}", text in "[abc]{0,60}", piece in 1..9_usize) {
         let expected: Vec<_> = (0..text.len()).filter(|&at| text[at..].starts_with(&key)).collect();
-        let found: Vec<_> = places_of(key.as_bytes(), text.as_bytes()).collect();
+        let file = tempfile::tempfile()?;
+        file.write_all_at(text.as_bytes(), 0)?;
+        let found = places_in_file(key.as_bytes(), &file, 0..text.len() as u64, piece)?;
+        let found: Vec<_> = found.into_iter().map(|at| at as usize).collect();
         proptest::prop_assert_eq!(found, expected);
     }
 }
