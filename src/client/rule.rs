@@ -27,19 +27,25 @@ pub(super) struct RuleHandle<R> {
 
 impl<R> RuleHandle<R> {
     pub fn new(sink: Sink<R>, rule: Rule<R>) -> Self {
-        let handle = Self::begin(sink);
-        handle.change(RuleCall::Declare, rule);
+        let handle = Self::undeclared(sink);
+        handle.declare(rule);
         handle
     }
 
-    /// Starts a chain, whose rule may be declared later or never.
-    pub fn begin(sink: Sink<R>) -> Self {
-        static BEGUN: AtomicU64 = AtomicU64::new(0);
+    /// Its rule may be declared later or never.
+    pub fn undeclared(sink: Sink<R>) -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
         // The process id keeps a fork of the test from repeating a number.
-        let id = u64::from(process::id()) << 32 | BEGUN.fetch_add(1, Ordering::Relaxed);
-        let handle = Self { sink, id };
-        handle.change(RuleCall::Begin, Some(thread_id()));
-        handle
+        Self { sink, id: u64::from(process::id()) << 32 | MADE.fetch_add(1, Ordering::Relaxed) }
+    }
+
+    /// Starts a chain ahead of its rule.
+    pub fn begin(&self) {
+        self.change(RuleCall::Begin, Some(thread_id()));
+    }
+
+    pub fn declare(&self, rule: Rule<R>) {
+        self.change(RuleCall::Declare, (thread_id(), rule));
     }
 
     /// Sends one step of the chain, such as `RuleCall::Narrow` with its condition.

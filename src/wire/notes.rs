@@ -3,7 +3,6 @@
 
 use std::io::{PipeWriter, Write};
 
-use super::channel::frame;
 use super::sinks::SinkCall;
 
 /// Linux writes this much to a pipe whole or not at all. No other system's backend has the pipe.
@@ -11,7 +10,7 @@ const PIPE_BUF: usize = 4096;
 
 /// Never blocks. False if the call is too long or the pipe is full, so that it must go another way.
 pub(crate) fn leave_note(mut pipe: &PipeWriter, call: &SinkCall) -> bool {
-    frame(call).is_ok_and(|note| note.len() <= PIPE_BUF && pipe.write(&note).is_ok())
+    postcard::to_slice(call, &mut [0; PIPE_BUF]).is_ok_and(|note| pipe.write(note).is_ok())
 }
 
 /// Every call that waits, in order.
@@ -19,9 +18,12 @@ pub(crate) fn leave_note(mut pipe: &PipeWriter, call: &SinkCall) -> bool {
 pub(crate) fn take_notes(mut pipe: &std::io::PipeReader) -> std::io::Result<Vec<SinkCall>> {
     let mut bytes = vec![0; rustix::io::ioctl_fionread(pipe)? as usize];
     std::io::Read::read_exact(&mut pipe, &mut bytes)?;
-    let (mut notes, mut calls) = (super::Channel(&bytes[..]), Vec::new());
-    while !notes.0.is_empty() {
-        calls.push(notes.receive()?);
+    // Each note is whole, and its encoding says where it ends.
+    let (mut rest, mut calls) = (&bytes[..], Vec::new());
+    while !rest.is_empty() {
+        let (call, after) = postcard::take_from_bytes(rest).map_err(std::io::Error::other)?;
+        calls.push(call);
+        rest = after;
     }
     Ok(calls)
 }

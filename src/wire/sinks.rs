@@ -59,7 +59,8 @@ pub(crate) type RuleId = u64;
 pub(crate) enum RuleCall<R> {
     /// The rule is being built by this thread, or by one that is now calling the supervisor.
     Begin(RuleId, Option<i32>),
-    Declare(RuleId, Rule<R>),
+    /// It also stands for [`Self::Begin`], by this thread.
+    Declare(RuleId, (i32, Rule<R>)),
     Narrow(RuleId, Condition),
     AddReply(RuleId, R),
     SetReply(RuleId, R),

@@ -38,7 +38,8 @@ impl Command {
     #[track_caller]
     pub(crate) fn new(name: &str) -> Self {
         let program = valid(Program::try_from(name.to_owned()));
-        let handle = RuleHandle::begin(SinkCall::Command);
+        let handle = RuleHandle::undeclared(SinkCall::Command);
+        handle.begin();
         handle.tell(SinkCall::DeclareProgram(program.clone()));
         let undeclared = Some(Rule::command(&program, caller()));
         Self { program, handle, undeclared, output: Output::default() }
@@ -106,7 +107,7 @@ impl Command {
 
     fn rule(&mut self) -> &RuleHandle<Output> {
         if let Some(rule) = self.undeclared.take() {
-            self.handle.change(RuleCall::Declare, rule);
+            self.handle.declare(rule);
         }
         &self.handle
     }

@@ -44,7 +44,6 @@ struct Index {
 struct Entry<R> {
     id: RuleId,
     rule: Rule<R>,
-    weight: usize,
     taken: usize,
 }
 
@@ -80,33 +79,19 @@ impl<R: Clone> Rulebook<R> {
     where
         R: 'a,
     {
-        (0..).zip(rules).for_each(|(id, rule)| self.declare(id, rule.clone()));
-    }
-
-    fn declare(&self, id: RuleId, rule: Rule<R>) {
         let mut table = lock(&self.table);
-        let number = table.entries.len();
-        match rule.conditions.first() {
-            Some(Condition { part: Part::Path, check: Check::Like(path) })
-                if !path.contains('*') =>
-            {
-                table.index.by_path.entry(path.clone()).or_default().push(number);
-            }
-            _ => table.index.others.push(number),
-        }
-        let weight = rule.conditions.iter().map(Condition::weight).sum();
-        table.index.by_id.insert(id, number);
-        table.entries.push(Entry { id, rule, weight, taken: 0 });
+        (0..).zip(rules).for_each(|(id, rule)| table.declare(id, rule.clone()));
     }
 
     pub fn call(&self, call: RuleCall<R>) -> SinkReply {
         match call {
             RuleCall::Begin(id, thread) => lock(&self.table).drafts.begin(id, thread),
-            RuleCall::Declare(id, rule) => self.declare(id, rule),
-            RuleCall::Narrow(id, condition) => self.edit(id, |entry| {
-                entry.weight += condition.weight();
-                entry.rule.narrow(condition);
-            }),
+            RuleCall::Declare(id, (thread, rule)) => {
+                let mut table = lock(&self.table);
+                table.drafts.begin(id, Some(thread));
+                table.declare(id, rule);
+            }
+            RuleCall::Narrow(id, condition) => self.edit(id, |e| e.rule.narrow(condition)),
             RuleCall::AddReply(id, reply) => self.edit(id, |e| e.rule.replies.push(reply)),
             RuleCall::SetReply(id, reply) => self.edit(id, |e| e.rule.replies = vec![reply]),
             RuleCall::SetTimes(id, times) => self.edit(id, |e| e.rule.times = Some(times)),
@@ -240,26 +225,39 @@ impl<R: Clone> Rulebook<R> {
 }
 
 impl<R> Table<R> {
+    fn declare(&mut self, id: RuleId, rule: Rule<R>) {
+        let number = self.entries.len();
+        match rule.conditions.first() {
+            Some(Condition { part: Part::Path, check: Check::Like(path) })
+                if !path.contains('*') =>
+            {
+                self.index.by_path.entry(path.clone()).or_default().push(number);
+            }
+            _ => self.index.others.push(number),
+        }
+        self.index.by_id.insert(id, number);
+        self.entries.push(Entry { id, rule, taken: 0 });
+    }
+
     /// The rules that match, best first, each with the closures that must still agree.
     fn matching(&self, subject: &dyn Subject) -> Vec<(usize, Vec<Condition>)> {
         let same_path =
             subject.only_value(&Part::Path).and_then(|path| self.index.by_path.get(path));
-        let mut numbers = Vec::new();
+        let mut ranks = Vec::new();
         for &number in same_path.into_iter().flatten().chain(&self.index.others) {
-            if self.entries[number].rule.conditions.iter().all(|one| holds(one, subject)) {
-                numbers.push(number);
+            let Entry { rule, taken, .. } = &self.entries[number];
+            if rule.conditions.iter().all(|one| holds(one, subject)) {
+                let weight: usize = rule.conditions.iter().map(Condition::weight).sum();
+                let wanted = rule.wanted();
+                ranks.push((Reverse(weight), wanted.most() > 0, *taken >= wanted.least, number));
             }
         }
-        numbers.sort_by_key(|&number| {
-            let Entry { rule, weight, taken, .. } = &self.entries[number];
-            let wanted = rule.wanted();
-            (Reverse(*weight), wanted.most() > 0, *taken >= wanted.least, number)
-        });
+        ranks.sort_unstable();
         let closures = |number: usize| {
             let conditions = self.entries[number].rule.conditions.iter();
             conditions.filter(|one| matches!(one.check, Check::Closure(_))).cloned().collect()
         };
-        numbers.into_iter().map(|number| (number, closures(number))).collect()
+        ranks.into_iter().map(|(.., number)| (number, closures(number))).collect()
     }
 
     fn nearest(&self, subject: &dyn Subject) -> Option<Nearest> {
