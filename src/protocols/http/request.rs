@@ -18,7 +18,7 @@ use crate::protocols::connection::Connection;
 use crate::protocols::endpoint::Endpoint;
 use crate::protocols::rules::Subject;
 use crate::secret::{Redactor, looks_secret};
-use crate::wire::sinks::{Arrival, HttpRequest, field_values, header_values};
+use crate::wire::sinks::{Arrival, HttpRequest, header_values};
 
 /// Larger bodies are not searched for secret-looking fields to remember. Uploads are, since in a
 /// multipart form nothing next to a value shows that it is a secret.
@@ -31,6 +31,7 @@ pub(in crate::protocols) struct Received {
     pub call: Call,
     place: Place,
     json: OnceLock<Option<Value>>,
+    query: OnceLock<Vec<(String, String)>>,
     form: OnceLock<Vec<(String, Bytes)>>,
 }
 
@@ -98,7 +99,8 @@ impl Received {
     }
 
     fn of(request: HttpRequest, place: Place) -> Self {
-        Self { request, call: Call::default(), place, json: OnceLock::new(), form: OnceLock::new() }
+        let (json, query, form) = Default::default();
+        Self { request, call: Call::default(), place, json, query, form }
     }
 
     /// The whole request, or one of the messages that share these headers.
@@ -107,6 +109,12 @@ impl Received {
         whole.call = Call::of(&whole.request, || whole.json());
         whole.request.operation = whole.call.operation();
         whole
+    }
+
+    /// Decoded once, since a recording has many rules that differ only in their query.
+    fn query(&self) -> &[(String, String)] {
+        let fields = || form_urlencoded::parse(self.request.query_string().as_bytes());
+        self.query.get_or_init(|| fields().into_owned().collect())
     }
 
     fn form(&self) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
@@ -135,8 +143,7 @@ impl Received {
             }
         }
         credentials.dedup();
-        form_urlencoded::parse(self.request.query_string().as_bytes())
-            .for_each(|(name, value)| redactor.withhold(&name, &value));
+        self.query().iter().for_each(|(name, value)| redactor.withhold(name, value));
         let is_multipart = self.request.is_multipart();
         match &self.request.body[..] {
             body if body.len() > LARGEST_SEARCHED && !is_multipart => {}
@@ -196,10 +203,15 @@ impl Subject for Received {
     fn values(&self, part: &Part) -> Vec<Cow<'_, str>> {
         let request = &self.request;
         match part {
-            Part::Query(name) => field_values(request.query_string().as_bytes(), name),
-            Part::WholeQuery => form_urlencoded::parse(request.query_string().as_bytes())
-                .map(|(name, value)| format!("{name}={value}").into())
+            Part::Query(name) => self
+                .query()
+                .iter()
+                .filter(|field| field.0 == *name)
+                .map(|f| Cow::from(&f.1))
                 .collect(),
+            Part::WholeQuery => {
+                self.query().iter().map(|(name, value)| format!("{name}={value}").into()).collect()
+            }
             Part::Form(name) => self.form().filter(|field| field.0 == name).map(|f| f.1).collect(),
             Part::Operation => self.call.operations.iter().map(Cow::from).collect(),
             Part::Header(name) => {

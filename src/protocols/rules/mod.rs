@@ -2,15 +2,17 @@
 
 mod drafts;
 mod history;
+mod index;
 mod matching;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::{mem, thread};
 
 use self::drafts::{CHECK_INTERVAL, Drafts};
 use self::history::History;
+use self::index::Index;
 use self::matching::difference;
 pub(super) use self::matching::{Subject, holds};
 use super::context::Context;
@@ -28,17 +30,10 @@ pub(super) struct Rulebook<R> {
 
 struct Table<R> {
     entries: Vec<Entry<R>>,
+    /// Positions in `entries`.
+    by_id: BTreeMap<RuleId, usize>,
     index: Index,
     drafts: Drafts,
-}
-
-/// Positions in [`Table::entries`].
-#[derive(Default)]
-struct Index {
-    by_id: BTreeMap<RuleId, usize>,
-    /// The rules that name one path, so that a thousand of them cost no more than one.
-    by_path: HashMap<String, Vec<usize>>,
-    others: Vec<usize>,
 }
 
 struct Entry<R> {
@@ -70,7 +65,8 @@ pub(super) struct Ruling<R> {
 
 impl<R: Clone> Rulebook<R> {
     pub fn new(context: &Arc<Context>) -> Self {
-        let table = Table { entries: vec![], index: Index::default(), drafts: Drafts::default() };
+        let (entries, by_id, index, drafts) = Default::default();
+        let table = Table { entries, by_id, index, drafts };
         Self { context: context.clone(), table: Mutex::new(table), history: History::default() }
     }
 
@@ -107,8 +103,8 @@ impl<R: Clone> Rulebook<R> {
 
     /// The rule is missing only after the test has ended.
     fn edit(&self, id: RuleId, change: impl FnOnce(&mut Entry<R>)) {
-        let Table { entries, index, drafts } = &mut *lock(&self.table);
-        if let Some(&number) = index.by_id.get(&id) {
+        let Table { entries, by_id, drafts, .. } = &mut *lock(&self.table);
+        if let Some(&number) = by_id.get(&id) {
             change(&mut entries[number]);
             drafts.note_change(id);
         }
@@ -213,7 +209,7 @@ impl<R: Clone> Rulebook<R> {
     pub fn close(&self) -> Vec<Unmet> {
         self.history.close();
         let (mut table, mut unmet) = (lock(&self.table), Vec::new());
-        table.index = Index::default();
+        (table.by_id, table.index) = Default::default();
         for Entry { rule, taken, .. } in mem::take(&mut table.entries) {
             if taken < rule.wanted().least {
                 let (wanted, seen) = (rule.wanted().to_string(), taken as u64);
@@ -227,24 +223,15 @@ impl<R: Clone> Rulebook<R> {
 impl<R> Table<R> {
     fn declare(&mut self, id: RuleId, rule: Rule<R>) {
         let number = self.entries.len();
-        match rule.conditions.first() {
-            Some(Condition { part: Part::Path, check: Check::Like(path) })
-                if !path.contains('*') =>
-            {
-                self.index.by_path.entry(path.clone()).or_default().push(number);
-            }
-            _ => self.index.others.push(number),
-        }
-        self.index.by_id.insert(id, number);
+        self.index.add(number, &rule.conditions);
+        self.by_id.insert(id, number);
         self.entries.push(Entry { id, rule, taken: 0 });
     }
 
     /// The rules that match, best first, each with the closures that must still agree.
     fn matching(&self, subject: &dyn Subject) -> Vec<(usize, Vec<Condition>)> {
-        let same_path =
-            subject.only_value(&Part::Path).and_then(|path| self.index.by_path.get(path));
         let mut ranks = Vec::new();
-        for &number in same_path.into_iter().flatten().chain(&self.index.others) {
+        for number in self.index.candidates(subject) {
             let Entry { rule, taken, .. } = &self.entries[number];
             if rule.conditions.iter().all(|one| holds(one, subject)) {
                 let weight: usize = rule.conditions.iter().map(Condition::weight).sum();

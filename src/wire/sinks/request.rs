@@ -4,7 +4,6 @@ use bytes::Bytes;
 use mail_parser::{MessageParser, MimeHeaders};
 use serde::{Deserialize, Serialize};
 
-use super::header_values;
 use crate::config::stubs::SEND;
 
 /// A request, one message of a gRPC call, or a message that was sent over a WebSocket.
@@ -36,7 +35,8 @@ impl HttpRequest {
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        header_values(&self.headers, name).first().copied()
+        let found = self.headers.iter().find(|(other, _)| other.eq_ignore_ascii_case(name));
+        found.map(|(_, value)| value.as_str())
     }
 
     /// The content type in lower case, without its parameters.
