@@ -104,7 +104,21 @@ impl Dry {
 
 /// [`Dry`] as an rstest fixture: with `use dry_test::dry`, a case can take `dry: Dry`.
 #[cfg(feature = "rstest")]
-#[rstest::fixture]
 pub fn dry() -> Dry {
     Dry::current()
+}
+
+/// rstest gets a fixture by calling `default` on the type of its name, in whichever version the test
+/// uses. `#[fixture]` would write this type too, but every project would have to build rstest for it.
+#[cfg(feature = "rstest")]
+#[doc(hidden)]
+#[allow(non_camel_case_types)]
+pub struct dry {}
+
+#[cfg(feature = "rstest")]
+#[allow(missing_docs, clippy::should_implement_trait)]
+impl dry {
+    pub fn default() -> Dry {
+        dry()
+    }
 }

@@ -10,7 +10,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::yield_now;
 
 use super::threads::{IdleThreads, SinkThread};
@@ -92,9 +92,9 @@ impl Tasks {
 
     /// Runs `task` on the test's thread, and blocks until it is done.
     pub fn run<T: Send + 'static>(self: &Arc<Self>, task: Task<T>) -> io::Result<T> {
-        let (done, result) = mpsc::channel();
+        let (done, result) = oneshot::channel();
         self.spawn(Box::pin(async move { drop(done.send(task.await)) }))?;
-        result.recv().map_err(io::Error::other)
+        result.blocking_recv().map_err(io::Error::other)
     }
 
     /// Awaits `future`, unless the test ends first.

@@ -70,6 +70,10 @@ impl Fetcher {
 
     /// What was fetched so far, as a stubs file has it.
     pub fn recorded(&self, redactor: &Arc<Redactor>, body_folder: &str) -> Recorded {
+        if !cfg!(feature = "fetch") {
+            // Nothing can have been fetched. Saying so here keeps the recorder out of the build.
+            return Recorded::default();
+        }
         let redactor = redactor.child();
         // A decoy's value may change with the compiler, so a recording must not depend on it.
         self.keys().for_each(|key| redactor.learn(&key.decoy));
