@@ -4,8 +4,8 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::project::{DRY_TEST, PACKAGE, Suite, package};
-use crate::suites::{OURS, SEALED};
+use crate::project::{DRY_TEST, Suite, package, write};
+use crate::suites::{POST, WITH_WIREMOCK};
 use crate::support::cargo;
 use crate::table::{Row, Table, time};
 
@@ -29,31 +29,38 @@ fn cpu_time(command: &mut Command) -> Duration {
 }
 
 pub fn measure(table: &Table) {
-    let compiled = |suite: Suite<'static>| {
-        move || {
-            fs::write(suite.file(), suite.source()).unwrap();
-            let incremental = fs::read_dir(PACKAGE.join("target/debug/incremental"))
-                .into_iter()
-                .flatten()
-                .flatten();
-            for cache in incremental.filter(|cache| {
-                cache.file_name().to_string_lossy().starts_with(&format!("{}-", suite.target()))
-            }) {
-                fs::remove_dir_all(cache.path()).unwrap();
-            }
-            cpu_time(&mut suite.cargo(&["test", "--no-run"]))
-        }
-    };
-    table.compare(
-        Row { work: "Compiling 2,000 tests, CPU time", peer: "sealed_test", goal: Some(1.0) },
-        compiled(OURS),
-        compiled(SEALED),
-    );
+    edit(table);
+    cold(table);
+}
 
-    let cold = |name: &'static str, dependency: &'static str| {
-        move || {
-            let folder = package(name, dependency);
+/// All of `cargo test`, after a change to the body of one of 20 tests.
+fn edit(table: &Table) {
+    let [ours, theirs] =
+        [("ours_edit", POST[0]), ("wiremock_edit", POST[1])].map(|(name, suite)| {
+            let (suite, mut edits) = (Suite { name, count: 20, ..suite }, 0);
+            move || {
+                edits += 1;
+                let edited = format!("fn t0() {{ std::hint::black_box({edits});");
+                write(&suite.file(), &suite.source().replace("fn t0() {", &edited));
+                time(suite.cargo(&["test"]).args(["--", "--exact", "t0"]))
+            }
+        });
+    let row = Row { work: "Edit one test, build and run it", peer: WITH_WIREMOCK, goal: Some(1.0) };
+    table.compare(row, ours, theirs);
+}
+
+/// Each side is built once, since that takes minutes, and its CPU time varies little.
+fn cold(table: &Table) {
+    let work = "Cold build, default features, CPU time";
+    if !table.wants(work) {
+        return;
+    }
+    let httpmock = "httpmock = { version = '0.9', features = ['https'] }";
+    let [ours, theirs] =
+        [("cold_ours", DRY_TEST), ("cold_httpmock", httpmock)].map(|(name, uses)| {
+            let folder = package(name, uses);
             let _ = fs::remove_dir_all(folder.join("target"));
+            time(cargo().arg("fetch").current_dir(&folder));
             // Cargo compiles a path dependency incrementally, and one from a registry not.
             cpu_time(
                 cargo()
@@ -61,16 +68,8 @@ pub fn measure(table: &Table) {
                     .env("CARGO_INCREMENTAL", "0")
                     .current_dir(folder),
             )
-        }
-    };
-    let row = Row {
-        work: "Cold build, default features, CPU time",
-        peer: "httpmock with `https`",
-        goal: Some(0.7),
-    };
-    table.compare(
-        row,
-        cold("cold_ours", DRY_TEST),
-        cold("cold_httpmock", "httpmock = { version = '0.9', features = ['https'] }"),
-    );
+        });
+    let row = Row { work, peer: "httpmock with `https`", goal: Some(0.7) };
+    let shown = [ours, theirs].map(|time| format!("{:.0} s", time.as_secs_f64()));
+    table.print(&row, shown, ours.div_duration_f64(theirs));
 }

@@ -15,7 +15,7 @@ const PEERS: &str = "
 rustls = { version = '0.23', default-features = false, features = ['ring'] }
 ureq = { version = '3', default-features = false, features = ['rustls-no-provider'] }
 [dependencies]
-httpmock = { version = '0.9', features = ['https'], optional = true }
+httpmock = { version = '0.9', features = ['https', 'record'], optional = true }
 sealed_test = { version = '1.1', optional = true }
 tokio = { version = '1', features = ['rt'], optional = true }
 wiremock = { version = '0.6', optional = true }
@@ -64,6 +64,7 @@ pub struct Suite<'a> {
     pub signature: &'a str,
     pub body: &'a str,
     pub items: &'a str,
+    pub needs_peers: bool,
 }
 
 impl Suite<'_> {
@@ -72,7 +73,8 @@ impl Suite<'_> {
     }
 
     pub fn source(&self) -> String {
-        let import = if self.is_sealed_test() { "use sealed_test::prelude::*;" } else { "" };
+        let is_sealed_test = self.attribute.starts_with("sealed_test");
+        let import = if is_sealed_test { "use sealed_test::prelude::*;" } else { "" };
         let tests = (0..self.count).map(|number| {
             let Self { attribute, signature, body, .. } = self;
             format!(
@@ -87,16 +89,12 @@ impl Suite<'_> {
         self.package.join(format!("tests/{}.rs", self.target()))
     }
 
-    fn is_sealed_test(&self) -> bool {
-        self.attribute.starts_with("sealed_test")
-    }
-
     pub fn cargo(&self, words: &[&str]) -> Command {
         let mut cargo = cargo();
         cargo
             .args(words)
             .args(["--test", &self.target()])
-            .args(self.is_sealed_test().then_some("--features=peers"))
+            .args(self.needs_peers.then_some("--features=peers"))
             .current_dir(&**self.package);
         cargo
     }

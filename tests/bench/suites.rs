@@ -16,23 +16,32 @@ pub const OURS: Suite = Suite {
     attribute: "dry_test::dry_test",
     body: "",
     items: "",
+    needs_peers: false,
 };
-pub const SEALED: Suite = Suite { name: "sealed", attribute: "sealed_test", ..OURS };
+pub const SEALED: Suite =
+    Suite { name: "sealed", attribute: "sealed_test", needs_peers: true, ..OURS };
 pub const PLAIN: Suite = Suite { name: "plain", attribute: "test", count: 1, ..OURS };
 
 const COMMON: &str = "mod common;";
 
+/// One test that expects one POST, on each side.
+pub const POST: [Suite; 2] = [
+    Suite { name: "ours_post", count: 1, body: "run(0)", items: OUR_HTTP, ..OURS },
+    Suite { name: "wiremock", count: 1, body: "run(0)", items: WIREMOCK, ..SEALED },
+];
+pub const WITH_WIREMOCK: &str = "sealed_test with wiremock";
+
 const WIREMOCK: &str = r#"
     use wiremock::{Mock, MockServer, ResponseTemplate, matchers::{method, path}};
     mod common;
-    fn run(stubs: usize, post: fn(&str)) {
+    fn run(stubs: usize) {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
             let server = MockServer::start().await;
             for number in 0..stubs {
                 Mock::given(method("GET")).and(path(format!("/{number}"))).respond_with(ResponseTemplate::new(200)).mount(&server).await;
             }
             Mock::given(method("POST")).and(path("/charge")).respond_with(ResponseTemplate::new(201)).expect(1).mount(&server).await;
-            post(&server.uri());
+            common::post(&server.uri());
             server.verify().await;
         })
     }"#;
@@ -56,144 +65,132 @@ const OUR_HTTP: &str = r#"
         http.expect("POST /charge").reply(201);
         http.url()
     }
-    fn run(stubs: usize, post: fn(&str)) {
-        post(&expect(stubs));
+    fn run(stubs: usize) {
+        common::post(&expect(stubs));
     }
     fn run_securely() {
         common::post_securely(&expect(0).replace("http:", "https:"), &std::fs::read(std::env::var("SSL_CERT_FILE").unwrap()).unwrap());
     }"#;
 
 pub fn measure(table: &Table) {
-    let compare = |work: &str, peer: &str, goal, [ours, theirs]: [Suite; 2], flags: &[&str]| {
-        table.compare(
-            Row { work, peer, goal },
-            || time(ours.command().args(flags)),
-            || time(theirs.command().args(flags)),
-        );
-    };
     let empty = |count| [OURS, SEALED].map(|suite| Suite { count, ..suite });
-    compare("2,000 empty tests", "sealed_test", Some(0.5), empty(2000), &[]);
-    compare(
-        "2,000 empty tests, one thread",
-        "sealed_test",
-        Some(0.5),
-        empty(2000),
-        &["--test-threads=1"],
-    );
-    compare(
-        "2,000 empty tests, 64 threads",
-        "sealed_test",
-        None,
-        empty(2000),
-        &["--test-threads=64"],
-    );
-    compare("200 empty tests", "sealed_test", Some(0.6), empty(200), &[]);
-    let each = |count| move || time(&mut Suite { count, ..OURS }.command()) / count as u32;
-    table.compare(
-        Row { work: "Each of 20,000 empty tests", peer: "each of 2,000", goal: Some(1.0) },
-        each(20_000),
-        each(2000),
-    );
-
-    let ballast = "static BALLAST: [u8; 300 << 20] = [1; 300 << 20];";
-    let large = |name, suite| Suite {
-        name,
-        count: 200,
-        items: ballast,
-        body: "std::hint::black_box(&BALLAST);",
-        ..suite
-    };
-    compare(
-        "200 tests in a 300 MB binary",
-        "sealed_test",
-        None,
-        [large("ours_large", OURS), large("sealed_large", SEALED)],
-        &[],
-    );
-
-    let ours = |name, count, body| Suite { name, count, body, items: OUR_HTTP, ..OURS };
-    let wiremock = |name, count, body| Suite { name, count, body, items: WIREMOCK, ..SEALED };
-    let with_wiremock = "sealed_test with wiremock";
-    compare(
-        "200 tests that each expect one POST",
-        with_wiremock,
-        Some(0.5),
-        [
-            ours("ours_post", 200, "run(0, common::post)"),
-            wiremock("wiremock", 200, "run(0, common::post)"),
-        ],
-        &[],
-    );
-    let by_ureq = "run(0, common::post_by_ureq)";
-    compare(
-        "200 tests that each expect one POST from ureq",
-        with_wiremock,
-        None,
-        [ours("ours_ureq", 200, by_ureq), wiremock("wiremock_ureq", 200, by_ureq)],
-        &[],
-    );
-    compare(
-        "20 tests with 1,000 stubs each",
-        with_wiremock,
-        None,
-        [
-            ours("ours_stubs", 20, "run(1000, common::post)"),
-            wiremock("wiremock_stubs", 20, "run(1000, common::post)"),
-        ],
-        &[],
-    );
-    let httpmock = Suite { name: "httpmock", count: 200, body: "run()", items: HTTPMOCK, ..SEALED };
-    compare(
-        "200 tests that each expect one HTTPS request",
-        "sealed_test with httpmock",
-        Some(0.5),
-        [ours("ours_https", 200, "run_securely()"), httpmock],
-        &[],
-    );
-
-    for (work, files, count, goal) in [
-        ("200 tests with a 100-file fixture", 100_u32, 200, Some(1.0)),
-        ("One test with a 50,000-file fixture", 50_000, 1, None),
-    ] {
-        if table.wants(work) {
-            (0..files).for_each(|number| {
-                write(
-                    &PACKAGE.join(format!("site{files}/{}/{number}.html", number % files.isqrt())),
-                    &"text\n".repeat(200),
-                )
-            });
-            let attributes = [
-                format!("dry_test::dry_test(fixture = \"site{files}\")"),
-                format!("sealed_test(files = [\"site{files}\"])"),
-            ];
-            let suite = |name, attribute| Suite { name, count, attribute, ..OURS };
-            compare(
-                work,
-                "sealed_test with `files`",
-                goal,
-                [suite("ours_fixture", &attributes[0]), suite("sealed_fixture", &attributes[1])],
-                &[],
-            );
-        }
-    }
-
+    compare(table, "2,000 empty tests", "sealed_test", 0.4, empty(2000));
     let [ours, sealed] = empty(200).map(|suite| move || suite.time_under_nextest(&[]));
+    let peer = "sealed_test under nextest";
     table.compare(
-        Row {
-            work: "200 empty tests under nextest",
-            peer: "sealed_test under nextest",
-            goal: Some(1.0),
-        },
+        Row { work: "200 empty tests under nextest", peer, goal: Some(1.0) },
         ours,
         sealed,
     );
+    fixture(table);
 
-    mail(table, "One test that sends one mail", 1);
-    mail(table, "One test that sends 1,412 mails", 1412);
+    let posts = POST.map(|suite| Suite { count: 200, ..suite });
+    compare(table, "200 tests that each expect one POST", WITH_WIREMOCK, 0.5, posts);
+    let secure = [
+        Suite { name: "ours_https", body: "run_securely()", ..posts[0] },
+        Suite { name: "httpmock", body: "run()", items: HTTPMOCK, ..posts[1] },
+    ];
+    let work = "200 tests that each expect one HTTPS request";
+    compare(table, work, "sealed_test with httpmock", 0.5, secure);
+    replay(table);
+    let stubs = POST.map(|suite| Suite { count: 20, body: "run(1000)", ..suite });
+    compare(table, "20 tests with 1,000 stubs each", WITH_WIREMOCK, 1.0, stubs);
+    mail(table);
     idle_memory(table);
 }
 
-fn mail(table: &Table, work: &str, count: usize) {
+fn compare(table: &Table, work: &str, peer: &str, goal: f64, suites: [Suite; 2]) {
+    let [ours, theirs] = suites.map(|suite| move || time(&mut suite.command()));
+    table.compare(Row { work, peer, goal: Some(goal) }, ours, theirs);
+}
+
+fn fixture(table: &Table) {
+    const WORK: &str = "200 tests with a 100-file fixture";
+    if !table.wants(WORK) {
+        return;
+    }
+    for number in 0..100 {
+        write(&PACKAGE.join(format!("site/{}/{number}.html", number % 10)), &"text\n".repeat(200));
+    }
+    let suites = [
+        ("ours_fixture", r#"dry_test::dry_test(fixture = "site")"#, OURS),
+        ("sealed_fixture", r#"sealed_test(files = ["site"])"#, SEALED),
+    ];
+    let suites = suites.map(|(name, attribute, it)| Suite { name, attribute, count: 200, ..it });
+    compare(table, WORK, "sealed_test with `files`", 1.0, suites);
+}
+
+/// Each test has a recording of its own. Ours share one file, and httpmock's have one each.
+fn replay(table: &Table) {
+    const WORK: &str = "200 tests that each replay 20 recorded replies";
+    const PLAYBACK: &str = r#"
+        let server = httpmock::MockServer::start();
+        server.playback(format!("recordings/{}.yaml", std::thread::current().name().unwrap()));
+        common::get_pages(&format!("http://{}", server.address()), 20);"#;
+    if !table.wants(WORK) {
+        return;
+    }
+    let ours = Suite {
+        name: "ours_replay",
+        count: 200,
+        attribute: r#"dry_test::dry_test(stubs = "recordings/all.toml")"#,
+        body: "common::get_pages(&dry_test::Dry::current().http().url(), 20);",
+        items: COMMON,
+        ..OURS
+    };
+    let theirs =
+        Suite { name: "playback", attribute: "test", body: PLAYBACK, needs_peers: true, ..ours };
+    let mut all = String::new();
+    for test in 0..ours.count {
+        let (rules, mocks): (String, String) = (0..20).map(|page| recorded(test, page)).unzip();
+        let begin = format!("# Recorded by dry-test for {}::t{test}", ours.target());
+        all += &format!("{begin}\n{rules}\n# End of the recording.\n\n");
+        write(&PACKAGE.join(format!("recordings/t{test}.yaml")), &mocks);
+    }
+    write(&PACKAGE.join("recordings/all.toml"), &all);
+    compare(table, WORK, "httpmock's playback", 0.5, [ours, theirs]);
+}
+
+/// A page of five customers, in the form of each side's recordings.
+fn recorded(test: usize, page: usize) -> (String, String) {
+    let customer =
+        |number| format!(r#"{{"id":"{test}-{page}-{number}","email":"c{number}@customer.test"}}"#);
+    let body = format!("[{}]", (0..5).map(customer).collect::<Vec<_>>().join(","));
+    // A recording has a line for each field.
+    let lines = body.replace(',', ",\\\n    ");
+    let rule = format!(
+        r#"
+[[http]]
+stub = "GET http://api.test/customers?page={page}"
+exact_query = true
+[http.reply]
+status = 200
+headers.content-type = "application/json"
+text = """
+{lines}"""
+"#
+    );
+    let mock = format!(
+        "---
+when:
+  method: GET
+  path: /customers
+  query_param:
+  - name: page
+    value: '{page}'
+then:
+  status: 200
+  header:
+  - name: content-type
+    value: application/json
+  body: '{body}'
+"
+    );
+    (rule, mock)
+}
+
+fn mail(table: &Table) {
+    const WORK: &str = "One test that sends one mail";
     const SERVER: &str = "
 import asyncio, email, sys
 from aiosmtpd.smtp import SMTP
@@ -206,7 +203,7 @@ async def main():
     print('127.0.0.1:%d' % server.sockets[0].getsockname()[1], flush=True)
     await asyncio.to_thread(sys.stdin.read)
 asyncio.run(main())";
-    if !table.wants(work) {
+    if !table.wants(WORK) {
         return;
     }
     let mut server = Command::new("/usr/bin/python3")
@@ -220,16 +217,13 @@ asyncio.run(main())";
         .next()
         .expect("python3-aiosmtpd is needed")
         .unwrap();
-    let our_body = format!(
-        "let mail = dry_test::Dry::current().mail(); mail.expect().times({count}); common::send_mails(mail.addr(), {count});"
-    );
-    let their_body =
-        format!("common::send_mails(std::env::var(\"SMTP\").unwrap().parse().unwrap(), {count});");
-    let names = [format!("ours_mail{count}"), format!("sealed_mail{count}")];
+    let our_body = "let mail = dry_test::Dry::current().mail(); mail.expect(); common::send_mail(mail.addr());";
+    let their_body = r#"common::send_mail(std::env::var("SMTP").unwrap().parse().unwrap());"#;
     let suite = |name, body, suite| Suite { name, body, count: 1, items: COMMON, ..suite };
-    let (ours, theirs) = (suite(&names[0], &our_body, OURS), suite(&names[1], &their_body, SEALED));
-    let row =
-        Row { work, peer: "sealed_test with an aiosmtpd that is running already", goal: None };
+    let (ours, theirs) =
+        (suite("ours_mail", our_body, OURS), suite("sealed_mail", their_body, SEALED));
+    let peer = "sealed_test with an aiosmtpd that is running already";
+    let row = Row { work: WORK, peer, goal: Some(1.0) };
     table.compare(
         row,
         || time(&mut ours.command()),

@@ -19,8 +19,8 @@ pub fn post(url: &str) {
 
 /// Reads the pages of a list over one connection.
 pub fn get_pages(url: &str, count: usize) {
-    let host = url.trim_start_matches("http://");
-    let mut stream = BufReader::new(TcpStream::connect(host).unwrap());
+    let server: SocketAddr = url.trim_start_matches("http://").parse().unwrap();
+    let mut stream = BufReader::new(TcpStream::connect(server).unwrap());
     for page in 0..count {
         let request = format!("GET /customers?page={page} HTTP/1.1\r\nHost: api.test\r\n\r\n");
         stream.get_mut().write_all(request.as_bytes()).unwrap();
@@ -39,7 +39,7 @@ pub fn post_securely(url: &str, authority: &[u8]) {
     assert_eq!(agent.post(format!("{url}/charge")).send("{}").unwrap().status(), 201);
 }
 
-pub fn send_mails(server: SocketAddr, count: usize) {
+pub fn send_mail(server: SocketAddr) {
     let mut stream = BufReader::new(TcpStream::connect(server).unwrap());
     let mut say = |line: &str| {
         stream.get_mut().write_all(line.as_bytes()).unwrap();
@@ -49,11 +49,9 @@ pub fn send_mails(server: SocketAddr, count: usize) {
     };
     say("");
     say("HELO shop.test\r\n");
-    for number in 0..count {
-        say("MAIL FROM:<billing@shop.test>\r\n");
-        say(&format!("RCPT TO:<c{number}@customer.test>\r\n"));
-        say("DATA\r\n");
-        say("From: billing@shop.test\r\nSubject: Your plan changed\r\n\r\nIt costs less now.\r\n.\r\n");
-    }
+    say("MAIL FROM:<billing@shop.test>\r\n");
+    say("RCPT TO:<ann@customer.test>\r\n");
+    say("DATA\r\n");
+    say("From: billing@shop.test\r\nSubject: Your plan changed\r\n\r\nIt costs less now.\r\n.\r\n");
     say("QUIT\r\n");
 }
