@@ -274,8 +274,10 @@ impl SwitchReport {
 
 impl fmt::Display for SwitchReport {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&report::inert(&report::switch(&self.0, Palette::uncoloured())))?;
-        if !self.0.missing.is_empty() {
+        let report = report::inert(&report::switch(&self.0, Palette::uncoloured()));
+        formatter.write_str(&report)?;
+        // Hints are worded for the command.
+        if !self.passed() && report.contains(": --") {
             writeln!(formatter, "each option is a method of Switch: --fail-safe is .fail_safe()")?;
         }
         Ok(())

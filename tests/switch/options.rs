@@ -3,6 +3,7 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 
+use crate::support::network::in_private_network;
 use crate::support::{Lab, Ran, has_programs, run};
 
 /// The script can call `dry` and `live`. `arguments` follow it.
@@ -96,6 +97,19 @@ fn a_log_in_the_current_folder_needs_a_copy() {
     check(WORDS, arms).has_status(1).says("--fixture DIR").never_says("[[grant]]");
     check(&format!("{WORDS} --allow-write=log"), arms).has_status(2).says("--fixture");
     check(&format!("{WORDS} --allow-write=log --fixture=."), arms).has_status(0);
+}
+
+#[test]
+fn a_dry_run_that_reads_is_offered_stand_ins_and_no_grant_that_the_check_ignores() {
+    in_private_network(&[], || {
+        if has_programs(&["curl", "bash"]) {
+            let script = "bash -c ': > /dev/tcp/127.0.0.1/6379'; curl -s http://api.acme.test/a
+                          if [ $1 ]; then dry; else live; fi";
+            let ran = check_in(&Lab::new(), "--flag=-n", script, &[]);
+            ran.has_status(1).says("if 1 is intended: add to the --stubs file");
+            ran.says("--database app").never_says("connect = ").never_says("{flag}");
+        }
+    });
 }
 
 #[test]

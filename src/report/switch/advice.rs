@@ -34,11 +34,11 @@ pub(super) fn hints(
             stand_in_hint(target, Some("--database app"))
         }
         Action::Blocked { attempt: Attempt::Create | Attempt::Write, .. } if does_less => {
-            Some("for a log or a cache, --fixture DIR runs it in a copy, and --allow-write permits it there".into())
+            Some("for a log, --fixture DIR runs it in a copy, where --allow-write works".into())
         }
         _ => None,
     });
-    hints.extend(stand_in.iter().flat_map(|hint| hint.lines()).map(String::from));
+    hints.extend(stand_in.map(|hint| hint.replace('\n', "\n      ")));
     hints
 }
 
@@ -68,7 +68,8 @@ pub(super) fn notes(check: &Table, palette: Palette) -> Vec<String> {
         _ => {}
     }
     let is_swapped = dry.breach() == Some(Breach::WentLive) && live.breach().is_some();
-    let is_unheard = dry.breach().or(live.breach()).is_some() && check.may_be_misplaced;
+    let is_unheard = check.may_be_misplaced
+        && (dry.failure.is_some() || dry.effect_count() == live.effect_count());
     match check.carrier {
         Carrier::Flag if is_swapped && live.value.is_none() => notes.push(format!(
             "if the flag is meant to make it live: {} in place of --flag",
