@@ -141,6 +141,13 @@ impl Sinks {
         self.databases.open(routes);
     }
 
+    /// Saves memory where no test can ask what has arrived.
+    pub fn keep_no_history(&self) {
+        self.http.rules.history.close();
+        self.mail.rules.history.close();
+        self.commands.rules.history.close();
+    }
+
     pub fn has_databases(&self) -> bool {
         !self.databases.routes().is_empty()
     }

@@ -16,7 +16,7 @@ use super::watch::watch;
 use crate::backend::{Backends, Enclosure, Launch, Output, Serve};
 use crate::config::{Database, Folder, Spec, Variables, scratch_variables};
 use crate::lock;
-use crate::model::{Action, Effect, Job, Kind, Observed, Outcome};
+use crate::model::{Action, Effect, Entry, Job, Kind, Observed, Outcome};
 use crate::scratch::{Area, Baseline, remove_tree};
 use crate::verdict::Verdict;
 use crate::wire::{Printer, Trouble};
@@ -144,6 +144,9 @@ impl Runner {
         };
         let audit = TestAudit::begin(run, &job.kind, spec, &session.granted)?;
 
+        if matches!(job.entry, Entry::Program(_)) {
+            session.sinks.keep_no_history();
+        }
         let output = Output::new(job.relay, session.redactor.clone(), printer);
         let ended = session.prepare(&job.kind, spec).and_then(|changes| {
             let (allow_write, touches) = (session.allow_write.clone(), session.touches.clone());

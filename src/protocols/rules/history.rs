@@ -28,6 +28,9 @@ struct Kept {
 impl History {
     pub fn add(&self, arrival: Arrival, rule: Option<RuleId>) {
         let mut kept = lock(&self.kept);
+        if kept.is_closed {
+            return;
+        }
         kept.size = kept.size.saturating_add(size_of_arrival(&arrival));
         kept.has_overflowed |= kept.size > MOST_BYTES || kept.arrivals.len() >= MOST_ARRIVALS;
         if !kept.has_overflowed {
