@@ -12,7 +12,7 @@ use super::{Program, variables};
 use crate::config::syntax::{self, Unusual};
 use crate::config::{AllowWrite, Folder, Project, Spec, Stubs};
 use crate::report::{Checked, Found};
-use crate::supervisor::{self, Given, Run, Runner, new_runner};
+use crate::supervisor::{Given, Run, Runner, new_runner};
 
 /// What the attribute's options are to a test.
 #[derive(Args)]
@@ -82,8 +82,9 @@ impl Guarded {
     ) -> Result<Checked, Error> {
         let (mut spec, command) = (self.spec()?, self.command(program)?);
         let run = Run::of_command(&command, Project::of_command)?;
+        run.reports.get_or_init(|| self.reports.files());
         let checked = run.open().map_err(Error::from).and_then(|()| {
-            spec.env.extend(run.templates(&self.env).map_err(supervisor::Error::from)?);
+            spec.env.extend(run.templates(&self.env)?);
             let program = program.name(&run);
             let runner = new_runner(run.clone());
             Ok(Checked {

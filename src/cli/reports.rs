@@ -121,11 +121,7 @@ impl Reports {
 
     fn give_up(&self, error: Error) -> Error {
         let message = report::complaint(&error);
-        let annotation = Annotation::error(&self.title, &message).line();
-        if !annotation.is_empty() {
-            // The program may have stopped in the middle of a line.
-            Pipe::Stderr.write(format!("\n{annotation}").as_bytes());
-        }
+        Pipe::Stderr.write(Annotation::error(&self.title, &message).line().as_bytes());
         self.save(Err(&message)).unwrap_or_else(report::complain);
         error
     }

@@ -69,7 +69,8 @@ impl Arguments {
             return self.inside_guard().map(Side::Sealed);
         }
         let run = Run::of_command(&program.words, Project::of_test_runner)?;
-        let terms = Terms { is_strict: *strict, variables: env.clone(), reports: reports.files() };
+        run.reports.get_or_init(|| reports.files());
+        let terms = Terms { is_strict: *strict, variables: env.clone() };
         let Some(ended) = supervisor::seal_runner(&run, &program.words, &terms).transpose() else {
             std::mem::forget(run);
             return Ok(Side::Sealed(Variables::new()));
@@ -89,7 +90,7 @@ impl Arguments {
             return Ok(Variables::new());
         }
         let run = Run::of_command(&self.program.words, Project::of_test_runner)?;
-        closing(&run, run.values(&self.env).map_err(|error| supervisor::Error::from(error).into()))
+        closing(&run, run.values(&self.env).map_err(Error::from))
     }
 }
 

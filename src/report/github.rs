@@ -49,7 +49,8 @@ impl<'a> Annotation<'a> {
 
     /// The line to print. It is empty unless this is GitHub Actions.
     pub fn line(&self) -> String {
-        if is_listening() { self.command() } else { String::new() }
+        // A program may have stopped in mid-line, and nextest adds a colour code to a test's last line.
+        if is_listening() { format!("\n{}\n", self.command()) } else { String::new() }
     }
 
     fn command(&self) -> String {

@@ -28,7 +28,9 @@ mod verdict;
 pub(crate) use audience::Audience;
 #[cfg(feature = "cli")]
 pub(crate) use checked::{Checked, Found, Ruling};
-pub(crate) use complaint::{complain, complain_of_lost_output, complaint};
+#[cfg(feature = "cli")]
+pub(crate) use complaint::complaint;
+pub(crate) use complaint::{complain, complain_of_lost_output};
 pub(crate) use github::{Annotation, inert};
 pub(crate) use palette::Palette;
 pub(crate) use progress::with_progress;

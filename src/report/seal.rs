@@ -3,10 +3,11 @@
 use super::github::Annotation;
 use super::hints::hint_lines;
 use super::rows::{Row, fold};
-use super::table::table;
+use super::table::{shown, table};
 use super::text::{counted, escape_controls};
 use super::{Audience, Palette, database};
 use crate::config::CONFIG_FILE;
+use crate::formats::toml_string;
 use crate::model::{Action, Effect, Entries};
 use crate::verdict::Verdict;
 
@@ -43,12 +44,24 @@ impl Part {
     fn hints(self, rows: &[Row], fails: bool, palette: Palette) -> Vec<String> {
         match self {
             Self::Refused => hint_lines(rows, Audience::Seal, palette),
-            Self::RealFiles if fails => vec![format!(
-                "if that is intended: in {CONFIG_FILE}, a [[grant]] with a reason and write, for the file or its folder"
-            )],
+            Self::RealFiles if fails => vec![write_hint(rows, palette)],
             Self::RealFiles | Self::PrivateCopies => Vec::new(),
         }
     }
+}
+
+/// Files that are folded into one row need their folder.
+fn write_hint(rows: &[Row], palette: Palette) -> String {
+    let to_grant = |row: &&Row| match &row.action {
+        Action::Changed { path, .. } if row.effects.len() > 1 => {
+            Some(toml_string(&path[..=path.split('*').next()?.rfind('/')?]))
+        }
+        Action::Changed { path, .. } => Some(toml_string(path)),
+        _ => None,
+    };
+    let paths: Vec<_> = shown(rows, palette).iter().filter_map(to_grant).collect();
+    let keys = palette.advice(&format!("write = [{}]", paths.join(", ")));
+    format!("if that is intended: in {CONFIG_FILE}, a [[grant]] with a reason and {keys}")
 }
 
 /// What the seal refused during one run, and the real files that it let change.

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use super::given::GivenError;
 use crate::config::{ConfigError, OptionError};
+use crate::printable::escape_controls;
 use crate::{audit, backend, databases};
 
 #[derive(Debug, thiserror::Error)]
@@ -16,8 +16,8 @@ pub(crate) enum Error {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Option(#[from] OptionError),
-    #[error(transparent)]
-    Given(#[from] GivenError),
+    #[error("--env {}: {}", escape_controls(.0), .1)]
+    Given(String, GivenFault),
     #[error(transparent)]
     Audit(#[from] audit::Error),
     #[error(transparent)]
@@ -28,6 +28,21 @@ pub(crate) enum Error {
     UnnamedDatabase(String),
     #[error(transparent)]
     Backend(#[from] backend::Error),
+}
+
+/// Why a command line cannot give a variable.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum GivenFault {
+    #[error("no such variable is set; set it, or give NAME=value")]
+    Unset,
+    #[error("its value is not UTF-8")]
+    NoText,
+    #[error("it is an audit's own credential, which no program may see")]
+    AuditCredential,
+    #[error("it holds a real key of a `keys` grant, which no program may see")]
+    RealKey,
+    #[error("the seal has no {{{0}}}; `dry-test run` does")]
+    Placeholder(String),
 }
 
 /// Puts what went wrong in front of its cause.

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use super::error::{Error, GivenFault as Fault};
 use super::run::Run;
 use crate::config::{Variables, expand};
-use crate::printable::escape_controls;
 use crate::secret::looks_secret;
 
 #[derive(Clone)]
@@ -15,30 +15,9 @@ pub(crate) struct Given {
     pub template: Option<String>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("--env {}: {fault}", escape_controls(name))]
-pub(crate) struct GivenError {
-    name: String,
-    fault: Fault,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Fault {
-    #[error("no such variable is set; set it, or give NAME=value")]
-    Unset,
-    #[error("its value is not UTF-8")]
-    NoText,
-    #[error("it is an audit's own credential, which no program may see")]
-    AuditCredential,
-    #[error("it holds a real key of a `keys` grant, which no program may see")]
-    RealKey,
-    #[error("the seal has no {{{0}}}; `dry-test run` does")]
-    Placeholder(String),
-}
-
 impl Run {
     /// The names with their templates. From now on, their secrets are redacted.
-    pub(crate) fn templates(&self, given: &[Given]) -> Result<Vec<(String, String)>, GivenError> {
+    pub(crate) fn templates(&self, given: &[Given]) -> Result<Vec<(String, String)>, Error> {
         let mut templates = Vec::new();
         for Given { name, template } in given {
             let template = match template {
@@ -48,9 +27,7 @@ impl Run {
                 }
                 // It is passed on already, behind the folder of the stub programs.
                 None if name == "PATH" => continue,
-                None => self
-                    .passed_on(name)
-                    .map_err(|fault| GivenError { name: name.clone(), fault })?,
+                None => self.passed_on(name).map_err(|fault| Error::Given(name.clone(), fault))?,
             };
             templates.push((name.clone(), template));
         }
@@ -74,12 +51,12 @@ impl Run {
     }
 
     /// As [`Self::templates`], for the seal, where no placeholder has a meaning.
-    pub(crate) fn values(&self, given: &[Given]) -> Result<Variables, GivenError> {
+    pub(crate) fn values(&self, given: &[Given]) -> Result<Variables, Error> {
         let value = |(name, template): (String, String)| match expand(&template, |placeholder| {
             Some(Err(placeholder.to_owned()))
         }) {
             Ok(value) => Ok((name.into(), value.into())),
-            Err(placeholder) => Err(GivenError { name, fault: Fault::Placeholder(placeholder) }),
+            Err(placeholder) => Err(Error::Given(name, Fault::Placeholder(placeholder))),
         };
         self.templates(given)?.into_iter().map(value).collect()
     }

@@ -19,6 +19,7 @@ mod secrets;
 mod session;
 mod setup_command;
 mod sorted;
+mod strictness;
 mod test_binary;
 mod variables;
 mod watch;
@@ -44,4 +45,5 @@ pub(crate) const STATUS_EFFECTS: i32 = 1;
 /// Bad usage or configuration, no guard, or an audit that could not read.
 pub(crate) const STATUS_TROUBLE: i32 = 2;
 /// No effects, but the command itself failed.
+#[cfg(feature = "cli")]
 pub(crate) const STATUS_COMMAND_FAILED: i32 = 3;

@@ -32,6 +32,8 @@ pub(super) const TRUST_VARIABLES: &[&str] = &[
 pub(crate) struct Run {
     pub environment: Environment,
     pub config: Config,
+    /// The real paths of `--json` and `--junit`. They are no part of the project.
+    pub reports: OnceLock<Vec<PathBuf>>,
     pub(super) site: Site,
     pub(super) sorted: Sorted,
     pub(super) given_to_sealed: OnceLock<Variables>,
@@ -119,6 +121,7 @@ impl Run {
             sinks: Arc::new(protocols::Shared::new()),
             environment,
             config,
+            reports: OnceLock::new(),
             sorted,
             given_to_sealed: OnceLock::new(),
             learnt_files: Mutex::default(),

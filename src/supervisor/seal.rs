@@ -1,7 +1,6 @@
 //! Runs a test binary or a test runner under the seal and the audit.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::audits::RunAudit;
@@ -12,12 +11,12 @@ use super::plain_tests::TestBinary;
 use super::requests::server_for;
 use super::run::Run;
 use super::watch::watch;
-use super::{STATUS_EFFECTS, STATUS_TROUBLE, refusals};
+use super::{STATUS_EFFECTS, STATUS_TROUBLE, refusals, strictness};
 use crate::backend::{self, Backends, Enclosure, Launch, Output};
 use crate::config::Spec;
 use crate::config::paths::real;
 use crate::databases::Judge;
-use crate::model::{Action, Entries, Entry, Job, Kind, Ledger, Observed, Outcome, Relay};
+use crate::model::{Entry, Job, Kind, Ledger, Observed, Outcome, Relay};
 use crate::protocols::Sinks;
 use crate::report::{self, complain, complain_of_lost_output};
 // The program's exit handlers are not the supervisor's to run, as it never ran its constructors.
@@ -31,8 +30,6 @@ pub(crate) struct Terms {
     /// All that the seal lists then fails the run.
     pub is_strict: bool,
     pub variables: Vec<Given>,
-    /// The real paths of dry-test's own reports, which the runner may remove or overwrite.
-    pub reports: Vec<PathBuf>,
 }
 
 /// Returns only in the sealed process, which is then to run `command`. It fails unless the process
@@ -158,7 +155,12 @@ fn supervise(
     let audits = audit.finish(run);
     let (outcome, portable) = ended?;
 
-    let effects = judged(run, launch.ledger.take(), terms);
+    let mut effects = launch.ledger.take();
+    strictness::leave_out_reports(run, &mut effects);
+    if terms.is_strict {
+        strictness::fail_the_undeclared(run, granted, command, &mut effects);
+    }
+    effects.kept.iter_mut().for_each(|effect| run.redactor().effect(effect));
     let observed = Observed { effects, portable, ..Observed::of(outcome) };
     let mut verdict = Verdict::of(&Kind::Seal, None, observed);
     if !only_lists || !verdict.is_clean() {
@@ -170,19 +172,4 @@ fn supervise(
     }
     verdict.observed.audits = audits?;
     Ok(verdict)
-}
-
-/// Says what fails the run, and takes the secrets out.
-fn judged(run: &Run, mut listed: Entries, terms: &Terms) -> Entries {
-    let reports: Vec<_> = terms.reports.iter().map(|file| run.site.places.show(file)).collect();
-    // A folder that holds a report goes only after the real files in it, which are listed themselves.
-    let is_own = |path: &str| {
-        reports.iter().any(|it| it == path || (path.ends_with('/') && it.starts_with(path)))
-    };
-    listed.kept.retain(|it| !matches!(&it.action, Action::Changed { path, .. } if is_own(path)));
-    for effect in &mut listed.kept {
-        effect.permitted &= !terms.is_strict;
-        run.redactor().effect(effect);
-    }
-    listed
 }

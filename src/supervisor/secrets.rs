@@ -51,7 +51,9 @@ impl Run {
         // Whoever names a folder in the home means that folder, but not all of the home.
         let holds_home = || places.homes.iter().any(|home| within(home, fixture));
         let is_private = is_credential || (holds_home() && places.is_in_real_home(file));
-        Ok(if !is_private {
+        Ok(if self.reports.get().is_some_and(|reports| reports.contains(&resolved)) {
+            Bring::Nothing
+        } else if !is_private {
             Bring::Copy
         } else if granted.may_read(&resolved) {
             self.learn_secrets_of(&resolved);

@@ -1,12 +1,16 @@
 //! `dry-test run`, `blocks` and `doctor`, and bad usage of every subcommand.
 #![cfg(target_os = "linux")]
 
+mod annotations;
 mod blocks;
 mod compatibility;
 mod doctor;
+mod env;
 mod hints;
 mod json;
+mod report_files;
 mod run;
+mod strict;
 #[path = "../support/mod.rs"]
 mod support;
 mod usage;

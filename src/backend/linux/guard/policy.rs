@@ -173,6 +173,8 @@ impl Policy {
             || ["/dev", "/proc", "/sys"].iter().any(|folder| within(path, Path::new(folder)))
             || self.tooling.owns(path, is_folder)
             || is_optional_cache(path)
+            // Python's coverage replaces it on every run.
+            || last_name(path) == b".coverage"
     }
 
     /// Whether `allow_write` covers it.
