@@ -13,6 +13,13 @@ fn the_build_writes_only_its_output() {
 }
 // ANCHOR_END: fixture
 
+// ANCHOR: files
+#[dry_test(files = "book/examples/site")]
+fn the_page_is_where_the_package_has_it() {
+    assert!(fs::exists("book/examples/site/index.md").unwrap());
+}
+// ANCHOR_END: files
+
 // ANCHOR: capture
 #[dry_test]
 fn the_lock_file_is_removed_again(dry: Dry) {

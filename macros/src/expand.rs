@@ -77,13 +77,15 @@ fn registration(
 fn options_expression(options: &Options, expected_panic: Option<&str>) -> String {
     const TYPE: &str = "::dry_test::__private::Options";
     const SOME: &str = "::core::option::Option::Some";
-    let Options { env, decoy, fixture, stubs, allow_write, database, audit, timeout_ms } = options;
+    let Options { env, decoy, fixture, files, stubs, allow_write, database, audit, timeout_ms } =
+        options;
     let list = |field: &str, items: &[String]| {
         (!items.is_empty()).then(|| format!("{field}: &{items:?},"))
     };
     let fields = [
         (!env.is_empty()).then(|| format!("env: &{env:?},")),
         list("decoy", decoy),
+        list("files", files),
         list("allow_write", allow_write),
         list("database", database),
         list("audit", audit),

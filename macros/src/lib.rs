@@ -42,14 +42,15 @@ use crate::order::{Progress, Step};
 /// | `decoy = "NAME"` or `"~/path"` | A recognisable fake secret, as a variable or a file in the scratch home. |
 /// | `decoy = ".env"` | Declares the read of that file, and puts its twin, with fake secrets, in the workspace. |
 /// | `fixture = "tests/site"` | A folder that is copied into the workspace first. |
+/// | `files = "tests/data"` | Files and folders of the package that are copied to the same place in the workspace. |
 /// | `stubs = "tests/api.toml"` | A file of stubs and expectations. With `DRY_TEST_RECORD=1`, what `fetch` grants bring is saved in it. |
 /// | `allow_write = "out/**"` | Permits changes in the workspace, in `~/...`, in `$TMPDIR/...`, to new names in `/tmp/...`, or to a table such as `"shop:outbox"`. |
 /// | `database = "shop"` | Leads connections to this test's own copy of that throwaway of `dry-test.toml`. |
 /// | `audit = "name"` | Compares that source of `dry-test.toml` around this test. |
 /// | `timeout = "30s"` | Ends the test and all that it started. Units: `ms`, `s`, `m`, `h`, also as in `"1m30s"`. |
 ///
-/// `decoy`, `allow_write`, `database` and `audit` take a string or a list of strings. The function may take a
-/// `Dry`, and may return whatever a `#[test]` may.
+/// `decoy`, `files`, `allow_write`, `database` and `audit` take a string or a list of strings. `[defaults]` in
+/// `dry-test.toml` gives options to every test. The function may take a `Dry`, and may return whatever a `#[test]` may.
 #[proc_macro_attribute]
 pub fn dry_test(options: TokenStream, item: TokenStream) -> TokenStream {
     keeping_item_on_error(item, |function| {

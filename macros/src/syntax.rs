@@ -3,6 +3,7 @@
 //! Both crates compile this file, so it uses nothing but `std`.
 
 use std::fmt;
+use std::path::{Component, Path};
 use std::time::Duration;
 
 const PLACEHOLDERS: [&str; 4] = ["http", "smtp", "workspace", "manifest_dir"];
@@ -30,6 +31,8 @@ pub enum Problem {
     NoVariable,
     NoDecoy,
     NoFixture,
+    NoFiles,
+    OutsidePackage,
     NoStubsFile,
     NoSource,
     NoDatabase,
@@ -54,6 +57,10 @@ impl fmt::Display for Problem {
             }
             Self::NoStubsFile => "names no stubs file",
             Self::NoFixture => "names no folder",
+            Self::NoFiles => "is not one file or folder; a folder includes all that it holds",
+            Self::OutsidePackage => {
+                "has no place in the workspace: write a relative path without `..`, or let the code read it where it is"
+            }
             Self::NoSource => "names no audited source",
             Self::NoDatabase => "is no database's name, which holds only letters, digits, _ and -",
             Self::EmptyGlob => "matches nothing",
@@ -159,6 +166,15 @@ pub fn is_dotenv_name(name: &[u8]) -> bool {
 
 pub fn fixture(text: &str) -> Result<(), Problem> {
     require(!text.is_empty(), Problem::NoFixture)
+}
+
+/// A path of `files`.
+pub fn files(text: &str, unusual: Unusual) -> Result<(), Problem> {
+    let stays = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    require(!text.is_empty(), Problem::NoFiles)?;
+    require(Path::new(text).components().all(stays), Problem::OutsidePackage)?;
+    unusual.require(!text.starts_with("~/"), Problem::OutsidePackage)?;
+    unusual.require(!text.contains('*'), Problem::NoFiles)
 }
 
 pub fn stubs_file(text: &str) -> Result<(), Problem> {

@@ -14,7 +14,9 @@ pub(super) enum Error {
     NoProgram(PathBuf),
     #[error("no {CONFIG_FILE} here or above has an [[audit]]")]
     NothingToAudit,
-    #[error("--allow-write {0:?} needs --fixture, since the current folder is never changed")]
+    #[error(
+        "--allow-write {0:?} needs --fixture or --files, since the current folder is never changed"
+    )]
     WriteInPlace(String),
     #[error(
         "{0} cannot work inside another seal or guard, which alone sees what is refused; give it to the outer command"

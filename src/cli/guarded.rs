@@ -1,7 +1,7 @@
 //! What `dry-test run` and `dry-test switch` share: their options, and a supervisor to run jobs on.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
@@ -20,6 +20,9 @@ pub(super) struct Guarded {
     /// Run in a scratch copy of this folder, not in the current one
     #[arg(long, value_name = "DIR")]
     fixture: Option<PathBuf>,
+    /// Run in a scratch folder that has a copy of this file or folder, at the same relative path
+    #[arg(long, value_name = "PATH")]
+    files: Vec<PathBuf>,
     /// Set a variable, in which {http}, {smtp}, {workspace} and {database:NAME} expand; a name alone
     /// passes its real value on, even a secret
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = variables::given)]
@@ -105,6 +108,7 @@ impl Guarded {
             decoys: self.decoy.clone(),
             databases: self.database.clone(),
             fixture: self.fixture.clone(),
+            files: self.files.clone(),
             timeout: self.timeout,
             stubs: stubs?,
             lists_permitted: self.reports.json.is_some(),
@@ -117,8 +121,9 @@ impl Guarded {
         let is_in_workspace = |glob: &&String| {
             !glob.contains(':') && matches!(Folder::split(glob), Ok((Folder::Workspace, _)))
         };
-        match (self.allow_write.iter().find(is_in_workspace), &self.fixture) {
-            (Some(glob), None) => Err(Error::WriteInPlace(glob.clone())),
+        let runs_in_place = self.fixture.is_none() && self.files.is_empty();
+        match (self.allow_write.iter().find(is_in_workspace), runs_in_place) {
+            (Some(glob), true) => Err(Error::WriteInPlace(glob.clone())),
             _ => Ok(self.allow_write.clone()),
         }
     }
@@ -131,6 +136,14 @@ impl Guarded {
             if let Some(path) = seen_from_copy(Path::new(&words[0]), &fixture) {
                 words[0] = path.into();
                 return Ok(words);
+            }
+        }
+        // A relative program runs from the copy only if it is among the files.
+        let own = Path::new(&words[0]);
+        if !self.files.is_empty() && own.parent().is_some_and(|folder| folder != "") {
+            let own = path::absolute(own).map_err(cannot("find", own))?;
+            if !self.files.iter().flat_map(path::absolute).any(|it| own.starts_with(it)) {
+                words[0] = own.into();
             }
         }
         variables::find(program, &self.env).map(|()| words)

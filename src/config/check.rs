@@ -1,5 +1,7 @@
 //! Checks options that did not come through the attribute, by the attribute's own rules.
 
+use std::path::{Component, Path, PathBuf};
+
 use syntax::Problem;
 use syntax::Unusual::Accept;
 
@@ -37,6 +39,14 @@ pub(crate) fn check_options(
     decoys
         .iter()
         .try_for_each(|name| syntax::decoy(name, Accept).map_err(OptionError::of("decoy", name)))
+}
+
+/// Where a path of `files` goes in the workspace. That of the whole package is empty.
+pub(crate) fn place_in_package(path: &Path, package: &Path) -> Result<PathBuf, OptionError> {
+    let inner = path.strip_prefix(package).map_or(path.to_owned(), |it| Path::new(".").join(it));
+    let text = inner.to_string_lossy();
+    syntax::files(&text, Accept).map_err(OptionError::of("files", &text))?;
+    Ok(inner.components().filter(|part| *part != Component::CurDir).collect())
 }
 
 #[cfg(test)]

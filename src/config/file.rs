@@ -1,16 +1,14 @@
 //! `dry-test.toml`.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use glob::Pattern;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::check::syntax;
-use super::grant::{BadValue, GrantError, check_variable, name_patterns};
+use super::defaults::{self, DefaultError, Defaults};
+use super::grant::GrantError;
 use super::{Database, DatabaseError, Grant, Location, Source};
 use crate::printable::{escape_controls, shown};
 
@@ -41,10 +39,8 @@ pub(crate) enum Mistake {
     /// The parser's own error would quote the line, which may hold a password.
     #[error("{0}")]
     Syntax(String),
-    #[error("{0:?} {1}")]
-    Name(String, BadValue),
-    #[error("no variable can hold the value of {0}")]
-    Value(String),
+    #[error(transparent)]
+    Default(DefaultError),
     #[error("a second audit is named {0:?}")]
     SecondAudit(String),
     #[error("a second database is named {0:?}")]
@@ -81,21 +77,11 @@ pub(crate) struct Config {
     pub databases: Vec<Database>,
 }
 
-/// What holds for every guarded test and command.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Defaults {
-    /// Values may hold placeholders.
-    pub env: BTreeMap<String, String>,
-    /// Variables that count as credentials, under the seal too.
-    #[serde(deserialize_with = "name_patterns")]
-    withhold: Vec<Pattern>,
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Document {
-    defaults: Option<Spanned<Defaults>>,
+    #[serde(default)]
+    defaults: defaults::Table,
     #[serde(default)]
     guard: GuardChoice,
     #[serde(default)]
@@ -153,14 +139,6 @@ impl Config {
         })?;
         let base = file.parent().unwrap_or(&file);
         let mut config = Self { guard: document.guard, ..Self::default() };
-        if let Some(defaults) = document.defaults {
-            let (start, defaults) = (defaults.span().start, defaults.into_inner());
-            for (name, value) in &defaults.env {
-                check_variable(name).map_err(|why| at(start, Mistake::Name(name.clone(), why)))?;
-                syntax::text(value).map_err(|_| at(start, Mistake::Value(name.clone())))?;
-            }
-            config.defaults = defaults;
-        }
         for source in document.audit {
             let (start, mut source) = (source.span().start, source.into_inner());
             if config.sources.iter().any(|other| other.name() == source.name()) {
@@ -179,6 +157,8 @@ impl Config {
                 .map_err(|it| at(start, Mistake::Database(it)))?;
             config.databases.push(database);
         }
+        let defaults = document.defaults.checked(base, &config.databases);
+        config.defaults = defaults.map_err(|(start, it)| at(start, Mistake::Default(it)))?;
         let real_keys = document.grant.iter().flat_map(|grant| grant.get_ref().keys.0.values());
         let real_keys: Vec<_> = real_keys.cloned().collect();
         for grant in document.grant {
@@ -284,7 +264,22 @@ mod tests {
     #[case("guard = 'none'", ":1:", "none")]
     #[case("[defaults]\nwithold = ['A']", ":2:", "withold")]
     #[case("[defaults]\nwithhold = ['A=1']", ":2:", "A=1")]
-    #[case("[defaults]\nenv = { 'A B' = '1' }", ":1:", "A B")]
+    #[case("[defaults]\nenv = { 'A B' = '1' }", ":2:", "A B")]
+    #[case("[defaults.env]\nA = '1'\nB = '{htp}'", ":3:", "{htp}")]
+    #[case("[defaults]\nenv.A = '{database:shop}'", ":2:", "no [[database]] named \"shop\"")]
+    #[case("[defaults]\n\ndatabase = 'shop'", ":3:", "no [[database]] named \"shop\"")]
+    #[case("[defaults]\ndecoy = '/etc/key'", ":2:", "/etc/key")]
+    #[case("[defaults]\nenv.A = '1'\ndecoy = 'A'", ":3:", "both set")]
+    #[case("[defaults]\nfiles = 'missing'", ":2:", "cannot find \"missing\"")]
+    #[case("[defaults]\nfiles = '../data'", ":2:", "no place in the workspace")]
+    #[case("[defaults]\nfiles = 'tests/*'", ":2:", "not one file or folder")]
+    #[case("[defaults]\nfiles = 1", ":2:", "a string or a list of strings")]
+    #[case("[defaults]\nallow_write = [\n'a',\n'b[',\n]", ":4:", "never closed")]
+    #[case("[defaults]\nallow_write = '/srv/**'", ":2:", "outside the scratch area")]
+    #[case("[defaults]\nstubs = 'missing.toml'", ":2:", "missing.toml")]
+    #[case("[defaults]\nstubs = '/'", ":2:", "a folder")]
+    #[case("[defaults]\ntimeout = '30'", ":2:", "no time limit")]
+    #[case("[defaults]\nfixture = 'a'", ":2:", "`files`")]
     #[case("[[grant]]\nenv = ['A']", ":1:", "reason")]
     #[case("[[grant]]\nreason = ' '\nenv = ['A']", ":2:", "reason")]
     #[case("[[grant]]\nreason = 'r'", ":1:", "grants nothing")]

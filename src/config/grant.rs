@@ -43,7 +43,6 @@ pub(crate) struct Grant {
     #[serde(default, deserialize_with = "patterns")]
     pub tests: Option<Vec<Pattern>>,
     #[serde(deserialize_with = "reason")]
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub reason: String,
     #[serde(default, deserialize_with = "variables")]
     pub env: Vec<String>,

@@ -13,6 +13,7 @@ pub struct Options {
     pub env: &'static [(&'static str, &'static str)],
     pub decoy: &'static [&'static str],
     pub fixture: Option<&'static str>,
+    pub files: &'static [&'static str],
     pub stubs: Option<&'static str>,
     pub allow_write: &'static [&'static str],
     pub audit: &'static [&'static str],
@@ -27,6 +28,7 @@ impl Options {
         env: &[],
         decoy: &[],
         fixture: None,
+        files: &[],
         stubs: None,
         allow_write: &[],
         audit: &[],
@@ -61,6 +63,11 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
+    /// If not, a command runs in the current folder.
+    pub fn fills_workspace(&self) -> bool {
+        self.fixture.is_some() || !self.files.is_empty()
+    }
+
     pub fn of_test(options: &Options) -> Self {
         let owned = |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect();
         Self {
@@ -72,6 +79,7 @@ impl Spec {
             decoys: owned(options.decoy),
             stubs_file: options.stubs.map(PathBuf::from),
             fixture: options.fixture.map(PathBuf::from),
+            files: options.files.iter().map(PathBuf::from).collect(),
             allow_write: owned(options.allow_write),
             audit: owned(options.audit),
             databases: owned(options.database),

@@ -40,14 +40,21 @@ pub(crate) struct Withheld {
     pub has_decoy: bool,
 }
 
+/// What a failed job looked for in the workspace, and only the package's folder has.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Missed {
+    pub paths: Vec<String>,
+    /// The value of `files` that brings them, and all that the job asked for already.
+    pub files: Vec<String>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Observed {
     pub outcome: Outcome,
     pub effects: Entries,
     pub unmet: Vec<Unmet>,
     pub audits: Vec<Audited>,
-    /// Relative paths that were missing in the workspace, but exist in the package's folder.
-    pub missed: Vec<String>,
+    pub missed: Missed,
     /// The variables that may be why the body or the command itself failed.
     pub withheld: Vec<Withheld>,
     /// Why the portable guard ran, if it did.
@@ -64,7 +71,7 @@ impl Observed {
             effects: Entries::default(),
             unmet: Vec::new(),
             audits: Vec::new(),
-            missed: Vec::new(),
+            missed: Missed::default(),
             withheld: Vec::new(),
             portable: None,
             kept: None,

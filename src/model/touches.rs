@@ -1,7 +1,7 @@
 //! Who touched what in the scratch area. The walk knows what differs at the end; this adds the
 //! order, the program, and the changes that were undone again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::mem;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use super::{Actor, Data, Ledger, Room};
 use crate::lock;
 
 const MOST_TOUCHES: usize = 50_000;
-const MOST_MISSES: usize = 200;
+const MOST_MISSES: usize = 5_000;
 
 pub(crate) struct Touch {
     pub order: u64,
@@ -31,8 +31,6 @@ pub(crate) struct Touched {
     pub paths: BTreeMap<OsString, Touch>,
     /// Changes that found no room above, and that nothing permits.
     pub dropped: u64,
-    /// Paths in the workspace that were looked for in vain.
-    pub missed: Vec<PathBuf>,
     pub leftovers: Option<Leftovers>,
     room: Room,
 }
@@ -46,12 +44,14 @@ pub(crate) struct Leftovers {
 #[derive(Default)]
 pub(crate) struct Touches {
     touched: Mutex<Touched>,
+    /// Paths in the workspace that were looked for in vain.
+    missed: Mutex<BTreeSet<OsString>>,
     ledger: Arc<Ledger>,
 }
 
 impl Touches {
     pub fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, touched: Mutex::default() }
+        Self { ledger, touched: Mutex::default(), missed: Mutex::default() }
     }
 
     /// For a call that is yet to be made. `counts` says whether the change fails the test even if it
@@ -99,10 +99,14 @@ impl Touches {
     }
 
     pub fn note_miss(&self, path: &Path) {
-        let missed = &mut lock(&self.touched).missed;
+        let missed = &mut lock(&self.missed);
         if missed.len() < MOST_MISSES {
-            missed.push(path.to_owned());
+            missed.insert(path.into());
         }
+    }
+
+    pub fn take_misses(&self) -> impl Iterator<Item = PathBuf> {
+        mem::take(&mut *lock(&self.missed)).into_iter().map(PathBuf::from)
     }
 
     pub fn leave(&self, leftovers: Leftovers) {

@@ -23,6 +23,7 @@ mod seal;
 mod switch;
 mod table;
 mod text;
+mod unreached;
 mod verdict;
 
 pub(crate) use audience::Audience;
@@ -38,6 +39,7 @@ pub(crate) use rows::one_line;
 pub(crate) use seal::{annotation_of_findings, refusals};
 pub(crate) use switch::switch;
 pub(crate) use text::escape_controls;
+pub(crate) use unreached::{Unreached, unreached};
 pub(crate) use verdict::verdict;
 
 use crate::config::CONFIG_FILE;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::text::{counted, escape_controls, shortened};
-use crate::model::{Action, Attempt, Change, Effect};
+use crate::model::{Action, Attempt, Change, Effect, ToolCache};
 
 /// Fewer effects than this are listed one by one, however alike.
 const FOLD_FROM: usize = 4;
@@ -17,6 +17,21 @@ pub(super) struct Row<'a> {
     pub action: Action,
     pub times: u64,
     pub decoys: BTreeSet<&'a str>,
+}
+
+impl Row<'_> {
+    /// Empty unless the row stands for one tool's caches and logs.
+    pub fn caches(&self) -> Vec<ToolCache> {
+        let mut caches: Vec<_> = self.effects.iter().copied().filter_map(cache_of).collect();
+        caches.sort_by_key(|cache| cache.place);
+        caches.dedup_by_key(|cache| cache.place);
+        caches
+    }
+}
+
+fn cache_of(effect: &Effect) -> Option<ToolCache> {
+    let Action::Changed { path, change: Change::Created } = &effect.action else { return None };
+    ToolCache::at(path).filter(|cache| cache.place == path && effect.decoys.is_empty())
 }
 
 pub(super) fn label(action: &Action) -> &'static str {
@@ -190,19 +205,26 @@ fn without_implied<'a>(effects: &[&'a Effect]) -> Vec<&'a Effect> {
         Change::Deleted => folders_above(entry).any(|folder| all.contains(&folder)),
         Change::Modified | Change::ModifiedThenRestored => false,
     };
-    effects.iter().copied().filter(|effect| !changed(effect).is_some_and(is_implied)).collect()
+    let stays = |effect: &&'a Effect| {
+        !changed(effect).is_some_and(is_implied) || cache_of(effect).is_some()
+    };
+    effects.iter().copied().filter(stays).collect()
 }
 
 pub(super) fn fold<'a>(effects: &[&'a Effect]) -> Vec<Row<'a>> {
     let effects = without_implied(effects);
-    let keys: Vec<_> =
-        effects.iter().map(|effect| (likeness(&effect.action), &effect.by)).collect();
+    let key = |effect: &&'a Effect| match cache_of(effect) {
+        Some(cache) => (cache.tool.to_owned(), None),
+        None => (likeness(&effect.action), Some(&effect.by)),
+    };
+    let keys: Vec<_> = effects.iter().map(key).collect();
     let mut groups = HashMap::<_, (usize, Option<usize>)>::new();
     keys.iter().for_each(|key| groups.entry(key).or_default().0 += 1);
     let mut rows: Vec<Row> = Vec::new();
     for (effect, key) in effects.iter().zip(&keys) {
         let (size, place) = groups.entry(key).or_default();
-        let index = place.filter(|_| *size >= FOLD_FROM).unwrap_or_else(|| {
+        let cache = cache_of(effect);
+        let index = place.filter(|_| *size >= FOLD_FROM || cache.is_some()).unwrap_or_else(|| {
             rows.push(Row {
                 first: effect,
                 effects: Vec::new(),
@@ -213,8 +235,13 @@ pub(super) fn fold<'a>(effects: &[&'a Effect]) -> Vec<Row<'a>> {
             *place.insert(rows.len() - 1)
         });
         let row = &mut rows[index];
-        merge(&mut row.action, &effect.action);
         row.effects.push(effect);
+        if let Some(ToolCache { tool, .. }) = cache {
+            let path = format!("caches and logs of {tool}");
+            (row.action, row.times) = (Action::Changed { path, change: Change::Created }, 1);
+            continue;
+        }
+        merge(&mut row.action, &effect.action);
         row.times += effect.times;
         row.decoys.extend(effect.decoys.iter().map(String::as_str));
     }

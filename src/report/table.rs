@@ -32,7 +32,7 @@ pub(super) fn table(rows: &[Row], audience: Audience, palette: Palette) -> Strin
         .iter()
         .map(|row| {
             with_times(shortened(&subject(&row.action), LONGEST_SUBJECT), row.times)
-                + which_home(&row.action, audience)
+                + &whereabouts(row, audience)
         })
         .collect();
     let width = subjects
@@ -63,6 +63,13 @@ pub(super) fn table(rows: &[Row], audience: Audience, palette: Palette) -> Strin
         );
     }
     table
+}
+
+fn whereabouts(row: &Row, audience: Audience) -> String {
+    let Some(cache) = row.caches().pop() else { return which_home(&row.action, audience).into() };
+    let folder = if cache.place.starts_with('~') { "scratch home" } else { "temp folder" };
+    let count = row.effects.iter().map(|effect| effect.times).sum();
+    format!(" ({} in the {folder})", counted(count, "path"))
 }
 
 /// Both homes are written `~`, as grants and globs have them.

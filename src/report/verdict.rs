@@ -1,6 +1,6 @@
 //! The report on one guarded run.
 
-use super::hints::hint_lines;
+use super::hints::{hint_lines, missed_lines};
 use super::rows::fold;
 use super::table::table;
 use super::text::{counted, escape_controls};
@@ -61,11 +61,7 @@ pub(crate) fn verdict(
     }));
     notes.extend(audits.iter().flat_map(|audited| audited.lines.clone()));
     notes.extend(super::withheld(withheld, audience));
-    notes.extend(missed.iter().take(3).map(|path| {
-        let path = escape_controls(path);
-        let way = if audience == Audience::Test { "use fixture = \"..\", or a path from env!(\"CARGO_MANIFEST_DIR\")" } else { "put it in the fixture" };
-        format!("note: {path} is missing in the scratch workspace, but exists in the package's folder; {way}")
-    }));
+    notes.extend(missed_lines(missed, audience, palette));
     notes.extend(hint_lines(&rows, audience, palette));
     notes.extend(kept.iter().map(|folder| {
         format!("workspace kept in {}", escape_controls(&folder.display().to_string()))

@@ -10,8 +10,10 @@ use std::time::SystemTime;
 use super::area::{Area, make_empty};
 use super::walk::{remove_tree, walk};
 use crate::config::paths::{MACHINE_TEMP, machine_temp, within};
-use crate::config::{AllowWrite, Folder, Part, belongs_to, switched_off};
-use crate::model::{Action, Change, Content, Data, Effect, Ledger, Room, Touch, Touched};
+use crate::config::{AllowWrite, Folder, Part, belongs_to, has_credential_name, switched_off};
+use crate::model::{
+    Action, Change, Content, Data, Effect, Ledger, Room, ToolCache, Touch, Touched,
+};
 use crate::secret::Decoys;
 
 /// Larger files are not searched for decoys.
@@ -152,7 +154,6 @@ impl Baseline {
         folders: &[Folder],
         mut witnesses: Witnesses,
     ) -> io::Result<()> {
-        witnesses.ledger.count_dropped(witnesses.touched.dropped);
         self.comparisons += 1;
         for &folder in folders {
             if witnesses.touched.paths.is_empty() && self.is_still_empty(area, folder) {
@@ -162,6 +163,7 @@ impl Baseline {
             comparison.run(&mut self.entries[folder as usize], self.comparisons)?;
             self.pristine[folder as usize] &= !comparison.is_touched;
         }
+        witnesses.ledger.count_dropped(witnesses.touched.dropped);
         record_leftovers(&mut witnesses)
     }
 }
@@ -283,10 +285,22 @@ impl<'a, 'b> Comparison<'a, 'b> {
             (_, inner) => [self.prefix, inner, if is_subfolder { "/" } else { "" }].concat(),
         };
         let decoys = decoys_in(path, decoys).unwrap_or_default();
+        if touch.is_none() && !permitted && self.folder != Folder::Temp {
+            // The guard had no room to note it, and has counted it already.
+            let dropped = &mut self.witnesses.touched.dropped;
+            *dropped = dropped.saturating_sub(1);
+        }
         let (order, by, old) = touch.map_or_else(
             || (Ledger::now(), Default::default(), None),
             |touch| (touch.order, touch.by, touch.before),
         );
+        // A tool's thousands of new entries are one effect, so that they crowd out no other.
+        let is_plain = || decoys.is_empty() && !has_credential_name(path);
+        let is_new = matches!(change, Change::Created | Change::CreatedThenDeleted);
+        if let Some(cache) = ToolCache::at(&shown).filter(|_| is_new && is_plain()) {
+            let action = Action::Changed { path: cache.place.into(), change: Change::Created };
+            return ledger.record_at(order, Effect { permitted, ..Effect::new(action, by) });
+        }
         let effect = Effect::new(Action::Changed { path: shown, change }, by);
         let effect = Effect { permitted, decoys, ..effect };
         ledger.record_with(order, effect, |room| content(path, change, old, room));

@@ -8,6 +8,6 @@ mod walk;
 
 pub(crate) use area::{Area, link};
 pub(crate) use changes::{Baseline, Witnesses};
-pub(crate) use fixture::{Bring, copy_tree};
+pub(crate) use fixture::{Bring, Copier, copy_tree, is_build_folder};
 pub(crate) use run_folder::{RunFolder, SEALED_HOME, is_run_folder, private_folder};
 pub(crate) use walk::{remove_selected, remove_tree, walk};

@@ -32,7 +32,7 @@ impl Databases {
 
     /// Gives the job a copy of each database that it names, by its option or by a placeholder.
     pub fn open(run: &Run, spec: &Spec, run_setup: RunSetup) -> Result<Self, Error> {
-        let templates = spec.env.iter().map(|(_, it)| it).chain(run.config.defaults.env.values());
+        let templates = spec.env.iter().map(|(_, it)| it);
         let mut opened = Self::none(run);
         for name in
             spec.databases.iter().cloned().chain(templates.flat_map(|it| syntax::databases_in(it)))

@@ -3,8 +3,10 @@
 
 mod audits;
 mod databases;
+mod defaults;
 mod error;
 mod fetching;
+mod files;
 mod given;
 mod kept;
 mod only_test;
@@ -21,6 +23,7 @@ mod setup_command;
 mod sorted;
 mod strictness;
 mod test_binary;
+mod unreached;
 mod variables;
 mod watch;
 

@@ -97,7 +97,7 @@ impl TestBinary<'_> {
     }
 
     /// `None` where the binary cannot say, as a doctest cannot.
-    fn plain_tests(&self, run: &Run) -> Option<Vec<TestName>> {
+    pub(super) fn plain_tests(&self, run: &Run) -> Option<Vec<TestName>> {
         let (binary, selection) = (self.crate_name()?, self.selection());
         let paths = if selection.has("--exact") && !selection.filters.is_empty() {
             selection.filters

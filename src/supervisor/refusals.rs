@@ -57,14 +57,22 @@ pub(super) fn tell_withheld(
     granted: &Granted,
     tests: Option<&TestBinary>,
     is_given: &dyn Fn(&str) -> bool,
+    refused: &Entries,
 ) {
+    let plain = tests.and_then(|tests| tests.plain_tests(run));
+    // Only guarded tests ran, and each has its own report.
+    if plain.as_ref().is_some_and(Vec::is_empty) {
+        return;
+    }
     let is_set = |name: &str| is_given(name) || granted.env.iter().any(|it| it == name);
-    let withheld = run.withheld(true, &is_set, &Default::default());
+    let withheld = run.withheld(true, &is_set, &run.clues_in_sources());
     let note = match tests {
         Some(_) => report::withheld(&withheld, Audience::Seal),
         None => report::withheld_from_runner(&withheld),
     };
-    note.into_iter().for_each(report::complain);
+    note.into_iter()
+        .chain(run.unreached_grants(plain.as_deref(), &is_set, refused))
+        .for_each(report::complain);
 }
 
 fn file_name(path: &Path) -> String {

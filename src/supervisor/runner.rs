@@ -77,11 +77,14 @@ impl Runner {
     }
 
     /// The error, which is redacted, says why the job could not run or could not be checked.
-    pub fn run(&mut self, job: &Job, spec: &Spec, printer: Printer) -> Result<Verdict, Trouble> {
+    pub fn run(&mut self, job: &Job, own: &Spec, printer: Printer) -> Result<Verdict, Trouble> {
         self.tidy();
-        let judged = self.observe(job, spec, printer);
-        let judged = judged.and_then(|(session, observed)| {
-            let verdict = judge(&session, &job.kind, spec, observed);
+        let judged = self.run.with_defaults(&job.kind, own).and_then(|spec| {
+            let (session, observed) = self.observe(job, &spec, printer)?;
+            let mut verdict = judge(&session, &job.kind, &spec, observed);
+            if !verdict.passed() {
+                verdict.observed.missed = session.missed_in_package(own, &spec);
+            }
             if let Some(recording) = session.recording.get() {
                 recording.save(
                     &verdict,
@@ -181,7 +184,7 @@ impl Runner {
             effects: session.with_declared_reads(session.ledger.take()),
             unmet,
             audits: audit.finish(run)?,
-            missed: Vec::new(),
+            missed: Default::default(),
             withheld: Vec::new(),
             portable,
             kept: None,
@@ -200,9 +203,6 @@ fn judge(session: &Session, kind: &Kind, spec: &Spec, observed: Observed) -> Ver
         let is_blocked = |it: &Effect| !it.permitted && matches!(it.action, Action::Blocked { .. });
         let only_mentioned = observed.effects.kept.iter().any(is_blocked);
         observed.withheld = session.withheld(kind, spec, &Clues { text, only_mentioned });
-    }
-    if !passed {
-        observed.missed = session.missed_in_package();
     }
     if let Kind::Test { name, .. } = kind {
         observed.kept = keep_if_failed(session, name, &observed.effects.kept, passed);

@@ -168,7 +168,7 @@ fn supervise(
     }
     if verdict.failure.is_some() && !only_lists {
         let is_given = |name: &str| given.iter().any(|(it, _)| it == name);
-        refusals::tell_withheld(run, granted, tests, &is_given);
+        refusals::tell_withheld(run, granted, tests, &is_given, &verdict.observed.effects);
     }
     verdict.observed.audits = audits?;
     Ok(verdict)

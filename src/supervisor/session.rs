@@ -20,7 +20,7 @@ use crate::databases::{Access, Judge};
 use crate::lock;
 use crate::model::{Action, Attempt, Entries, Kind, Ledger, Touches, Withheld};
 use crate::protocols::Sinks;
-use crate::scratch::{Area, Baseline, Witnesses, copy_tree};
+use crate::scratch::{Area, Baseline, Witnesses};
 use crate::secret::{Decoys, Redactor};
 
 /// In the temp folder, where a test may change it freely.
@@ -49,7 +49,6 @@ pub(super) struct Session {
     /// As reports show them, the real files whose twins stood in for a declared `.env`.
     declared_reads: Mutex<HashSet<String>>,
     baseline: Arc<Mutex<Baseline>>,
-    missed: Mutex<Vec<PathBuf>>,
     /// For each `arrange` that is open, what the test had left in its temp folder before it.
     arranging: Mutex<Vec<Vec<PathBuf>>>,
 }
@@ -97,12 +96,11 @@ impl Session {
             recording: OnceLock::new(),
             has_stubs: AtomicBool::new(false),
             decoys,
-            runs_in_place: kind.test().is_none() && spec.fixture.is_none(),
+            runs_in_place: kind.test().is_none() && !spec.fills_workspace(),
             sees_ordinary,
             declared_dotenvs,
             declared_reads: Mutex::default(),
             baseline: baseline.clone(),
-            missed: Mutex::default(),
             arranging: Mutex::default(),
             databases,
         })
@@ -111,10 +109,11 @@ impl Session {
     /// Puts the fixture, the decoys and the stubs in place. Returns the changes to the environment.
     pub fn prepare(&self, kind: &Kind, spec: &Spec) -> Result<Changes, Error> {
         self.sinks.open_databases(self.databases.routes(&self.run, &self.granted)?);
-        if let Some(fixture) = &spec.fixture {
-            let fixture = self.run.site.places.project.package.join(fixture);
-            self.fill(Folder::Workspace, || self.copy_fixture(&fixture))
-                .map_err(context(&format!("cannot copy the fixture {}", fixture.display())))?;
+        if spec.fills_workspace() {
+            let copied = self.copy_files(spec);
+            self.fill(Folder::Workspace, || Ok(()))
+                .map_err(context("cannot walk the workspace"))?;
+            copied?;
         }
         let linked = self.databases.link_files(&self.run, &self.area);
         linked
@@ -142,10 +141,7 @@ impl Session {
                 variables.push((name.into(), Some(value.into())));
             }
         }
-        let own = spec.env.iter().map(|(name, template)| (name, template));
-        let is_planted = |name: &String| self.decoys.values().any(|(it, _)| it == name);
-        let defaults = self.run.config.defaults.env.iter().filter(|(name, _)| !is_planted(name));
-        for (name, template) in defaults.chain(own) {
+        for (name, template) in &spec.env {
             let value = expand(template, |placeholder| self.placeholder(placeholder))
                 .map_err(context("a sink cannot listen"))?;
             variables.push((name.into(), Some(value.into())));
@@ -177,22 +173,11 @@ impl Session {
                 .map(|(name, _)| name)
                 .chain(&spec.decoys)
                 .chain(self.granted.key_names());
-            let mut set = own.chain(&self.granted.env).chain(self.run.config.defaults.env.keys());
+            let mut set = own.chain(&self.granted.env);
             set.any(|it| it == name)
                 || matches!(kind, Kind::Trial { variable: Some(variable), .. } if variable == name)
         };
         self.run.withheld(self.sees_ordinary, &is_set, clues)
-    }
-
-    fn copy_fixture(&self, fixture: &Path) -> io::Result<()> {
-        // A single file keeps its name, even if it is a link.
-        let fixture = match (fixture.is_dir(), fixture.parent().zip(fixture.file_name())) {
-            (false, Some((folder, name))) => real(folder).join(name),
-            _ => real(fixture),
-        };
-        copy_tree(&fixture, self.area.folder(Folder::Workspace), &mut |file, is_link| {
-            self.run.bring((&fixture, file), is_link, &self.granted, &self.decoys)
-        })
     }
 
     /// The files of this name that a loader finds as it climbs from the package, nearest first.
@@ -283,10 +268,8 @@ impl Session {
 
     /// Records what has changed in these scratch folders.
     pub fn compare(&self, folders: &[Folder]) -> Result<(), Error> {
-        let mut touched = self.touches.take();
-        lock(&self.missed).append(&mut touched.missed);
         let witnesses = Witnesses {
-            touched,
+            touched: self.touches.take(),
             allow_write: &self.allow_write,
             decoys: &self.decoys,
             ledger: &self.ledger,
@@ -326,7 +309,7 @@ impl Session {
     pub fn end_arrange(&self) -> Result<(), Error> {
         self.sinks.settle();
         self.databases.accept()?;
-        lock(&self.missed).append(&mut self.touches.take().missed);
+        self.touches.take();
         let mut baseline = lock(&self.baseline);
         Folder::ALL
             .into_iter()
@@ -340,20 +323,5 @@ impl Session {
         let mut entries = self.with_declared_reads(entries);
         entries.kept.iter_mut().for_each(|effect| self.redactor.effect(effect));
         entries
-    }
-
-    /// The relative paths that were missing in the workspace, but exist in the package's folder.
-    pub fn missed_in_package(&self) -> Vec<String> {
-        let (workspace, package) =
-            (self.area.folder(Folder::Workspace), &self.run.site.places.project.package);
-        let missed = lock(&self.missed);
-        let relative = missed
-            .iter()
-            .filter_map(|path| path.strip_prefix(workspace).ok())
-            .filter(|path| package.join(path).exists());
-        let mut paths: Vec<_> = relative.map(|path| path.display().to_string()).collect();
-        paths.sort();
-        paths.dedup();
-        paths
     }
 }

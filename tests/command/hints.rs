@@ -46,6 +46,8 @@ const KINDS: &[Kind] = &[
     kind("folded_mails", "for n in 1 2 3 4; do echo 'Subject: a' | sendmail boss@acme.test $n@acme.test; done"),
     kind("a_program", "kubectl apply; kubectl delete"),
     kind("three_folders", "mkdir -p out/a ~/.cache/b; : > out/a/1; : > ~/.cache/b/2; : > $TMPDIR/left"),
+    kind("a_tools_caches", "mkdir -p ~/.cache/go-build/$$ ~/.config/go/telemetry/local; : > ~/.cache/go-build/$$/a"),
+    kind("missed_files", "[ -f data/plans.csv ] || : > unplanned; cat data/*.csv \"it's\""),
     kind("awkward_names", r#": > "it's [a] \$(b) \\ \"c\""; : > ./-rf; : > '$a'; : > 'two
 lines'; mkdir empty"#),
     kind("sed_in_the_workspace", "sed -i s/old/new/ list"),
@@ -82,7 +84,8 @@ struct Pasted {
 impl Pasted {
     fn from(ran: &Ran, way: usize) -> Self {
         let mut pasted = Self::default();
-        let hints: Vec<_> = ran.says(" intended: ").text.split(" intended: ").skip(1).collect();
+        let text = ran.says(" intended: ").text.replace(" needed: ", " intended: ");
+        let hints: Vec<_> = text.split(" intended: ").skip(1).collect();
         for hint in hints {
             let (first, rest) = hint.split_once('\n').unwrap();
             let rest = rest.lines().map_while(|line| line.strip_prefix("      "));
@@ -119,6 +122,8 @@ impl Pasted {
 fn scene() -> (Lab, UnixListener) {
     let lab = Lab::new();
     lab.write("package/fixture/list", "old\n");
+    lab.write("package/data/plans.csv", "");
+    lab.write("package/it's", "");
     lab.write("package/.env", "API_KEY=made-up-1412\n");
     lab.write("home/a \"key\"", "a decoy");
     lab.write("home/tool", "#!/bin/sh\n");

@@ -1,8 +1,12 @@
 //! How the guard treats files that are neither plainly real nor plainly scratch.
 #![cfg(target_os = "linux")]
 
+mod caches;
 mod cargo;
+mod copies;
+mod defaults;
 mod machine_temp;
+mod missed;
 mod programs;
 mod real_changes;
 mod real_programs;
@@ -11,8 +15,20 @@ mod streams;
 mod support;
 mod troubles;
 
-use support::Lab;
 use support::under::Under;
+use support::{Lab, Ran, run};
+
+/// Runs a script under `dry-test run` with these options, which hold no spaces of their own.
+fn command(lab: &Lab, options: &str, script: &str) -> Ran {
+    let mut command = lab.dry_test(&["run"]);
+    run(command.args(options.split_whitespace()).args(["--", "sh", "-ec", script]))
+}
+
+/// Runs a script in one of the cases that take one.
+fn in_case(lab: &Lab, case: &str, script: &str) -> Ran {
+    lab.write("package/script", script);
+    run(&mut lab.case(case))
+}
 
 /// The command succeeds, and the guard passes it with the same output.
 #[track_caller]

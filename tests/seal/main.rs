@@ -9,3 +9,4 @@ mod projects;
 mod scene;
 #[path = "../support/mod.rs"]
 mod support;
+mod unreached;

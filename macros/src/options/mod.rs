@@ -13,10 +13,11 @@ use crate::syntax::{self, Unusual::Refuse};
 use crate::tokens::{as_group, comma_separated, flatten, is_punct};
 
 /// Each option, with an example of its use.
-const USAGE: [(&str, &str); 8] = [
+const USAGE: [(&str, &str); 9] = [
     ("env", r#"env(NAME = "value")"#),
     ("decoy", r#"decoy = "API_KEY""#),
     ("fixture", r#"fixture = "tests/site""#),
+    ("files", r#"files = "tests/data""#),
     ("stubs", r#"stubs = "tests/api.toml""#),
     ("allow_write", r#"allow_write = "out/**""#),
     ("database", r#"database = "shop""#),
@@ -30,6 +31,7 @@ pub struct Options {
     pub env: Vec<(String, String)>,
     pub decoy: Vec<String>,
     pub fixture: Option<String>,
+    pub files: Vec<String>,
     pub stubs: Option<String>,
     pub allow_write: Vec<String>,
     pub database: Vec<String>,
@@ -71,6 +73,7 @@ impl Options {
                 "database" => self.database = one_or_more(value, syntax::database_name)?,
                 "audit" => self.audit = one_or_more(value, syntax::source_name)?,
                 "fixture" => self.fixture = Some(Text::parse(value)?.check(syntax::fixture)?),
+                "files" => self.files = one_or_more(value, |text| syntax::files(text, Refuse))?,
                 "stubs" => self.stubs = Some(Text::parse(value)?.check(syntax::stubs_file)?),
                 "timeout" => {
                     let limit = Text::parse(value)?.read(syntax::time_limit)?;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::fork::{Pipes, Setup, Worker, is_pipe, named_descriptors};
-use super::guard::Redirector;
+use super::guard::{Filter, Redirector};
 use super::guarded::Guarded;
 use super::pump::Pump;
 use super::setup::guard_for;
@@ -36,6 +36,7 @@ impl Backend for Workers {
         let setup = Setup {
             folder: folder.into(),
             opened: launch.granted.write.iter().filter_map(folder_of).collect(),
+            filter: Filter::of(&launch.enclosure),
             relay: launch.job.relay,
             keeps_input: matches!(launch.job.kind, Kind::Program),
             named: descriptors_for(launch)?,

@@ -9,22 +9,22 @@ use std::net::SocketAddr;
 use self::names::{glob_for, is_beside_scratch, path_to_grant, url_pattern};
 use super::rows::Row;
 use super::table::shown;
-use super::text::is_unprintable;
+use super::text::{counted, escape_controls, is_unprintable};
 use super::{Audience, Palette, database};
 use crate::config::credentials::has_dotenv_name;
 use crate::config::{CONFIG_FILE, is_database_port};
 use crate::formats::toml_string;
-use crate::model::{Action, Attempt, FETCH_FAILED};
+use crate::model::{Action, Attempt, FETCH_FAILED, Missed, ToolCache};
 use crate::secret::REDACTED;
 
 /// What answers one row.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Hint {
     Text(String),
-    /// A value for an option of the attribute, which can be given only once.
+    /// Values for an option of the attribute, which can be given only once.
     Listed {
         option: &'static str,
-        value: String,
+        values: Vec<String>,
     },
 }
 
@@ -45,6 +45,40 @@ pub(super) fn hint_lines(rows: &[Row], audience: Audience, palette: Palette) -> 
     }
     notes.extend(refused_write_notes(&rows, audience));
     notes
+}
+
+/// Says what the workspace lacked, and gives the option that brings it.
+pub(super) fn missed_lines(missed: &Missed, audience: Audience, palette: Palette) -> Vec<String> {
+    let subject = match &missed.paths[..] {
+        [] => return Vec::new(),
+        [path] => format!("{path} is missing in the scratch workspace, but exists"),
+        [path, rest @ ..] => {
+            let others = counted(rest.len() as u64, "other path");
+            format!("{path} and {others} are missing in the scratch workspace, but exist")
+        }
+    };
+    let (folder, option) = match audience {
+        Audience::Test => ("package's", in_attribute("files", &missed.files)),
+        _ => ("current", as_flags("files", &missed.files)),
+    };
+    vec![
+        format!("note: {} in the {folder} folder", escape_controls(&subject)),
+        format!("if that is needed: {}", palette.advice(&option)),
+    ]
+}
+
+fn in_attribute(option: &str, values: &[String]) -> String {
+    match values {
+        [value] => format!("#[dry_test({option} = {value:?})]"),
+        _ => format!("#[dry_test({option} = {values:?})]"),
+    }
+}
+
+fn as_flags(flag: &str, values: &[String]) -> String {
+    let with_flag = |value: &String| {
+        format!("--{flag}{}{}", if value.starts_with('-') { '=' } else { ' ' }, shell_word(value))
+    };
+    values.iter().map(with_flag).collect::<Vec<_>>().join(" ")
 }
 
 /// Colours what is to be pasted, and not the words that say where.
@@ -73,18 +107,16 @@ fn hints(rows: &[&Row], audience: Audience) -> Vec<(Vec<usize>, String)> {
     for (index, count) in firsts {
         match hint(rows[index], count, audience) {
             Some(Hint::Text(text)) => hints.push((vec![index + 1], text)),
-            Some(Hint::Listed { option, value }) => {
+            Some(Hint::Listed { option, values: more }) => {
                 let (numbers, values) = lists.entry(option).or_default();
                 numbers.push(index + 1);
-                values.push(value);
+                values.extend(more);
             }
             None => {}
         }
     }
-    hints.extend(lists.into_iter().map(|(option, (numbers, values))| match &values[..] {
-        [value] => (numbers, format!("#[dry_test({option} = {value:?})]")),
-        _ => (numbers, format!("#[dry_test({option} = {values:?})]")),
-    }));
+    let lists = lists.into_iter();
+    hints.extend(lists.map(|(option, (numbers, values))| (numbers, in_attribute(option, &values))));
     hints.sort();
     hints
 }
@@ -126,10 +158,9 @@ fn hint(row: &Row, count: u64, audience: Audience) -> Option<Hint> {
     let in_stubs_file = |table: &str, key: &str, value: &str| {
         format!("add to the --stubs file\n[[{table}]]\n{key} = {}", toml_string(value))
     };
-    let allow_write = |glob: &str| match (is_test, glob.starts_with('-')) {
-        (true, _) => Hint::Listed { option: "allow_write", value: glob.into() },
-        (false, true) => Hint::Text(format!("--allow-write={}", shell_word(glob))),
-        (false, false) => Hint::Text(format!("--allow-write {}", shell_word(glob))),
+    let allow_write = |values: Vec<String>| match is_test {
+        true => Hint::Listed { option: "allow_write", values },
+        false => Hint::Text(as_flags("allow-write", &values)),
     };
     let database_option = match audience {
         Audience::Test => Some("#[dry_test(database = \"app\")]"),
@@ -169,15 +200,22 @@ fn hint(row: &Row, count: u64, audience: Audience) -> Option<Hint> {
         Action::Command { name, .. } => {
             format!("{}\ntimes = {count}", in_stubs_file("command", "name", name))
         }
-        Action::Changed { .. } => return Some(allow_write(&glob_for(row)?)),
+        Action::Changed { .. } => {
+            let caches: Vec<_> = row.caches().into_iter().map(ToolCache::glob).collect();
+            return Some(allow_write(if caches.is_empty() {
+                vec![glob_for(row)?]
+            } else {
+                caches
+            }));
+        }
         Action::Database(effect) if audience != Audience::Seal => {
-            return Some(allow_write(&database::pattern(effect)?));
+            return Some(allow_write(vec![database::pattern(effect)?]));
         }
         Action::Blocked { attempt: Attempt::Read, target } if has_dotenv_name(target.as_ref()) => {
             let name = target.rsplit('/').next()?;
             match audience {
                 Audience::Test => {
-                    return Some(Hint::Listed { option: "decoy", value: name.into() });
+                    return Some(Hint::Listed { option: "decoy", values: vec![name.into()] });
                 }
                 Audience::Command | Audience::Setup => format!("--decoy {}", shell_word(name)),
                 Audience::Seal => format!(

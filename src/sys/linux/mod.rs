@@ -30,7 +30,8 @@ pub(crate) use fork::{Forked, SingleThreaded};
 pub(crate) use ipc::IpcKind;
 pub(crate) use memory::Memory;
 pub(crate) use process::{
-    duplicate, executed_path, exit_at_once, group_of, has_other_threads, is_inherited, thread_id,
+    UNSEEN_CHDIR, duplicate, enter_unseen, executed_path, exit_at_once, group_of,
+    has_other_threads, is_inherited, thread_id,
 };
 pub(crate) use ptrace::{ERESTARTNOINTR, Ptrace, Stop, Tracee};
 pub(crate) use range_lock::RangeLocks;

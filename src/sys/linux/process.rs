@@ -1,10 +1,10 @@
 //! This process, its threads and the descriptors that it inherited.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, CString, OsStr};
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::checked;
 use super::procfs::has_thread;
@@ -53,4 +53,14 @@ pub(crate) fn executed_path() -> PathBuf {
     // SAFETY: the kernel always supplies this entry, as a C string that lives as long as we do.
     let path = unsafe { CStr::from_ptr(libc::getauxval(libc::AT_EXECFN) as *const _) };
     OsStr::from_bytes(path.to_bytes()).into()
+}
+
+/// In the second argument of `chdir`, which the kernel ignores. The filter lets such a call through.
+pub(crate) const UNSEEN_CHDIR: u32 = 0xd71e_57cd;
+
+/// For a worker, whose supervisor answers no calls while it waits for a test to start.
+pub(crate) fn enter_unseen(folder: &Path) -> io::Result<()> {
+    let folder = CString::new(folder.as_os_str().as_bytes())?;
+    // SAFETY: the kernel only reads the string.
+    checked(unsafe { libc::syscall(libc::SYS_chdir, folder.as_ptr(), UNSEEN_CHDIR) }).map(drop)
 }

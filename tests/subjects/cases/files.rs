@@ -1,6 +1,7 @@
 //! Tests that `tests/files` runs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -16,6 +17,30 @@ fn given_paths() -> Vec<PathBuf> {
 #[dry_test]
 fn writes_the_given_paths() {
     given_paths().iter().for_each(|path| fs::write(path, "x").unwrap());
+}
+
+fn run_the_given_script() {
+    assert!(Command::new("sh").arg("-e").arg(package("script")).status().unwrap().success());
+}
+
+#[dry_test]
+fn bare() {
+    run_the_given_script();
+}
+
+#[dry_test(files = "own", env(MODE = "own", KEY = "own"), allow_write = "own/**")]
+fn with_lists() {
+    run_the_given_script();
+}
+
+#[dry_test(stubs = "own.toml", timeout = "5m")]
+fn with_single_values() {
+    run_the_given_script();
+}
+
+#[dry_test]
+fn asks_whether_a_file_exists() {
+    assert!(Path::new("data/input.csv").exists());
 }
 
 #[dry_test(allow_write = "$TMPDIR/files-*/**")]

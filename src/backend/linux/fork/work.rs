@@ -19,9 +19,9 @@ use super::ending::report_and_wait;
 use super::{Packed, hand_over};
 use crate::backend::body::{TestContext, prepare_for_bodies, run_body};
 use crate::backend::interface::{Changes, apply};
-use crate::backend::linux::guard::confine_guarded;
+use crate::backend::linux::guard::{Filter, confine_guarded};
 use crate::model::{Entry, Relay};
-use crate::sys::{Forked, LaterConstructors};
+use crate::sys::{Forked, LaterConstructors, enter_unseen};
 use crate::wire::{Channel, Trouble, is_under_kernel_guard};
 
 /// What is fixed for a worker's life, beside its area.
@@ -31,6 +31,7 @@ pub(crate) struct Setup {
     pub folder: OsString,
     /// The real folders that grants open.
     pub opened: Vec<OsString>,
+    pub filter: Filter,
     pub relay: Relay,
     pub keeps_input: bool,
     /// The inherited descriptors that the command line names.
@@ -90,7 +91,7 @@ pub(super) fn work(
     set_child_subreaper(Some(getpid()))?;
     variables.set(worker);
     let writable: Vec<_> = setup.opened.into_iter().chain(scratch).map(PathBuf::from).collect();
-    hand_over(&mut events, || confine_guarded(&writable))?;
+    hand_over(&mut events, || confine_guarded(&writable, setup.filter))?;
     // If the supervisor cannot answer this probe, it sends no job.
     events.send(&is_under_kernel_guard())?;
     let (folder, notes) = (PathBuf::from(setup.folder), Some(&*Box::leak(Box::new(notes.into()))));
@@ -111,7 +112,7 @@ fn start(
     &Shared { ref folder, job_group, events, ref test, constructors }: &Shared,
 ) -> Result<i32, Trouble> {
     // The folder may have been made anew since the last job.
-    std::env::set_current_dir(folder)
+    enter_unseen(folder)
         .map_err(|error| Trouble::new(format!("cannot enter {}: {error}", folder.display())))?;
     match entry {
         Entry::Body(body) => {

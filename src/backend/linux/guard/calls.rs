@@ -3,11 +3,14 @@
 
 use std::io;
 
-use super::files::{DATABASES, FILES, LEGACY};
+use serde::{Deserialize, Serialize};
+
+use super::files::{DATABASES, FILES, LEGACY, LOOKUPS};
 use super::net::SOCKETS;
 use super::resolve::missing_is_an_answer;
 use super::trap::{Trap, When, trap, trap_if};
 use super::{Guard, view};
+use crate::backend::interface::Enclosure;
 use crate::config::{Part, switched_off};
 use crate::model::Attempt;
 use crate::sys::{IpcKind, Notification, Reply};
@@ -17,10 +20,32 @@ pub(super) const NATIVE_ARCH: u32 = 0xc000_003e;
 #[cfg(target_arch = "aarch64")]
 pub(super) const NATIVE_ARCH: u32 = 0xc000_00b7;
 
-/// Trapped for sealed and guarded processes.
-pub(super) const SEALED: &[&[Trap]] = &[FILES, SOCKETS, LEGACY, DATABASES, OWN_PROCESS];
-/// Trapped for guarded processes only.
-pub(super) const GUARDED: &[&[Trap]] = &[OTHER_PROCESSES];
+/// Which calls are handed over. Each takes those of the one before it too.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Filter {
+    Sealed,
+    /// For a command that runs in the current folder.
+    InPlace,
+    InWorkspace,
+}
+
+impl Filter {
+    pub(super) const fn tables(self) -> &'static [&'static [Trap]] {
+        const ALL: &[&[Trap]] =
+            &[FILES, SOCKETS, LEGACY, DATABASES, OWN_PROCESS, OTHER_PROCESSES, LOOKUPS];
+        ALL.split_at(ALL.len() - (Self::InWorkspace as usize - self as usize)).0
+    }
+
+    pub(crate) fn of(enclosure: &Enclosure) -> Self {
+        match enclosure {
+            Enclosure::Seal { .. } => Self::Sealed,
+            Enclosure::Area { area, folder, .. } if area.folders.contains(folder) => {
+                Self::InWorkspace
+            }
+            Enclosure::Area { .. } => Self::InPlace,
+        }
+    }
+}
 
 /// Answered as if the kernel lacked them: io_uring would bypass the filter, and the keyrings hold
 /// real credentials. So is every call from [`FIRST_UNKNOWN`] on, which this table cannot judge.
@@ -29,8 +54,8 @@ pub(super) const ABSENT: &[i64] =
 pub(super) const FIRST_UNKNOWN: i64 = 463;
 
 /// Whether the filter hands this call over.
-pub(super) fn is_trapped(number: i64, args: &[u64; 6], is_sealed: bool) -> bool {
-    let tables = SEALED.iter().chain(if is_sealed { &[] } else { GUARDED });
+pub(super) fn is_trapped(number: i64, args: &[u64; 6], filter: Filter) -> bool {
+    let tables = filter.tables().iter();
     tables.copied().flatten().any(|trap| trap.number == number && trap.when.holds(args))
 }
 
@@ -40,7 +65,9 @@ impl Guard<'_> {
             table.iter().find(|trap| trap.number == call.number && call.arch == NATIVE_ARCH)
         };
         let mut answer = |trap: &Trap| (trap.answer)(self, call, &call.args);
-        if let Some(trap) = find(FILES).or_else(|| find(LEGACY)) {
+        if let Some(trap) = find(LOOKUPS) {
+            answer(trap)
+        } else if let Some(trap) = find(FILES).or_else(|| find(LEGACY)) {
             missing_is_an_answer(answer(trap))
         } else if let Some(trap) = find(SOCKETS) {
             if switched_off(Part::Network) { Ok(Reply::Continue) } else { answer(trap) }

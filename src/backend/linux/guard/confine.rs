@@ -11,7 +11,8 @@ use landlock::{
 };
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
-use super::filter::{FOR_GUARDED, FOR_SEALED, Program};
+use super::calls::Filter;
+use super::filter::Program;
 use super::policy::DEVICES;
 use crate::config::paths::{MACHINE_TEMP, SHARED_MEMORY};
 use crate::config::{Part, switched_off};
@@ -38,11 +39,14 @@ pub(crate) enum ConfineError {
 
 /// Returns the descriptor that receives the trapped calls.
 pub(crate) fn confine_sealed() -> Result<OwnedFd, ConfineError> {
-    install(&FOR_SEALED)
+    install(Filter::Sealed)
 }
 
 /// As [`confine_sealed`], and only `writable` stays writable.
-pub(crate) fn confine_guarded(writable: &[PathBuf]) -> Result<OwnedFd, ConfineError> {
+pub(crate) fn confine_guarded(
+    writable: &[PathBuf],
+    filter: Filter,
+) -> Result<OwnedFd, ConfineError> {
     drop_capabilities().map_err(ConfineError::Capabilities)?;
     if !switched_off(Part::Landlock) {
         restrict_writes(writable).map_err(ConfineError::NoLandlock)?;
@@ -53,11 +57,11 @@ pub(crate) fn confine_guarded(writable: &[PathBuf]) -> Result<OwnedFd, ConfineEr
             Ok(_) => return Err(ConfineError::LandlockLeaks),
         }
     }
-    install(&FOR_GUARDED)
+    install(filter)
 }
 
-fn install(program: &Program) -> Result<OwnedFd, ConfineError> {
-    sys::install_filter(program.code()).map_err(|error| match error.raw_os_error() {
+fn install(filter: Filter) -> Result<OwnedFd, ConfineError> {
+    sys::install_filter(Program::of(filter).code()).map_err(|error| match error.raw_os_error() {
         Some(libc::EBUSY) => ConfineError::ListenerTaken,
         _ => ConfineError::NoSeccomp(error),
     })

@@ -5,7 +5,7 @@
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
-use super::calls::{ABSENT, FIRST_UNKNOWN, GUARDED, NATIVE_ARCH, SEALED};
+use super::calls::{ABSENT, FIRST_UNKNOWN, Filter, NATIVE_ARCH};
 use super::trap::When;
 
 const ALLOW: sock_filter = statement(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW);
@@ -40,22 +40,28 @@ pub(super) struct Program {
     length: usize,
 }
 
-pub(super) static FOR_SEALED: Program = Program::new(false);
-pub(super) static FOR_GUARDED: Program = Program::new(true);
+static PROGRAMS: [Program; 3] = [
+    Program::new(Filter::Sealed),
+    Program::new(Filter::InPlace),
+    Program::new(Filter::InWorkspace),
+];
 
 const CALLS: usize = FIRST_UNKNOWN as usize + 1;
 
 impl Program {
+    pub fn of(filter: Filter) -> &'static Self {
+        &PROGRAMS[filter as usize]
+    }
+
     pub fn code(&self) -> &[sock_filter] {
         &self.code[..self.length]
     }
 
-    const fn new(guarded: bool) -> Self {
+    const fn new(filter: Filter) -> Self {
         let mut answers = [Answer::Allow; CALLS];
         let mut table = 0;
-        while table < SEALED.len() + if guarded { GUARDED.len() } else { 0 } {
-            let mut traps =
-                if table < SEALED.len() { SEALED[table] } else { GUARDED[table - SEALED.len()] };
+        while table < filter.tables().len() {
+            let mut traps = filter.tables()[table];
             while let [trap, rest @ ..] = traps {
                 answers[trap.number as usize] = Answer::Trap(trap.when);
                 traps = rest;
@@ -199,14 +205,14 @@ mod tests {
 
         #[test]
         fn the_program_answers_every_call_as_the_table_does(
-            args in prop::array::uniform6(prop::sample::select(vec![0, 1, 2, 6, 11, 16, 33, 100, 767, 768, 1023, 1024, 0x5412, 1 << 32, u64::from(HANDOVER_FLAGS)])),
+            args in prop::array::uniform6(prop::sample::select(vec![0, 1, 2, 6, 11, 16, 33, 100, 767, 768, 1023, 1024, 0x5412, 1 << 32, libc::AT_FDCWD as u64, u64::from(HANDOVER_FLAGS)])),
         ) {
             for number in (0..600).chain([0x4000_0001]) {
-                let is_trapped = is_trapped(number, &args, false);
+                let is_trapped = is_trapped(number, &args, Filter::InWorkspace);
                 let is_absent = number >= FIRST_UNKNOWN || ABSENT.contains(&number);
                 let expected = if is_absent { NO_SUCH_CALL } else if is_trapped { NOTIFY } else { ALLOW };
-                prop_assert_eq!(run(&FOR_GUARDED, NATIVE_ARCH, number as u32, args), expected.k, "call {}", number);
-                prop_assert_eq!(run(&FOR_SEALED, 0x4000_0003, number as u32, args), NOTIFY.k);
+                prop_assert_eq!(run(Program::of(Filter::InWorkspace), NATIVE_ARCH, number as u32, args), expected.k, "call {}", number);
+                prop_assert_eq!(run(Program::of(Filter::Sealed), 0x4000_0003, number as u32, args), NOTIFY.k);
             }
         }
     }

@@ -22,6 +22,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use calls::Filter;
 #[cfg(feature = "__servers")]
 pub(super) use confine::restrict_writes;
 pub(crate) use confine::{ConfineError, confine_guarded, confine_sealed};

@@ -90,6 +90,7 @@ impl Guard<'_> {
             Change::Scratch { counts } if !switched_off(Part::Records) && can_succeed() => {
                 self.touches.note(path, edit.is_folder, edit.is_certain, counts, by);
             }
+            Change::Scratch { .. } => self.note_miss(path.parent().unwrap_or(path)),
             Change::Shared => {
                 self.touches.note(path, edit.is_folder, false, false, by);
                 self.files.touches.get_or_insert_with(|| self.touches.clone());

@@ -9,6 +9,7 @@ mod gate;
 mod habits;
 mod ioctl;
 mod lent;
+mod lookups;
 mod on_behalf;
 mod open;
 mod private_copy;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 pub(super) use calls::{FILES, LEGACY};
 pub(super) use lent::DATABASES;
+pub(super) use lookups::LOOKUPS;
 
 use super::Guard;
 use crate::config::paths::machine_temp;

@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 
 use self::tracer::Tracer;
 use super::Guard;
+use super::calls::Filter;
 use super::processes::in_our_namespace;
 use crate::config::{Part, switched_off};
 use crate::sys::{ERESTARTNOINTR, Memory, Notification, Reply, procfs};
@@ -126,7 +127,7 @@ impl Guard<'_> {
     fn tracer(&mut self) -> io::Result<&Tracer> {
         let tracer = match self.interrupts.tracer.take() {
             Some(tracer) => tracer,
-            None => Tracer::start(self.policy.is_sealed())?,
+            None => Tracer::start(Filter::of(&self.launch.enclosure))?,
         };
         Ok(self.interrupts.tracer.insert(tracer))
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::CString;
 use std::io;
 
-use crate::backend::linux::guard::calls::is_trapped;
+use crate::backend::linux::guard::calls::{Filter, is_trapped};
 use crate::sys::{self, Ptrace, SignalInfo, Stop, ThreadSignals, Tracee};
 
 #[derive(Default)]
@@ -23,14 +23,14 @@ pub(super) struct Thread {
 
 impl Thread {
     /// Lets the thread go on, and says whether it is still traced.
-    pub fn pass(&mut self, tracee: Tracee, stop: Stop, is_sealed: bool) -> io::Result<bool> {
+    pub fn pass(&mut self, tracee: Tracee, stop: Stop, filter: Filter) -> io::Result<bool> {
         if let Some(path) = self.new_path.take() {
             tracee.replace_path(&path)?;
             self.is_repeating = true;
         }
         let signal = match stop {
             // A thread that cannot be examined gets its signal as it would untraced.
-            Stop::Signal(signal) => match self.holds_back(tracee, signal, is_sealed) {
+            Stop::Signal(signal) => match self.holds_back(tracee, signal, filter) {
                 Ok(true) => 0,
                 Ok(false) | Err(_) => signal,
             },
@@ -65,14 +65,14 @@ impl Thread {
         has_sent
     }
 
-    fn holds_back(&mut self, tracee: Tracee, signal: i32, is_sealed: bool) -> io::Result<bool> {
+    fn holds_back(&mut self, tracee: Tracee, signal: i32, filter: Filter) -> io::Result<bool> {
         let was_resent = self.restore_info(tracee, signal)?;
         if !self.is_repeating {
             if was_resent {
                 return Ok(false);
             }
             let call = tracee.restartable_call()?;
-            if !call.is_some_and(|call| is_trapped(call.number, &call.args, is_sealed)) {
+            if !call.is_some_and(|call| is_trapped(call.number, &call.args, filter)) {
                 #[cfg(target_arch = "x86_64")]
                 undo_wake_up(tracee, signal)?;
                 return Ok(false);

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use super::thread::Thread;
+use crate::backend::linux::guard::calls::Filter;
 use crate::lock;
 use crate::sys::{self, Ptrace, Stop, ThreadSignals, Tracee, procfs};
 
@@ -31,12 +32,12 @@ pub(super) struct Tracer {
 }
 
 impl Tracer {
-    pub fn start(is_sealed: bool) -> io::Result<Self> {
+    pub fn start(filter: Filter) -> io::Result<Self> {
         let ((tasks, asked), threads) = (mpsc::channel(), Threads::default());
         let shared = threads.clone();
         let handle = thread::Builder::new()
             .name("tracer".to_owned())
-            .spawn(move || trace(&asked, &shared, is_sealed))?;
+            .spawn(move || trace(&asked, &shared, filter))?;
         Ok(Self { handle, tasks, threads })
     }
 
@@ -130,7 +131,7 @@ impl Drop for Tracer {
     }
 }
 
-fn trace(tasks: &Receiver<TaskAndReply>, threads: &Threads, is_sealed: bool) {
+fn trace(tasks: &Receiver<TaskAndReply>, threads: &Threads, filter: Filter) {
     sys::catch_wake_signal();
     let mut has_tracees = false;
     loop {
@@ -142,14 +143,14 @@ fn trace(tasks: &Receiver<TaskAndReply>, threads: &Threads, is_sealed: bool) {
                 has_tracees = true;
             }
             Err(TryRecvError::Empty) => match Tracee::next_stop() {
-                Ok((tracee, stop)) => pass(tracee, stop, &mut lock(threads), is_sealed),
+                Ok((tracee, stop)) => pass(tracee, stop, &mut lock(threads), filter),
                 Err(error) => has_tracees = error.kind() == io::ErrorKind::Interrupted,
             },
         }
     }
 }
 
-fn pass(tracee: Tracee, stop: Stop, threads: &mut HashMap<i32, Thread>, is_sealed: bool) {
+fn pass(tracee: Tracee, stop: Stop, threads: &mut HashMap<i32, Thread>, filter: Filter) {
     let is_still_traced = match stop {
         Stop::Ended => Ok(false),
         // The new program has no handlers.
@@ -158,7 +159,7 @@ fn pass(tracee: Tracee, stop: Stop, threads: &mut HashMap<i32, Thread>, is_seale
             tracee.request(Ptrace::Detach(0)).map(|()| false)
         }),
         // A new thread or process stops before it runs, and so becomes known here.
-        stop => threads.entry(tracee.0).or_default().pass(tracee, stop, is_sealed),
+        stop => threads.entry(tracee.0).or_default().pass(tracee, stop, filter),
     };
     match is_still_traced {
         Ok(true) => {}
