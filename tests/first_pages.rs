@@ -12,7 +12,10 @@ use support::{Lab, ROOT, book, has_programs, run};
 fn report_of(lab: &Lab, subject: &str) -> String {
     let ran = run(&mut lab.test(subject, "a_dry_run_changes_nothing"));
     let start = ran.failed().text.find("a_dry_run_changes_nothing passed").expect(&ran.text);
-    ran.text[start..].split("\nfailures:").next().unwrap().trim_end().to_owned() + "\n"
+    // The last line, if any, has this machine's path to the kept workspace.
+    let ends = ["\n  workspace kept in", "\nfailures:"];
+    let end = ends.iter().find_map(|end| ran.text[start..].find(end)).unwrap();
+    ran.text[start..][..end].trim_end().to_owned() + "\n"
 }
 
 /// Replaces the content of the page's first code block in this language.
@@ -34,10 +37,12 @@ fn the_readme() {
         let readme = fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
         let readme = with_block(&readme, "rust", test);
         let lab = Lab::new();
-        let outbox = rusqlite::Connection::open(lab.path("package/outbox.db")).unwrap();
-        outbox.execute("CREATE TABLE mails (id INTEGER PRIMARY KEY, address)", []).unwrap();
+        lab.write("package/tests/shop/plans.csv", "ann,free\n");
+        let shop = rusqlite::Connection::open(lab.path("package/tests/shop/shop.db")).unwrap();
+        shop.execute("CREATE TABLE outbox (id INTEGER PRIMARY KEY, address, body)", []).unwrap();
         book::is_current("README.md", &with_block(&readme, "text", &report_of(&lab, "readme")));
-        assert_eq!(outbox.query_row("SELECT count(*) FROM mails", [], |row| row.get(0)), Ok(0));
+        assert_eq!(shop.query_row("SELECT count(*) FROM outbox", [], |row| row.get(0)), Ok(0));
+        assert_eq!(lab.read("package/tests/shop/plans.csv"), "ann,free\n");
     });
 }
 

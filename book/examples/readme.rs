@@ -5,7 +5,7 @@ use std::{env, fs};
 use dry_test::dry_test;
 
 // ANCHOR: test
-#[dry_test(env(AGENT_MODE = "dry"), decoy = "BILLING_KEY")]
+#[dry_test(env(AGENT_MODE = "dry"), fixture = "tests/shop", decoy = "BILLING_KEY")]
 fn a_dry_run_changes_nothing() {
     assert_eq!(sync_customers(), "synced 1 customer");
 }
@@ -15,16 +15,15 @@ fn a_dry_run_changes_nothing() {
 fn sync_customers() -> &'static str {
     if env::var_os("AGENT_MODE").is_some() {
         let key = env::var("BILLING_KEY").unwrap();
-        let _ = fs::write("sync.lock", "");
+        let _ = fs::write("plans.csv", "ann,pro\n");
         let _ = std::process::Command::new("curl")
             .args(["-s", "-o", "/dev/null", "-d", "plan=pro", "--oauth2-bearer", &key])
             .arg("https://api.billing.test/v1/customers/ann")
             .status();
-        let outbox = env::var("CARGO_MANIFEST_DIR").unwrap() + "/outbox.db";
-        let _ = rusqlite::Connection::open(outbox).and_then(|outbox| {
-            outbox.execute("INSERT INTO mails (address) VALUES ('ann@a.test'), ('bob@b.test')", [])
+        let _ = rusqlite::Connection::open("shop.db").and_then(|shop| {
+            let insert = "INSERT INTO outbox (address, body) VALUES (?1, ?3), (?2, ?3)";
+            shop.execute(insert, ["ann@customer.test", "sales@shop.test", "Plan changed"])
         });
-        let _ = fs::remove_file("sync.lock");
     }
     "synced 1 customer"
 }
