@@ -4,7 +4,9 @@ use std::ffi::OsStr;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -96,6 +98,13 @@ impl SingleThreaded {
 }
 
 impl Forked {
+    /// Starts a program by `fork` and `execve`. Before glibc 2.38, `posix_spawn` sets the action of
+    /// every signal, and each of those calls would be trapped.
+    pub fn spawn(&self, program: &mut Command) -> io::Result<i32> {
+        // SAFETY: the hook does nothing. That there is one makes std fork.
+        unsafe { program.pre_exec(|| Ok(())) }.spawn().map(|child| child.id().cast_signed())
+    }
+
     /// Closes a descriptor that belongs to the code that forked.
     pub fn close(&self, fd: RawFd) {
         // SAFETY: the code that owns it never runs again.

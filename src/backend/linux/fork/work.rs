@@ -129,7 +129,7 @@ fn start(
             if let Some(group) = job_group {
                 program.process_group(group.as_raw_nonzero().get());
             }
-            let spawned = program.spawn().map(|child| child.id() as i32);
+            let spawned = worker.spawn(&mut program);
             spawned.map_err(|error| Trouble::new(format!("cannot run {:?}: {error}", words[0])))
         }
     }
