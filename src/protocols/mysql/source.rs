@@ -17,7 +17,7 @@ use super::packet::Refusal;
 use super::routines::Routines;
 use super::session::Policy;
 use super::sql::Dialect;
-use super::sql::reads::{self, Danger, Verdict};
+use super::sql::reads::{self, Danger, Step, Verdict};
 
 /// For the next transaction alone. Some drivers ask whether the session is read-only, and then
 /// would not even send the write that the report must show.
@@ -42,16 +42,6 @@ pub(super) struct Plan {
     text: Vec<u8>,
     /// Or else why it is stopped.
     step: std::result::Result<Step, String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Step {
-    Read,
-    Setting,
-    Control,
-    Begin,
-    End,
-    Idle,
 }
 
 impl Source {
@@ -154,14 +144,10 @@ impl Source {
             }
             return Ok(Ok(match verdict {
                 Verdict::Refuse(danger) => return Ok(Err(danger.to_string())),
-                Verdict::Read => Step::Read,
-                Verdict::Setting => Step::Setting,
+                Verdict::Take(step @ (Step::Read | Step::Setting)) => step,
                 // The server would run it later, where the relay cannot stand in for it.
                 _ if is_inner => return unclear,
-                Verdict::Control => Step::Control,
-                Verdict::Begin => Step::Begin,
-                Verdict::End => Step::End,
-                Verdict::Idle => Step::Idle,
+                Verdict::Take(step) => step,
                 Verdict::Dynamic(place) => {
                     let query = [b"SELECT CAST(", &text[place], b" AS BINARY) LIMIT 1"].concat();
                     let Ok(rows) = link.query(query).await? else { return unclear };

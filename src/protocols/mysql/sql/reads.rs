@@ -38,8 +38,9 @@ pub(crate) enum Danger {
     Hidden,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+/// What a statement that may run means to the relay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
     Read,
     Setting,
     /// A setting that the server accepts only between transactions.
@@ -48,6 +49,11 @@ pub(crate) enum Verdict {
     End,
     /// It ends or releases what the relay never lets begin.
     Idle,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Take(Step),
     /// It runs the statement that the literal or variable at this place holds.
     Dynamic(Range<usize>),
     Refuse(Danger),
@@ -71,29 +77,30 @@ impl Verdict {
                 _ => return Self::Refuse(Danger::Unclear),
             }
         }
-        let [verb, rest @ ..] = tokens else { return Self::Read };
+        let [verb, rest @ ..] = tokens else { return Self::Take(Step::Read) };
         let next = |words| rest.first().is_some_and(|token| token.among(words));
         // The server would take several statements for a syntax error, but it never sees these.
-        let alone = |verdict| if has(rest, ";") { Self::Refuse(Danger::Unclear) } else { verdict };
+        let alone =
+            |step| if has(rest, ";") { Self::Refuse(Danger::Unclear) } else { Self::Take(step) };
         match verb.text.to_ascii_uppercase().as_slice() {
-            b"BEGIN" if rest.is_empty() || next("WORK") => alone(Self::Begin),
-            b"START" if next("TRANSACTION") => alone(Self::Begin),
-            b"ROLLBACK" if has(rest, "TO") => Self::Read,
+            b"BEGIN" if rest.is_empty() || next("WORK") => alone(Step::Begin),
+            b"START" if next("TRANSACTION") => alone(Step::Begin),
+            b"ROLLBACK" if has(rest, "TO") => Self::Take(Step::Read),
             b"COMMIT" | b"ROLLBACK" => {
                 let chains = rest.windows(2).any(|it| it[0].is("AND") && it[1].is("CHAIN"));
-                alone(if chains { Self::Begin } else { Self::End })
+                alone(if chains { Step::Begin } else { Step::End })
             }
-            b"XA" if next("START BEGIN") => alone(Self::Begin),
-            b"XA" if next("COMMIT ROLLBACK") => alone(Self::End),
-            b"XA" if next("END PREPARE") => alone(Self::Idle),
-            b"XA" if next("RECOVER") => Self::Read,
-            b"UNLOCK" => alone(Self::Idle),
+            b"XA" if next("START BEGIN") => alone(Step::Begin),
+            b"XA" if next("COMMIT ROLLBACK") => alone(Step::End),
+            b"XA" if next("END PREPARE") => alone(Step::Idle),
+            b"XA" if next("RECOVER") => Self::Take(Step::Read),
+            b"UNLOCK" => alone(Step::Idle),
             b"SET" => Self::of_setting(rest),
             b"PREPARE" => Self::of_dynamic(rest.get(2..).unwrap_or_default()),
             b"EXECUTE" if next("IMMEDIATE") => Self::of_dynamic(&rest[1..]),
-            b"DROP" if next("PREPARE") => Self::Read,
-            b"ANALYZE" if next("SELECT WITH FORMAT (") => Self::Read,
-            _ if verb.among(READING) => Self::Read,
+            b"DROP" if next("PREPARE") => Self::Take(Step::Read),
+            b"ANALYZE" if next("SELECT WITH FORMAT (") => Self::Take(Step::Read),
+            _ if verb.among(READING) => Self::Take(Step::Read),
             _ if verb.among(WRITING) => Self::Refuse(Danger::Write),
             b"LOCK" => Self::Refuse(Danger::Lock),
             _ if verb.among(ADMINISTERING) || next(REPLICATING) => {
@@ -106,7 +113,7 @@ impl Verdict {
     fn of_setting(rest: &[Token]) -> Self {
         let is_control = rest.iter().take(2).any(|token| token.is("TRANSACTION"))
             || rest.windows(2).any(|pair| pair[0].names(CONTROLS) && pair[1].among("= :"));
-        if is_control { Self::Control } else { Self::Setting }
+        Self::Take(if is_control { Step::Control } else { Step::Setting })
     }
 
     fn of_dynamic(rest: &[Token]) -> Self {

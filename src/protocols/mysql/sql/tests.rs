@@ -1,6 +1,6 @@
 use rstest::rstest;
 
-use super::reads::{Body, Danger, Verdict};
+use super::reads::{Body, Danger, Step, Verdict};
 use super::*;
 
 fn dialect() -> Dialect {
@@ -29,12 +29,18 @@ fn only_a_name_that_must_be_a_databases_is_replaced(#[case] marked: &str) {
 }
 
 #[rstest]
-#[case("SELECT `outfile`, dumpfile, 'GET_LOCK(' AS share, 1 -- FOR SHARE", Verdict::Read)]
-#[case("SELECT CAST(a AS CHAR CHARACTER SET utf8), global FROM b", Verdict::Read)]
-#[case("SET @global = @@global.port, @b = f(1, password), NAMES utf8", Verdict::Setting)]
-#[case("SET @old = @@autocommit", Verdict::Setting)]
-#[case("set session transaction isolation level serializable", Verdict::Control)]
-#[case("COMMIT AND NO CHAIN;", Verdict::End)]
+#[case(
+    "SELECT `outfile`, dumpfile, 'GET_LOCK(' AS share, 1 -- FOR SHARE",
+    Verdict::Take(Step::Read)
+)]
+#[case("SELECT CAST(a AS CHAR CHARACTER SET utf8), global FROM b", Verdict::Take(Step::Read))]
+#[case(
+    "SET @global = @@global.port, @b = f(1, password), NAMES utf8",
+    Verdict::Take(Step::Setting)
+)]
+#[case("SET @old = @@autocommit", Verdict::Take(Step::Setting))]
+#[case("set session transaction isolation level serializable", Verdict::Take(Step::Control))]
+#[case("COMMIT AND NO CHAIN;", Verdict::Take(Step::End))]
 #[case("COMMIT; DO 1", Verdict::Refuse(Danger::Unclear))]
 #[case("SELECT 'a", Verdict::Refuse(Danger::Unclear))]
 #[case("SELEKT 1", Verdict::Refuse(Danger::Unclear))]
