@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::config::AllowWrite;
+use crate::config::{AllowWrite, DatabaseEngine};
 use crate::model::audit::{Diff, Edit, Extent, SchemaChange, TableDiff};
 use crate::model::{
     Action, DatabaseChange, DatabaseEffect, Effect, Ledger, Statement, Subject, Writes, Written,
@@ -20,7 +20,7 @@ struct Finding<'a> {
 /// Each with its place in the order of the test's effects.
 pub(super) fn effects(
     database: &str,
-    has_keys: bool,
+    engine: DatabaseEngine,
     diff: Diff,
     written: Written,
     allow_write: &AllowWrite,
@@ -51,7 +51,7 @@ pub(super) fn effects(
             let altering = definitions.iter().filter(|(name, _)| *name == table.name);
             writes.extend(altering.map(|(_, writes)| (None, *writes)));
         }
-        findings.extend(row_findings(table, &writes, has_keys));
+        findings.extend(row_findings(table, &writes, engine == DatabaseEngine::Redis));
     }
     let mut rewritten: Vec<_> = tables.into_iter().collect();
     rewritten.sort_by_key(|(name, _)| *name);
@@ -72,7 +72,7 @@ pub(super) fn effects(
     findings.extend(rewritten.into_iter().map(|(name, writes)| {
         undone(name, writes.into_iter().map(|(_, writes)| writes).collect())
     }));
-    findings.into_iter().map(|finding| finding.into_effect(database, allow_write)).collect()
+    findings.into_iter().map(|finding| finding.into_effect(database, engine, allow_write)).collect()
 }
 
 fn undone<'a>(name: &str, writes: Vec<&'a Writes>) -> Finding<'a> {
@@ -142,7 +142,12 @@ fn schema_findings<'a>(
 }
 
 impl Finding<'_> {
-    fn into_effect(self, database: &str, allow_write: &AllowWrite) -> (u64, Effect) {
+    fn into_effect(
+        self,
+        database: &str,
+        engine: DatabaseEngine,
+        allow_write: &AllowWrite,
+    ) -> (u64, Effect) {
         const MOST_STATEMENTS: usize = 5;
         let Self { name, change, writes } = self;
         let all = || writes.iter().flat_map(|writes| &writes.statements);
@@ -161,7 +166,8 @@ impl Finding<'_> {
         let permitted = [name.replace('"', ""), name]
             .iter()
             .any(|it| allow_write.covers_in_database(database, it));
-        let effect = DatabaseEffect { database: database.to_owned(), change, statements };
+        let is_mysql = engine == DatabaseEngine::Mysql;
+        let effect = DatabaseEffect { database: database.to_owned(), change, statements, is_mysql };
         (order, Effect { times, permitted, ..Effect::new(Action::Database(Box::new(effect)), by) })
     }
 }

@@ -31,7 +31,7 @@ impl Templates {
                 template,
                 // Made-up data is no secret.
                 shows_values: preparation.source().is_none_or(|source| source.shows_values()),
-                has_keys: preparation.database.engine == DatabaseEngine::Redis,
+                engine: preparation.database.engine,
                 snapshot: Mutex::default(),
             };
             prepare(preparation).map(original).map(Arc::new)

@@ -6,7 +6,7 @@ use super::effects::effects;
 use super::engine::{Access, Template, Throwaway};
 use super::error::{Error, Result};
 use crate::audit::{Detail, Snapshot};
-use crate::config::AllowWrite;
+use crate::config::{AllowWrite, DatabaseEngine};
 use crate::lock;
 use crate::model::audit::Diff;
 use crate::model::{Journal, Ledger};
@@ -22,8 +22,7 @@ pub(crate) struct Original {
     pub name: String,
     pub template: Arc<dyn Template>,
     pub shows_values: bool,
-    /// Whether reports speak of keys, and not of rows.
-    pub has_keys: bool,
+    pub engine: DatabaseEngine,
     pub snapshot: Mutex<Option<Moment>>,
 }
 
@@ -115,13 +114,13 @@ impl Tracked {
         if may_be_untouched && self.copy.is_untouched()? {
             return Ok(true);
         }
-        let Original { name, shows_values, has_keys, .. } = &*self.original;
+        let Original { name, shows_values, engine, .. } = &*self.original;
         let detail = Detail { rows_per_table: 3 * LISTED_ROWS, values: *shows_values };
         let now = self.copy.snapshot()?;
         let diff = self.diff(&self.recorded, &now, detail)?;
         self.recorded = Some(Arc::new(Mutex::new(now)));
         judge.ledger.count_dropped(written.dropped);
-        for (order, effect) in effects(name, *has_keys, diff, written, judge.allow_write) {
+        for (order, effect) in effects(name, *engine, diff, written, judge.allow_write) {
             judge.ledger.record_at(order, effect);
         }
         Ok(false)

@@ -15,6 +15,8 @@ pub struct DatabaseEffect {
     pub change: DatabaseChange,
     /// The first few statements that did it, where they are known.
     pub statements: Vec<Statement>,
+    /// Whether they are in MySQL's dialect, where double quotes hold a string too.
+    pub(crate) is_mysql: bool,
 }
 
 /// The kinds of effect on a database.

@@ -82,6 +82,7 @@ impl Route {
             database: self.name.clone(),
             change: DatabaseChange::Stopped { reason: context.clip(reason) },
             statements: vec![Statement { text: context.clip(statement.trim()), by: by.clone() }],
+            is_mysql: self.engine == Engine::Mysql,
         };
         let decoys = context.decoys.found_in(statement.as_bytes());
         context.record(Action::Database(Box::new(effect)), by, false, decoys);

@@ -27,7 +27,9 @@ pub(super) fn label(effect: &DatabaseEffect) -> &'static str {
     }
 }
 
-pub(super) fn subject(DatabaseEffect { database, change, statements }: &DatabaseEffect) -> String {
+pub(super) fn subject(
+    DatabaseEffect { database, change, statements, .. }: &DatabaseEffect,
+) -> String {
     // A file's name may hold a dot already.
     let within =
         |name: &str| format!("{database}{}{name}", if database.contains('.') { ':' } else { '.' });

@@ -44,7 +44,7 @@ struct Row<'a> {
 }
 
 impl<'a> Effect<'a> {
-    pub fn of(DatabaseEffect { database, change, statements }: &'a DatabaseEffect) -> Self {
+    pub fn of(DatabaseEffect { database, change, statements, .. }: &'a DatabaseEffect) -> Self {
         let change = match change {
             &DatabaseChange::Rows { ref table, edit, count, ref first, .. } => {
                 Change::Rows { table, edit, count, first: first.iter().map(Row::of).collect() }

@@ -26,7 +26,7 @@ impl Redactor {
         for Statement { text, by } in &mut effect.statements {
             #[cfg(any(feature = "postgres", feature = "mysql"))]
             {
-                *text = super::statement::without_secret_literals(text);
+                *text = super::statement::without_secret_literals(text, effect.is_mysql);
             }
             by.0.iter_mut().chain([text]).for_each(hide);
         }

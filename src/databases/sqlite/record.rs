@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use crate::audit::Detail;
 use crate::audit::file_comparison::Comparison;
+use crate::config::DatabaseEngine;
 use crate::databases::effects::effects;
 use crate::databases::error::{Error, Result};
 use crate::databases::tracked::{Judge, LISTED_ROWS};
@@ -61,7 +62,8 @@ impl Database {
         let first = first.unwrap_or_else(|| Writer::now(Default::default()));
         let of_the_whole = |change| {
             let database = self.name.clone();
-            let effect = DatabaseEffect { database, change, statements: Vec::new() };
+            let effect =
+                DatabaseEffect { database, change, statements: Vec::new(), is_mysql: false };
             let effect = Effect::new(Action::Database(Box::new(effect)), first.by.clone());
             let permitted = judge.allow_write.covers_in_database(&self.name, "");
             vec![(first.order, Effect { permitted, ..effect })]
@@ -89,7 +91,7 @@ impl Database {
         for name in defined {
             note(Subject::Definition(name.to_owned()), definer.unwrap_or(&first));
         }
-        match effects(&self.name, false, diff, journal.take(), judge.allow_write) {
+        match effects(&self.name, DatabaseEngine::Sqlite, diff, journal.take(), judge.allow_write) {
             none if none.is_empty() && (has_unseen_commit || !commits.is_empty()) => {
                 of_the_whole(DatabaseChange::Undone { name: String::new() })
             }

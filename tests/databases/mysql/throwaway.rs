@@ -61,6 +61,9 @@ fn clients_read_cleanly_and_their_writes_are_caught(#[values(Mariadb, Mysql)] fl
     .says("body \"from a file\"")
     .says("CALL queue(1)")
     .says("1 row to shop.history");
+    let secrets = r#"CREATE TABLE t AS SELECT "hunter2" AS password; CREATE USER a IDENTIFIED BY "x" PASSWORD EXPIRE"#;
+    let ran = run(&mut scene.mariadb(SHOP, &["-e", secrets]));
+    ran.says("SELECT '<redacted>' AS password").says("IDENTIFIED BY '<redacted>'");
     assert_eq!(production.heard(), None);
 }
 
