@@ -1,6 +1,7 @@
 //! The file that a test's connections really use, and the earlier versions that it is compared with.
 
 use std::fs::File;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -8,7 +9,7 @@ use std::{io, mem};
 
 use tempfile::TempDir;
 
-use super::writes::{CHANGE_COUNTER, Commits, Writes, is_same_page};
+use super::writes::{CHANGE_COUNTER, Commits, Writes, is_checkpoint, is_same_page};
 use crate::audit::file_comparison::{Comparison, compare, feature_is_off};
 use crate::audit::sqlite_file::bytes::{read_at, read_header, uses_wal};
 use crate::audit::sqlite_file::{self, Locking, Stamp, WAL, beside, stamp};
@@ -61,8 +62,20 @@ pub(crate) struct Changes {
     pub comparison: audit::Result<Comparison>,
 }
 
+pub(crate) const WHOLE: Range<u64> = 0..u64::MAX;
+
+/// What is still on its way into the file of a copy.
+pub(crate) trait Remainder: Send {
+    fn has(&self, bytes: Range<u64>) -> bool;
+
+    /// Waits for these bytes.
+    fn fetch(&self, bytes: Range<u64>) -> io::Result<()>;
+}
+
 pub(crate) struct WorkingCopy {
     pub path: PathBuf,
+    /// While there is one, the copy has only been read, and no versions are kept.
+    remainder: Option<Box<dyn Remainder>>,
     file: Option<File>,
     store: PathBuf,
     /// `None` where the file is somebody else's to remove.
@@ -89,28 +102,77 @@ impl WorkingCopy {
         let folder = private_folder("sqlite-", store)?;
         let path = folder.path().join(name);
         write(&path)?;
-        // Any write must move the time, even on a file system with a coarse clock.
-        File::options().write(true).open(&path)?.set_modified(SystemTime::UNIX_EPOCH)?;
-        Self::watch(path, store, Some(folder))
+        let mut copy = Self::at(path, store, Some(folder))?;
+        copy.begin_with_own_file().map(|()| copy)
     }
 
-    pub fn watch(path: PathBuf, store: &Path, folder: Option<TempDir>) -> audit::Result<Self> {
-        // Nobody knows of a new copy yet.
-        let locking = if folder.is_some() { Locking::Held } else { Locking::Never };
-        let first =
-            cfg!(feature = "sqlite").then(|| Version::of(&path, store, locking)).transpose()?;
+    /// As [`Self::new`], for a file that `begin` only begins to fill.
+    pub fn gradual(
+        name: &str,
+        store: &Path,
+        begin: impl FnOnce(&Path) -> io::Result<Box<dyn Remainder>>,
+    ) -> io::Result<Self> {
+        let folder = private_folder("sqlite-", store)?;
+        let path = folder.path().join(name);
+        let remainder = begin(&path)?;
+        let mut copy = Self::at(path, store, Some(folder))?;
+        copy.remainder = Some(remainder);
+        Ok(copy)
+    }
+
+    /// For a file that is there already.
+    pub fn watch(path: PathBuf, store: &Path) -> audit::Result<Self> {
+        let mut copy = Self::at(path, store, None)?;
+        copy.begin(Locking::Never).map(|()| copy)
+    }
+
+    fn at(path: PathBuf, store: &Path, folder: Option<TempDir>) -> io::Result<Self> {
         Ok(Self {
             file: Some(File::open(&path)?),
-            stamps: stamps(&path),
+            stamps: [None; 2],
             path,
+            remainder: None,
             store: store.to_owned(),
             _folder: folder,
-            arranged: first.clone(),
-            recorded: first,
+            arranged: None,
+            recorded: None,
             writes: Writes::default(),
             has_stranger: false,
             is_written: false,
         })
+    }
+
+    /// Nothing can have been committed to it yet.
+    fn begin_with_own_file(&mut self) -> audit::Result<()> {
+        // Any write must move the time, even on a file system with a coarse clock.
+        File::options().write(true).open(&self.path)?.set_modified(SystemTime::UNIX_EPOCH)?;
+        self.begin(Locking::Held)
+    }
+
+    /// Changes are measured from here on.
+    fn begin(&mut self, locking: Locking) -> audit::Result<()> {
+        let first = cfg!(feature = "sqlite").then(|| Version::of(&self.path, &self.store, locking));
+        self.recorded = first.transpose()?;
+        (self.arranged, self.stamps) = (self.recorded.clone(), stamps(&self.path));
+        Ok(())
+    }
+
+    pub fn lacks(&self, bytes: Range<u64>) -> bool {
+        self.remainder.as_ref().is_some_and(|remainder| !remainder.has(bytes))
+    }
+
+    pub fn fetch(&self, bytes: Range<u64>) -> io::Result<()> {
+        self.remainder.as_ref().map_or(Ok(()), |remainder| remainder.fetch(bytes))
+    }
+
+    /// Makes a gradual copy ready to be changed.
+    pub fn complete(&mut self) -> io::Result<()> {
+        if self.remainder.is_some() {
+            self.fetch(WHOLE)?;
+            self.begin_with_own_file().map_err(|error| io::Error::other(error.cause()))?;
+            self.remainder = None;
+        }
+        Ok(())
     }
 
     fn file(&self) -> &File {
@@ -124,6 +186,11 @@ impl WorkingCopy {
         write: (u64, &[u8]),
         by: &dyn Fn() -> Actor,
     ) -> io::Result<()> {
+        // Even a reader moves the log into the file, as it closes.
+        if self.remainder.is_some() && !to_log && is_checkpoint(write, &read_header(self.file())?) {
+            return self.fetch(write.0..write.0.saturating_add(write.1.len() as u64));
+        }
+        self.complete()?;
         self.is_written = true;
         let recorded = self.recorded.as_deref();
         let differs = |page, bytes: &[u8]| !recorded.is_some_and(|it| it.has_page(page, bytes));
@@ -145,6 +212,9 @@ impl WorkingCopy {
 
     /// Makes its present state the one that later changes are measured from.
     pub fn take_changes(&mut self, detail: Detail) -> Option<Changes> {
+        if self.remainder.is_some() {
+            return None;
+        }
         let seen = self.writes.take();
         let is_stamped = mem::replace(&mut self.stamps, stamps(&self.path)) != self.stamps;
         let is_unseen = is_stamped && (seen.is_none() || self.has_stranger);

@@ -1,6 +1,8 @@
 //! One SQLite file that a job uses.
 
 use std::collections::HashMap;
+use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::copy::WorkingCopy;
@@ -85,13 +87,23 @@ impl Database {
     ) -> audit::Result<&mut WorkingCopy> {
         let made = match self.copy.take() {
             Some(made) => made,
-            None if self.is_fixture() => WorkingCopy::watch(self.at.clone(), &self.store, None)?,
+            None if self.is_fixture() => WorkingCopy::watch(self.at.clone(), &self.store)?,
             None => WorkingCopy::new(&self.name, &self.store, |to| copy(&self.at, to))?,
         };
         Ok(self.copy.insert(made))
     }
 
+    /// Whether some of these bytes have yet to reach its copy.
+    pub fn lacks(&self, bytes: Range<u64>) -> bool {
+        self.copy.as_ref().is_some_and(|copy| copy.lacks(bytes))
+    }
+
+    pub fn complete_copy(&mut self) -> io::Result<()> {
+        self.copy.as_mut().map_or(Ok(()), WorkingCopy::complete)
+    }
+
     pub fn changes(&mut self, detail: Detail) -> audit::Result<Diff> {
+        self.complete_copy()?;
         let copy = self.make_copy(|from, to| sqlite_file::copy(from, to, Locking::SparingLog))?;
         Ok(copy.since_arranged(detail)?.diff)
     }

@@ -8,7 +8,7 @@ mod writes;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-pub(crate) use copy::{Changes, WorkingCopy};
+pub(crate) use copy::{Changes, Remainder, WHOLE, WorkingCopy};
 pub(crate) use database::{Database, Origin};
 
 use crate::audit::sqlite_file::stamp;
@@ -52,6 +52,8 @@ impl SqliteFiles {
         databases.retain(|it| !(it.is_fixture() && within(&it.at, path)));
         let is_hit = |it: &&mut Database| it.origin == Origin::Real && within(&it.at, path);
         for database in databases.iter_mut().filter(is_hit).filter(|_| !keeps_content) {
+            // If this fails, so does the next use of what is missing.
+            let _ = database.complete_copy();
             database.before_edit.get_or_insert_with(|| stamp(&database.at));
         }
     }

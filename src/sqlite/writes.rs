@@ -52,8 +52,7 @@ impl Writes {
             return;
         }
         self.has_seen_pages = true;
-        // With a log, the file only ever gets copies of the pages there.
-        if header[19] == 2 && (offset != 0 || bytes[19] == 2) {
+        if is_checkpoint((offset, bytes), header) {
             return;
         }
         let page = (offset / bytes.len() as u64) as u32 + 1;
@@ -104,6 +103,11 @@ impl Writes {
     pub fn take(&mut self) -> Option<Commits> {
         mem::take(&mut self.has_seen_pages).then(|| mem::take(&mut self.commits))
     }
+}
+
+/// With a log, the file only ever gets copies of the pages there.
+pub(super) fn is_checkpoint((offset, bytes): (u64, &[u8]), header: &[u8]) -> bool {
+    is_page(bytes) && header[19] == 2 && (offset != 0 || bytes[19] == 2)
 }
 
 fn is_page(bytes: &[u8]) -> bool {

@@ -1,8 +1,11 @@
 //! A real file that another program has open.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rstest::rstest;
 
@@ -71,4 +74,88 @@ os._exit(0)",
     run(lab.command(crash[0]).args(&crash[1..])).has_status(0);
     assert!(lab.path("package/data/shop.db-journal").exists());
     guarded(&lab, &["run"], &shell("SELECT name FROM customers")).has_status(0).says("Ann\nBob");
+}
+
+/// So large that the test has begun to read long before it is copied. Each row holds a generation.
+const LEDGER: &str = "CREATE TABLE ledger (generation, bytes);
+    WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 30000)
+    INSERT INTO ledger SELECT 0, zeroblob(3000) FROM n; PRAGMA wal_checkpoint(TRUNCATE);";
+const FIRST_AND_LAST: &str =
+    "UPDATE ledger SET generation = generation + 1 WHERE rowid IN (1, 30000)";
+
+#[test]
+fn a_large_file_with_a_log_is_read_while_it_is_copied() {
+    let lab = shop("wal");
+    let owner = connect(&lab);
+    owner.execute_batch(&format!("{LEDGER} {FIRST_AND_LAST}")).unwrap();
+    let script = "
+db = connect(); db.execute('PRAGMA mmap_size = 1000000000')
+print(*db.execute('SELECT generation, length(bytes) FROM ledger WHERE rowid IN (29000, 30000)'))
+print('watched', os.path.exists('/dev/fd/768')); db.close()
+db = connect(); print(*db.execute('SELECT sum(generation) FROM ledger'), *db.execute('PRAGMA quick_check'))";
+    let ran = guarded(&lab, &["run"], &python(script));
+    ran.has_status(0).says("(0, 3000) (1, 3000)\nwatched True\n(2,) ('ok',)");
+    let then_a_write = format!("{script}; queue(db)");
+    guarded(&lab, &["run"], &python(&then_a_write))
+        .says("1 side effect")
+        .says("1 row to shop.db:outbox");
+    let as_another_program =
+        "connect(); print(open('data/shop.db', 'r+b').read().count(b'\\x0d', 80 << 20) > 0)";
+    guarded(&lab, &["run"], &python(as_another_program)).has_status(0).says("True");
+}
+
+#[test]
+fn checkpoints_wait_for_a_gradual_copy_and_no_longer() {
+    let lab = shop("wal");
+    let owner = connect(&lab);
+    owner.execute_batch(&format!("PRAGMA synchronous = off; {LEDGER}")).unwrap();
+    owner.busy_timeout(Duration::ZERO).unwrap();
+    let script = "
+db = connect(); print('apart', *db.execute('SELECT max(generation) - min(generation) FROM ledger WHERE generation').fetchone())
+sys.stdout.flush(); sys.stdin.read()";
+    let mut command = lab.dry_test(&["run", "--"]);
+    let mut reader =
+        command.args(python(script)).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let said = BufReader::new(reader.stdout.take().unwrap()).lines();
+    let is_held_off = || {
+        owner
+            .execute_batch(
+                "UPDATE ledger SET generation = generation + 1 WHERE rowid IN (1, 15000, 30000)",
+            )
+            .unwrap();
+        owner.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0)).unwrap()
+    };
+    is_held_off();
+    let (mut was_held_off, mut said) = (false, said.map(Result::unwrap));
+    let first = thread::scope(|scope| {
+        let first = scope.spawn(|| said.next());
+        while !first.is_finished() {
+            was_held_off |= is_held_off();
+        }
+        first.join().unwrap()
+    });
+    assert_eq!((first.as_deref(), was_held_off), (Some("apart 0"), true));
+    assert!((0..600).any(|_| !is_held_off() || {
+        thread::sleep(Duration::from_millis(100));
+        false
+    }));
+    drop(reader.stdin.take());
+    assert!(reader.wait().unwrap().success());
+}
+
+#[test]
+fn a_gradual_copy_of_a_file_that_changes_in_spite_of_the_locks_is_not_read() {
+    let lab = shop("wal");
+    connect(&lab).execute_batch(LEDGER).unwrap();
+    let file = File::open(lab.path("package/data/shop.db")).unwrap();
+    let read = shell("SELECT count(*) || ' rows' FROM ledger");
+    let ran = thread::scope(|scope| {
+        let reader = scope.spawn(|| run(lab.dry_test(&["run", "--"]).args(read)));
+        while !reader.is_finished() {
+            file.set_modified(SystemTime::now()).unwrap();
+            thread::sleep(Duration::from_micros(100));
+        }
+        reader.join().unwrap()
+    });
+    ran.has_status(1).says("changed it while it was copied").never_says("30000 rows");
 }

@@ -112,38 +112,48 @@ impl Original {
     /// False if a writer got in the way.
     fn try_copy(&self, target: &mut File, to: &Path, locking: Locking) -> Result<bool> {
         let lock = read_lock(self, locking)?;
-        let (before, wal_header) = (stamps(&self.path), self.wal_header());
-        target.set_len(0)?;
-        target.rewind()?;
+        let (before, log_before) = (stamps(&self.path), wal_header(&self.path));
+        // ext4 writes a file out when it is closed, if it has been emptied.
+        if target.metadata()?.len() > 0 {
+            target.set_len(0)?;
+            target.rewind()?;
+        }
         self.file().rewind()?;
         io::copy(&mut self.file(), target)?;
         // After the file: whatever a checkpoint has moved into it meanwhile is in the log too, as
         // long as the log has not been started again.
-        self.copy_log(WAL, to)?;
-        if lock.is_some() || wal_header.is_some() {
+        copy_log(&self.path, WAL, to)?;
+        if lock.is_some() || log_before.is_some() {
             // A journal then belongs to a transaction that has not touched the file.
             remove_if_present(&beside(to, JOURNAL))?;
-            return Ok(self.wal_header() == wal_header);
+            return Ok(wal_header(&self.path) == log_before);
         }
-        self.copy_log(JOURNAL, to)?;
+        copy_log(&self.path, JOURNAL, to)?;
         Ok(locking == Locking::Held
             || same_content(self.file(), target)? && stamps(&self.path) == before)
     }
+}
 
-    fn copy_log(&self, suffix: &str, to: &Path) -> io::Result<()> {
-        let to = beside(to, suffix);
-        match File::open(beside(&self.path, suffix)) {
-            Ok(mut log) => io::copy(&mut log, &mut File::create(to)?).map(drop),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => remove_if_present(&to),
-            Err(error) => Err(error),
-        }
-    }
+/// Copies the write-ahead log alone. False if it has been started again meanwhile.
+#[cfg_attr(not(unix), allow(dead_code))]
+pub(crate) fn copy_wal(from: &Path, to: &Path) -> io::Result<bool> {
+    let before = wal_header(from);
+    copy_log(from, WAL, to).map(|()| wal_header(from) == before)
+}
 
-    fn wal_header(&self) -> Option<[u8; WAL_HEADER]> {
-        let mut header = [0; WAL_HEADER];
-        File::open(beside(&self.path, WAL)).ok()?.read_exact(&mut header).ok()?;
-        Some(header)
+fn copy_log(from: &Path, suffix: &str, to: &Path) -> io::Result<()> {
+    let to = beside(to, suffix);
+    match File::open(beside(from, suffix)) {
+        Ok(mut log) => io::copy(&mut log, &mut File::create(to)?).map(drop),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => remove_if_present(&to),
+        Err(error) => Err(error),
     }
+}
+
+fn wal_header(from: &Path) -> Option<[u8; WAL_HEADER]> {
+    let mut header = [0; WAL_HEADER];
+    File::open(beside(from, WAL)).ok()?.read_exact(&mut header).ok()?;
+    Some(header)
 }
 
 impl Drop for Original {

@@ -34,7 +34,7 @@ impl SqliteFiles {
         config: &Config,
         file: &Path,
     ) -> Result<()> {
-        let copy = WorkingCopy::watch(file.to_owned(), &self.store, None)?;
+        let copy = WorkingCopy::watch(file.to_owned(), &self.store)?;
         self.lock()
             .push(Database { is_permitted: true, ..self.standing_in(database, config, copy) });
         Ok(())

@@ -25,6 +25,10 @@ const fn jump(test: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
     sock_filter { code: (BPF_JMP | test | BPF_K) as u16, jt, jf, k }
 }
 
+const fn skip(count: usize) -> sock_filter {
+    jump(BPF_JGE, 0, count as u8, 0)
+}
+
 #[derive(Clone, Copy)]
 enum Answer {
     Allow,
@@ -167,6 +171,21 @@ impl Program {
             When::Both(first, second) => {
                 self.allow_unless(*first);
                 self.allow_unless(*second);
+            }
+            When::Either(first, second) => {
+                let mut at = self.length;
+                self.allow_unless(*first);
+                let exit = self.length;
+                self.length += 1;
+                // Where the first would allow the call, the second is asked.
+                while at < exit {
+                    if self.code[at].code == ALLOW.code {
+                        self.code[at] = skip(exit - at);
+                    }
+                    at += 1;
+                }
+                self.allow_unless(*second);
+                self.code[exit] = skip(self.length - exit - 1);
             }
         }
     }

@@ -19,6 +19,7 @@ pub(super) enum When {
     /// It is at least the first of these, and less than the second.
     Between(u8, u32, u32),
     Both(&'static When, &'static When),
+    Either(&'static When, &'static When),
 }
 
 impl When {
@@ -31,6 +32,7 @@ impl When {
             Self::NoneOf(index, values) => !values.contains(&(argument(index) as u32)),
             Self::Between(index, start, end) => (start..end).contains(&(argument(index) as u32)),
             Self::Both(first, second) => first.holds(args) && second.holds(args),
+            Self::Either(first, second) => first.holds(args) || second.holds(args),
         }
     }
 }

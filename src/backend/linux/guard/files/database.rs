@@ -16,7 +16,7 @@ use rustix::fs::FileType;
 use super::gate::Edit;
 use super::lent::lent_to;
 use super::on_behalf::{Caller, How};
-use super::private_copy::{copy_of, open};
+use super::private_copy::{begin_copy, copy_of, open};
 use crate::audit::sqlite_file::bytes::{read_header, uses_wal};
 use crate::audit::sqlite_file::{JOURNAL, WAL, beside, close};
 use crate::backend::linux::guard::Guard;
@@ -24,12 +24,12 @@ use crate::backend::linux::guard::policy::{Change, Read};
 use crate::backend::linux::guard::resolve::Target;
 use crate::config::{Folder, Part, switched_off};
 use crate::model::{Action, Attempt, Effect, Ledger};
-use crate::sqlite::{Database, Origin};
+use crate::sqlite::{Database, Origin, WHOLE};
 use crate::sys::{Notification, Reply};
 
 const MAGIC: &[u8] = b"SQLite format 3\0";
-/// A larger file is read where it is, until a write begins. A smaller one is copied at once, so
-/// that a test's long read cannot hold up the program that owns the file.
+/// A larger file is read where it is until a write begins, or in WAL mode is copied gradually. A
+/// smaller one is copied at once, so that a test's long read cannot hold up the file's owner.
 const LARGEST_COPIED_EARLY: u64 = 8 << 20;
 
 /// Who opens a file, as far as the flags tell.
@@ -132,8 +132,11 @@ impl Guard<'_> {
         let path = &target.path;
         if database.is_fixture() || database.copy_path() == Some(path) {
             copy_of(database)?;
-            return open(path, how)
-                .map_or_else(|error| Ok(Reply::error(error)), |it| self.lend(call, it, how));
+            database.complete_copy()?;
+            return open(path, how).map_or_else(
+                |error| Ok(Reply::error(error)),
+                |it| self.lend(call, it, how, false),
+            );
         }
         if !target.exists() {
             return Err(io::Error::other(
@@ -147,19 +150,24 @@ impl Guard<'_> {
         };
         let is_small = real.metadata()?.len() <= LARGEST_COPIED_EARLY;
         // A checkpoint may rewrite the file under a reader that it does not know of.
-        if (how.has(O_RDWR) && is_small) || opener == Opener::Stranger || uses_wal(&real)? {
+        let has_log = uses_wal(&real)?;
+        if has_log && !is_small {
+            begin_copy(database)?;
+        }
+        if (how.has(O_RDWR) && is_small) || opener == Opener::Stranger || has_log {
             copy_of(database)?;
         }
         let Some(copy) = database.copy.as_mut().filter(|_| opener == Opener::Stranger) else {
-            let reply = self.lend(call, real, how)?;
+            let reply = self.lend(call, real, how, database.lacks(WHOLE))?;
             if how.has(O_RDWR) {
                 self.await_proof(call.thread, database);
             }
             return Ok(reply);
         };
         close(real);
+        copy.complete()?;
         copy.has_stranger = true;
-        self.lend(call, open(&copy.path, how)?, how)
+        self.lend(call, open(&copy.path, how)?, how, false)
     }
 
     /// The open counts as a refused write, unless the thread goes on as SQLite does.
@@ -185,7 +193,7 @@ impl Guard<'_> {
             how = How { flags: how.flags | libc::O_CREAT, mode: 0o600 };
         }
         match open(path.as_ref(), how) {
-            Ok(log) if suffix == WAL => self.lend(call, log, how),
+            Ok(log) if suffix == WAL => self.lend(call, log, how, false),
             Ok(file) => {
                 Ok(Reply::Descriptor { fd: file.into(), close_on_exec: how.has(O_CLOEXEC) })
             }

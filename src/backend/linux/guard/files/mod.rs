@@ -6,6 +6,7 @@ mod change;
 mod database;
 mod exec;
 mod gate;
+mod gradual_copy;
 mod habits;
 mod ioctl;
 mod lent;

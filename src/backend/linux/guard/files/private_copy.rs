@@ -7,14 +7,12 @@ use std::{io, thread};
 
 use rustix::fs::{Mode, OFlags};
 
+use super::gradual_copy::{Pinned, READERS_BYTE};
 use super::on_behalf::How;
 use crate::audit::sqlite_file::bytes::uses_wal;
 use crate::audit::sqlite_file::{self, Locking, PATIENCE, close};
-use crate::sqlite::Database;
+use crate::sqlite::{Database, WorkingCopy};
 use crate::sys::RangeLocks;
-
-/// One of the bytes that readers lock, and that a writer needs to itself before it changes the file.
-const READERS_BYTE: i64 = (1 << 30) + 2;
 
 pub(super) fn open(path: &Path, how: How) -> io::Result<File> {
     let flags = OFlags::from_bits_retain(how.flags as u32) | OFlags::CLOEXEC;
@@ -31,6 +29,17 @@ pub(super) fn copy_of(database: &mut Database) -> io::Result<PathBuf> {
         copied
     });
     copy.map(|copy| copy.path.clone()).map_err(|error| io::Error::other(error.cause()))
+}
+
+/// Begins the copy of a large database in WAL mode, unless there is one or it must be made at once.
+pub(super) fn begin_copy(database: &mut Database) -> io::Result<()> {
+    let Database { name, at, store, copy, .. } = database;
+    if copy.is_none()
+        && let Ok(real) = Pinned::new(at)
+    {
+        *copy = Some(WorkingCopy::gradual(name, store, |to| real.copy(at, to))?);
+    }
+    Ok(())
 }
 
 /// Unlike SQLite, this does not give way to a writer that waits for readers to leave: the test
