@@ -2,17 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::Context;
 use super::error::{Error, ErrorKind, Result};
 use super::rows::{Detail, RowDiffer, Shape};
 use crate::model::audit::{Diff, Edit, Extent, SchemaChange};
 
 /// A database at one moment. `S` tells the engine where a table's rows are.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Catalog<S> {
     pub definitions: Definitions,
     pub tables: BTreeMap<String, Table<S>>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Table<S> {
     pub shape: Shape,
     pub rows: u64,
@@ -20,7 +24,7 @@ pub(super) struct Table<S> {
 }
 
 /// Everything but rows, as text, by kind and name.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Definitions(BTreeMap<(String, String), String>);
 
 impl Definitions {

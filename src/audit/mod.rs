@@ -49,7 +49,7 @@ pub(crate) use error::Result;
 pub use error::{Error, ErrorKind};
 pub(crate) use lock::Lock;
 #[cfg(feature = "postgres")]
-pub(crate) use postgres::connect as connect_postgres;
+pub(crate) use postgres::{WrittenTable, connect as connect_postgres};
 use recording::{Context, Recording};
 #[cfg(feature = "redis")]
 pub(crate) use redis::keys as redis_keys;

@@ -35,7 +35,7 @@ pub(super) struct Context {
     #[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
     pub in_test: bool,
     /// Whether it is a throwaway, which is compared with one of another name.
-    #[cfg_attr(not(feature = "mysql"), allow(dead_code))]
+    #[cfg_attr(not(any(feature = "mysql", feature = "postgres")), allow(dead_code))]
     pub is_copy: bool,
     /// Where the audit itself writes.
     pub own_folders: Vec<PathBuf>,
@@ -61,6 +61,12 @@ impl Context {
 
     pub fn for_test() -> Result<Self> {
         Ok(Self { in_test: true, ..Self::new(&std::env::temp_dir())? })
+    }
+
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub fn for_copy(store: &Path) -> Result<Self> {
+        std::fs::create_dir_all(store).map_err(Error::at(store))?;
+        Ok(Self { is_copy: true, ..Self::new(store)? })
     }
 
     pub fn report(&self, done: u64, total: Option<u64>) {

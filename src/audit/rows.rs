@@ -14,7 +14,7 @@ use crate::model::audit::{ColumnChange, Edit, Extent, RowChange, TableDiff, Valu
 const MOST_TABLES: usize = 20_000;
 
 /// A table's columns, and those of them that identify a row.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(super) struct Shape {
     pub columns: Vec<String>,
     pub key: Vec<String>,

@@ -65,15 +65,33 @@ impl Snapshot {
     /// Records a throwaway on a server. The snapshot is kept in `store`.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub(crate) fn of_copy(url: &ServerUrl, store: &Path) -> Result<Self> {
-        std::fs::create_dir_all(store).map_err(Error::at(store))?;
-        Self::of_server(url.engine, url.clone(), Context { is_copy: true, ..Context::new(store)? })
+        Self::of_server(url.engine, url.clone(), Context::for_copy(store)?)
+    }
+
+    /// As [`Self::of_copy`], for a template whose snapshot processes share through `folder`.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn of_postgres_template(url: ServerUrl, folder: &Path, store: &Path) -> Result<Self> {
+        let context = Context::for_copy(store)?;
+        Ok(Self::new(super::postgres::Postgres::shared(url, folder, &context)?, context))
+    }
+
+    /// See `Postgres::compare_tables`.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn compare_postgres_tables(
+        &self,
+        copy: (&mut postgres::Client, &ServerUrl),
+        written: &[super::WrittenTable],
+        detail: Detail,
+    ) -> Result<Option<Diff>> {
+        let recording: &dyn std::any::Any = &*self.recording;
+        let own = recording.downcast_ref::<super::postgres::Postgres>();
+        own.ok_or_else(super::recording::unlike)?.compare_tables(copy, written, &self.context, detail)
     }
 
     /// As [`Self::of_copy`]. Times of expiry count from `epoch`, in milliseconds since 1970.
     #[cfg(feature = "redis")]
     pub(crate) fn of_redis_copy(url: ServerUrl, epoch: i64, store: &Path) -> Result<Self> {
-        std::fs::create_dir_all(store).map_err(Error::at(store))?;
-        let context = Context::new(store)?;
+        let context = Context::for_copy(store)?;
         Ok(Self::new(super::redis::Redis::record(url, epoch, &context)?, context))
     }
 

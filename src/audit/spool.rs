@@ -35,7 +35,7 @@ impl Spool {
     }
 }
 
-pub(super) struct Spooled(File);
+pub(super) struct Spooled(pub File);
 
 impl Spooled {
     /// The records between two of the spool's ends. One reader at a time: they share a position.

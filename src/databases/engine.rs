@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::error::Result;
-use crate::audit::Snapshot;
+use crate::audit::{Detail, Snapshot};
 use crate::model::Journal;
 use crate::model::audit::Diff;
 use crate::protocols::ServerCopy;
@@ -39,6 +39,12 @@ pub(crate) trait Throwaway: Send + Sync {
     /// Whether a second witness, beside an empty log, proves that it is as the template is. Such a
     /// copy is not compared, and serves another test.
     fn is_untouched(&self) -> Result<bool>;
+
+    /// The rows that differ from `earlier`, if that witness proves that no definition was ever
+    /// changed, and names the tables that were. Its sessions have ended.
+    fn diff_of_rows(&self, _earlier: &Snapshot, _: Detail) -> Result<Option<Diff>> {
+        Ok(None)
+    }
 
     /// Gives it back, for another test if it `is_untouched`. Dropping it must count as touched.
     fn release(self: Box<Self>, is_untouched: bool);

@@ -9,7 +9,7 @@ use crate::audit::{Detail, Snapshot};
 use crate::config::{AllowWrite, DatabaseEngine};
 use crate::lock;
 use crate::model::audit::Diff;
-use crate::model::{Journal, Ledger};
+use crate::model::{Journal, Ledger, Subject};
 
 /// Of each table and kind of edit.
 pub(super) const LISTED_ROWS: usize = 10;
@@ -116,9 +116,20 @@ impl Tracked {
         }
         let Original { name, shows_values, engine, .. } = &*self.original;
         let detail = Detail { rows_per_table: 3 * LISTED_ROWS, values: *shows_values };
-        let now = self.copy.snapshot()?;
-        let diff = self.diff(&self.recorded, &now, detail)?;
-        self.recorded = Some(Arc::new(Mutex::new(now)));
+        let defines = written.subjects.keys().any(|it| matches!(it, Subject::Definition(_)));
+        let rows = match is_over && !defines {
+            true => self.copy.diff_of_rows(&lock(&*self.moment(&self.recorded)?), detail)?,
+            false => None,
+        };
+        let diff = match rows {
+            Some(diff) => diff,
+            None => {
+                let now = self.copy.snapshot()?;
+                let diff = self.diff(&self.recorded, &now, detail)?;
+                self.recorded = Some(Arc::new(Mutex::new(now)));
+                diff
+            }
+        };
         judge.ledger.count_dropped(written.dropped);
         for (order, effect) in effects(name, *engine, diff, written, judge.allow_write) {
             judge.ledger.record_at(order, effect);
@@ -126,8 +137,12 @@ impl Tracked {
         Ok(false)
     }
 
+    fn moment(&self, moment: &Option<Moment>) -> Result<Moment> {
+        moment.clone().map_or_else(|| self.original.snapshot(), Ok)
+    }
+
     fn diff(&self, since: &Option<Moment>, now: &Snapshot, detail: Detail) -> Result<Diff> {
-        let earlier = since.clone().map_or_else(|| self.original.snapshot(), Ok)?;
+        let earlier = self.moment(since)?;
         let mut diff = lock(&earlier).diff_to(now, detail)?;
         self.original.template.hide_own(&mut diff);
         Ok(diff)

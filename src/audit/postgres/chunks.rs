@@ -7,6 +7,7 @@ use std::{panic, thread};
 use postgres::Transaction;
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::types::Type;
+use serde::{Deserialize, Serialize};
 
 use super::connect;
 use super::schema::Relation;
@@ -42,6 +43,7 @@ pub(super) struct Earlier {
     pub horizon: i64,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Chunk {
     pub rows: u64,
     /// Which spool has it, and where: first its joined rows, then each long one. `None` if it is as
@@ -79,8 +81,10 @@ pub(super) fn read(
     let worth = 1 + tasks.iter().map(Task::cost).sum::<u64>() / PAGES_PER_CONNECTION;
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let connections = cores.min(MOST_CONNECTIONS).min(worth as usize);
-    let moment: String =
-        transaction.query_typed_one("SELECT pg_export_snapshot()", &[])?.try_get(0)?;
+    let moment: String = match connections {
+        1 => String::new(),
+        _ => transaction.query_typed_one("SELECT pg_export_snapshot()", &[])?.try_get(0)?,
+    };
 
     let queue = &Queue { tasks, taken: AtomicUsize::new(0), context };
     let help = |number| {

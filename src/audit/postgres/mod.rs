@@ -4,6 +4,7 @@
 mod chunks;
 mod connect;
 mod connections;
+mod copies;
 mod large_objects;
 mod record;
 mod schema;
@@ -11,8 +12,12 @@ mod schema;
 use std::any::Any;
 use std::{panic, thread};
 
+use postgres::Transaction;
+use serde::{Deserialize, Serialize};
+
 use self::chunks::{Chunk, Earlier, Task};
 pub(crate) use self::connect::connect;
+pub(crate) use self::copies::WrittenTable;
 use self::schema::Relation;
 use super::catalog::{Catalog, Table};
 use super::error::{Error, ErrorKind, Result};
@@ -29,16 +34,18 @@ pub(super) struct Postgres {
 }
 
 /// One reading of the database, in one transaction.
+#[derive(Serialize, Deserialize)]
 struct Pass {
     catalog: Catalog<Storage>,
+    #[serde(skip)]
     spools: Vec<Spooled>,
     /// Every transaction below this had ended when the pass began.
     horizon: i64,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 struct Storage {
-    /// While this stays the same, so do the rows' places and their meaning.
-    identity: String,
+    relation: Relation,
     chunks: Vec<Chunk>,
 }
 
@@ -64,7 +71,12 @@ impl Recording for Postgres {
 
 impl Pass {
     fn diff(&self, after: &Self, context: &Context, detail: Detail) -> Result<Diff> {
-        self.catalog.diff(&after.catalog, context, detail, |old, new, differ| {
+        self.diff_of(&self.catalog, after, context, detail)
+    }
+
+    /// `part` is its catalog, or some of that.
+    fn diff_of(&self, part: &Catalog<Storage>, after: &Self, context: &Context, detail: Detail) -> Result<Diff> {
+        part.diff(&after.catalog, context, detail, |old, new, differ| {
             let [old, new] = [old, new].map(|table| table.map_or(&[][..], |t| &t.storage.chunks));
             for index in 0..old.len().max(new.len()) {
                 if new.get(index).is_none_or(|chunk| chunk.spooled.is_some()) {
@@ -105,28 +117,40 @@ impl Pass {
             return Err(Error::new(ErrorKind::Configuration, "it takes PostgreSQL 14 or later"));
         }
         let (definitions, relations) = schema::read(&mut transaction, context)?;
+        let pass = Self::of_rows(&mut transaction, url, &relations, context, earlier)?;
+        let catalog = Catalog { definitions, ..pass.catalog };
+        Ok(Self { catalog, horizon: server.try_get(0)?, ..pass })
+    }
+
+    fn of_rows(
+        transaction: &mut Transaction<'_>,
+        url: &ServerUrl,
+        relations: &[Relation],
+        context: &Context,
+        earlier: Option<&Self>,
+    ) -> Result<Self> {
         let tasks = relations.iter().flat_map(|relation| {
             Task::all_of(relation, move |index| earlier?.knowledge_of(relation, index))
         });
         let tasks: Vec<Task<'_>> = tasks.collect();
-        let (chunks, spools) = chunks::read(&mut transaction, url, &tasks, context)?;
+        let (chunks, spools) = chunks::read(transaction, url, &tasks, context)?;
 
-        let mut catalog = Catalog { definitions, ..Catalog::default() };
+        let mut catalog = Catalog::default();
         for (Task { relation, .. }, chunk) in tasks.into_iter().zip(chunks) {
             let table = catalog.tables.entry(relation.name.clone()).or_insert_with(|| {
-                let storage = Storage { identity: relation.identity.clone(), chunks: Vec::new() };
+                let storage = Storage { relation: relation.clone(), chunks: Vec::new() };
                 Table { shape: relation.shape.clone(), rows: 0, storage }
             });
             table.rows += chunk.rows;
             table.storage.chunks.push(chunk);
         }
-        Ok(Self { catalog, spools, horizon: server.try_get(0)? })
+        Ok(Self { catalog, spools, horizon: 0 })
     }
 
     fn knowledge_of(&self, relation: &Relation, chunk: usize) -> Option<Earlier> {
         let storage = &self.catalog.tables.get(&relation.name)?.storage;
         let rows = storage.chunks.get(chunk)?.rows;
-        (storage.identity == relation.identity).then_some(Earlier { rows, horizon: self.horizon })
+        (storage.relation.identity == relation.identity).then_some(Earlier { rows, horizon: self.horizon })
     }
 
     fn records(&self, chunk: Option<&Chunk>) -> Result<impl Iterator<Item = Result<Vec<u8>>>> {

@@ -1,5 +1,6 @@
 -- Everything that holds rows or a counter.
 SELECT
+    r.oid,
     r.name,
     r.oid::regclass::text AS sql_name,
     r.relkind = 'S' AS is_sequence,

@@ -2,6 +2,7 @@
 
 use postgres::types::Type;
 use postgres::{Row, Transaction};
+use serde::{Deserialize, Serialize};
 
 use super::{connections, large_objects, record};
 use crate::audit::Context;
@@ -14,13 +15,16 @@ const DEFINITIONS: &str = concat!(include_str!("common.sql"), include_str!("defi
 const OBJECTS: &str = concat!(include_str!("common.sql"), include_str!("objects.sql"));
 
 /// A table, a partition or a materialised view.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Relation {
+    pub oid: u32,
     pub name: String,
     /// Qualified and quoted by the server.
     pub sql_name: String,
     pub shape: Shape,
     /// The expression for a row as bytes.
     pub record: String,
+    /// While this stays the same, so do the rows' places and their meaning.
     pub identity: String,
     /// `None` for storage other than the heap.
     pub pages: Option<u64>,
@@ -68,6 +72,7 @@ impl Relation {
     fn parse(row: &Row) -> Result<Self> {
         let shape = Shape { columns: row.try_get("columns")?, key: row.try_get("key")? };
         Ok(Self {
+            oid: row.try_get("oid")?,
             name: row.try_get("name")?,
             sql_name: row.try_get("sql_name")?,
             record: record::expression(&shape.columns, &row.try_get::<_, Vec<&str>>("outputs")?),

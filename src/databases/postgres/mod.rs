@@ -19,7 +19,7 @@ use super::preparation::Preparation;
 use super::private_server::PrivateServer;
 use super::setup::SetupFile;
 use super::slots::{Slot, lock_file, wait_for};
-use crate::audit::Snapshot;
+use crate::audit::{Detail, Snapshot};
 use crate::config::ServerUrl;
 use crate::lock;
 use crate::model::Journal;
@@ -136,7 +136,14 @@ impl Template for Postgres {
     }
 
     fn snapshot(&self) -> Result<Snapshot> {
-        Ok(Snapshot::of_copy(&self.server.admin_at(&self.server.template), &self.store)?)
+        let url = self.server.admin_at(&self.server.template);
+        let Host::Private(PrivateServer { folder, .. }) = &self.host else {
+            return Ok(Snapshot::of_copy(&url, &self.store)?);
+        };
+        // It goes with the server, and so cannot be of another template.
+        let folder = folder.join("snapshot");
+        let _turn = wait_for(&folder.join("lock"), File::lock)?;
+        Ok(Snapshot::of_postgres_template(url, &folder, &self.store)?)
     }
 
     fn hide_own(&self, diff: &mut Diff) {
@@ -197,6 +204,11 @@ impl Throwaway for Copy {
 
     fn is_untouched(&self) -> Result<bool> {
         lock(&self.held.witness).is_untouched()
+    }
+
+    fn diff_of_rows(&self, earlier: &Snapshot, detail: Detail) -> Result<Option<Diff>> {
+        let url = self.template.server.admin_at(&self.held.name);
+        lock(&self.held.witness).diff_of_rows(earlier, &url, detail)
     }
 
     fn release(self: Box<Self>, is_untouched: bool) {

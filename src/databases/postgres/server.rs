@@ -40,7 +40,13 @@ impl Server {
     pub fn copy_template(&self, name: &str) -> Result<()> {
         let (mut admin, template) = (self.connect()?, &self.template);
         drop_database(&mut admin, name)?;
-        let create = format!("CREATE DATABASE {name} TEMPLATE {template} OWNER {template}");
+        let mut create = format!("CREATE DATABASE {name} TEMPLATE {template} OWNER {template}");
+        // It needs two checkpoints, which are cheap only without `fsync`. Version 14 knows no other way.
+        let copies_files = "SELECT current_setting('server_version_num')::int >= 150000 \
+                            AND NOT current_setting('fsync')::bool";
+        if admin.query_typed_one(copies_files, &[]).map_err(failed("cannot copy its template"))?.get(0) {
+            create += " STRATEGY FILE_COPY";
+        }
         // A snapshot of a large template may keep it in use for longer than the server waits.
         while let Err(error) = admin.batch_execute(&create) {
             if error.code() != Some(&SqlState::OBJECT_IN_USE) {

@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use postgres::fallible_iterator::FallibleIterator;
-use postgres::{Client, Notification, Statement};
+use postgres::{Client, Notification, Row, Statement};
 
 use super::server::{connect, failed};
+use crate::audit::{Detail, Snapshot, WrittenTable};
 use crate::config::ServerUrl;
 use crate::databases::error::Result;
-use crate::model::audit::Edit;
+use crate::model::audit::{Diff, Edit};
 use crate::model::{Actor, Journal, Subject, Writer};
 use crate::sql::postgres::notified_channels;
 
@@ -28,22 +29,33 @@ const END_SESSIONS: &str = "SELECT count(pg_terminate_backend(pid, 5000)) > 0 FR
     WHERE datid = (SELECT oid FROM pg_database WHERE datname = current_database()) \
     AND pid <> pg_backend_pid() AND backend_type = 'client backend'";
 
-/// The server's own count of written rows, its catalogs' too. Before version 15 it came late.
-const IS_UNWRITTEN: &str = "SELECT current_setting('server_version_num')::int >= 150000 \
-    AND current_setting('track_counts')::bool AND pg_stat_get_db_stat_reset_time(oid) IS NULL \
-    AND pg_stat_get_db_tuples_inserted(oid) + pg_stat_get_db_tuples_updated(oid) \
-        + pg_stat_get_db_tuples_deleted(oid) = 0 \
-    FROM pg_database WHERE datname = current_database()";
+/// Whether the server's own counts of written rows tell all, and whether the database's is 0. They
+/// include its catalogs, but not what the server keeps about it, which must be as it was made. Before
+/// version 15 they came late.
+const COUNTS: &str = "SELECT current_setting('server_version_num')::int >= 150000 \
+    AND current_setting('track_counts')::bool AND pg_stat_get_db_stat_reset_time(oid) IS NULL, \
+    pg_stat_get_db_tuples_inserted(oid) + pg_stat_get_db_tuples_updated(oid) \
+        + pg_stat_get_db_tuples_deleted(oid) = 0, \
+    concat(xmin, ARRAY(SELECT xmin FROM pg_db_role_setting WHERE setdatabase = d.oid ORDER BY setrole)) \
+    FROM pg_database d WHERE datname = current_database()";
+
+/// Every table and catalog with a count, and its pages. Long values go with the rows that hold them.
+const WRITTEN: &str = "SELECT oid, pg_relation_size(oid) / current_setting('block_size')::int \
+    FROM pg_class WHERE relkind NOT IN ('t', 'i') AND NOT relisshared \
+    AND pg_stat_get_tuples_inserted(oid) + pg_stat_get_tuples_updated(oid) \
+        + pg_stat_get_tuples_deleted(oid) > 0";
 
 pub(super) struct Witness {
     client: Client,
-    /// [`SEQUENCES`], [`END_SESSIONS`] and [`IS_UNWRITTEN`].
+    /// [`SEQUENCES`], [`END_SESSIONS`] and [`COUNTS`].
     queries: [Statement; 3],
     channels: HashSet<String>,
     /// Why a channel is not heard. The test cannot pass then.
     deafness: Option<postgres::Error>,
     sequences: HashMap<String, Option<i64>>,
     has_moved_sequence: bool,
+    /// The versions of the server's rows about the database, such as its settings.
+    versions: String,
 }
 
 impl Witness {
@@ -57,21 +69,22 @@ impl Witness {
             let notifying = "SELECT prosrc FROM pg_proc WHERE oid >= 16384 AND prosrc ~* '\\mnotify\\M' \
                 UNION ALL SELECT pg_get_ruledef(oid) FROM pg_rewrite WHERE oid >= 16384 AND ev_type <> '1'";
             let code = client.query_typed(notifying, &[])?;
-            let [sequences, end, unwritten] = [SEQUENCES, END_SESSIONS, IS_UNWRITTEN];
+            let [sequences, end, counts] = [SEQUENCES, END_SESSIONS, COUNTS];
             Ok((
                 code,
-                [client.prepare(sequences)?, client.prepare(end)?, client.prepare(unwritten)?],
+                [client.prepare(sequences)?, client.prepare(end)?, client.prepare(counts)?],
             ))
         };
         let (code, queries) = start().map_err(failed(FAILED))?;
-        let (channels, deafness, sequences, has_moved_sequence) = Default::default();
+        let (channels, deafness, sequences, has_moved_sequence, versions) = Default::default();
         let mut witness =
-            Self { client, queries, channels, deafness, sequences, has_moved_sequence };
+            Self { client, queries, channels, deafness, sequences, has_moved_sequence, versions };
         let mut channels = Vec::new();
         code.iter()
             .for_each(|row| notified_channels(row.get::<_, &str>(0).as_bytes(), 1, &mut channels));
         channels.iter().for_each(|channel| witness.listen(channel));
         witness.read_sequences(&Journal::default())?;
+        witness.versions = witness.counts()?.get(2);
         Ok(witness)
     }
 
@@ -133,9 +146,34 @@ impl Witness {
         self.client.query_one(&self.queries[1], &[]).map(drop).map_err(failed(FAILED))
     }
 
+    fn counts(&mut self) -> Result<Row> {
+        self.client.query_one(&self.queries[2], &[]).map_err(failed(FAILED))
+    }
+
+    /// `None` if the counts cannot tell.
+    fn is_unwritten(&mut self) -> Result<Option<bool>> {
+        let counts = self.counts()?;
+        Ok((counts.get(0) && self.versions == counts.get::<_, &str>(2)).then(|| counts.get(1)))
+    }
+
     pub fn is_untouched(&mut self) -> Result<bool> {
-        let counted = self.client.query_one(&self.queries[2], &[]).map_err(failed(FAILED))?;
-        Ok(counted.get(0) && !self.has_moved_sequence)
+        Ok(self.is_unwritten()? == Some(true) && !self.has_moved_sequence)
+    }
+
+    /// `url` is the one that it was opened with.
+    pub fn diff_of_rows(
+        &mut self,
+        earlier: &Snapshot,
+        url: &ServerUrl,
+        detail: Detail,
+    ) -> Result<Option<Diff>> {
+        if self.is_unwritten()?.is_none() {
+            return Ok(None);
+        }
+        let rows = self.client.query_typed(WRITTEN, &[]).map_err(failed(FAILED))?;
+        let table = |row: &Row| WrittenTable { oid: row.get(0), pages: row.get::<_, i64>(1) as u64 };
+        let written: Vec<_> = rows.iter().map(table).collect();
+        Ok(earlier.compare_postgres_tables((&mut self.client, url), &written, detail)?)
     }
 }
 

@@ -99,6 +99,36 @@ fn every_committed_change_is_an_effect(
     });
 }
 
+/// Only the written tables are compared, and each run after the first loads the template's snapshot.
+#[test]
+fn what_comes_along_with_a_row_is_found_and_reaches_no_other_test() {
+    let setting = "DO $$BEGIN EXECUTE format('ALTER DATABASE %I SET work_mem = 777', current_database()); END$$";
+    let unseen = "INSERT INTO unwatched VALUES (repeat(md5(random()::text), 9999))";
+    let cases: &[(&[&str], &str)] = &[
+        (&[MAIL], ""),
+        (&[MAIL, "UPDATE customers SET plan = 'new'"], r#"plan "old" -> "new""#),
+        (&[MAIL, unseen], "1 row to shop.unwatched"),
+        (&[MAIL, "SELECT lo_create(7)"], "large object shop.7"),
+        (&[MAIL, "SELECT setval('customers_id_seq', 1, false)"], "sequence shop.customers_id_seq"),
+        (&[MAIL, setting], "setting shop.work_mem"),
+        (&[setting], "setting shop.work_mem"),
+    ];
+    Scene::play(THROWAWAY, |scene| {
+        // The trigger's name is taken, so the server's counts are the only witness of this table.
+        let more = "CREATE TABLE unwatched (text text);
+            CREATE TRIGGER dry_test_rows BEFORE UPDATE ON unwatched
+                FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+            CREATE FOREIGN DATA WRAPPER w OPTIONS (password 'made-up')";
+        scene.lab.write("package/migrations/2_more.sql", more);
+        for (statements, said) in cases {
+            let ran = scene.psql(&["--database=shop", "--allow-write=shop:outbox"], statements);
+            ran.has_status(i32::from(!said.is_empty())).says(said).never_says("wrapper");
+            let state = "SELECT count(*), current_setting('work_mem') FROM outbox";
+            scene.in_throwaway(&[state]).has_status(0).says("0|4MB");
+        }
+    });
+}
+
 #[test]
 fn a_refused_connection_hints_at_a_throwaway_and_the_hints_work() {
     Scene::play("", |scene| {

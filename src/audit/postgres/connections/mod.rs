@@ -57,6 +57,8 @@ pub(super) fn read(transaction: &mut Transaction<'_>, context: &Context) -> Resu
 }
 
 fn digested(transaction: &mut Transaction<'_>, rows: &str, context: &Context) -> Result<Vec<Row>> {
-    let parameters = [(&context.left_out as _, Type::TEXT_ARRAY), (&*SALT as _, Type::TEXT)];
+    // Several processes compare with one snapshot of a template, and no report shows its definitions.
+    let salt = if context.is_copy { "" } else { &SALT };
+    let parameters = [(&context.left_out as _, Type::TEXT_ARRAY), (&salt as _, Type::TEXT)];
     Ok(transaction.query_typed(&DIGEST.replace("{rows}", rows), &parameters)?)
 }
