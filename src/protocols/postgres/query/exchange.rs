@@ -99,8 +99,17 @@ impl<'a> Exchange<'a> {
 
     /// Queues a message for the server.
     pub fn ask(&mut self, message: &Message, shown: Shown, statement: Option<&Arc<Statement>>) {
+        self.send_ahead(message);
+        self.expect(message.tag(), shown, statement.cloned());
+    }
+
+    /// Queues a message whose answer is not read until it is [expected](Self::expect). Nothing else may
+    /// be asked in between.
+    pub fn send_ahead(&mut self, message: &Message) {
         self.to_server.extend_from_slice(message.whole());
-        let (request, statement) = (message.tag(), statement.cloned());
+    }
+
+    pub fn expect(&mut self, request: u8, shown: Shown, statement: Option<Arc<Statement>>) {
         self.is_unsynchronised = !matches!(request, b'S' | b'Q');
         self.awaited.push_back(Awaited::Server { request, shown, statement });
     }

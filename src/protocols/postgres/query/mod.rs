@@ -28,6 +28,8 @@ use crate::sql::postgres::statements;
 /// A Parse's end when it declares no types, and a Bind's when it has no parameters.
 const NO_TYPES: &[u8] = &[0; 2];
 const NO_PARAMETERS: &[u8] = &[0; 6];
+/// Some functions write although the transaction is read-only. It then has an id.
+const ASK_AND_ROLL_BACK: &[u8] = b"SELECT pg_catalog.txid_current_if_assigned(); ROLLBACK\0";
 
 struct Session<'a> {
     exchange: Exchange<'a>,
@@ -44,6 +46,10 @@ struct Session<'a> {
     last_run: Option<Arc<Statement>>,
     /// It has asked for its own id, which it otherwise gets only by writing.
     has_asked_for_id: bool,
+    /// A cursor may keep it open beyond the client's transaction.
+    may_hold_cursor: bool,
+    /// Its end has been sent, and the answer is yet to be read.
+    is_ending: bool,
 }
 
 /// Why a session ended early.
@@ -64,6 +70,8 @@ pub(super) async fn relay(client: Client, server: Server, route: &Route) {
         parameters: Vec::new(),
         last_run: None,
         has_asked_for_id: false,
+        may_hold_cursor: false,
+        is_ending: false,
     };
     let served = session.serve().await;
     if let Err(Fault::Client(error)) = &served {
@@ -230,6 +238,8 @@ impl Session<'_> {
             return self.control(control, &known.sql).await;
         }
         self.open();
+        self.may_hold_cursor |=
+            statement.as_ref().is_some_and(|it| matches!(it.purpose, Purpose::Hold(_)));
         self.exchange.ask(&Message::new(b'E', &[portal, b"\0", limit]), shown, statement.as_ref());
         Ok(())
     }
@@ -390,6 +400,13 @@ impl Session<'_> {
 
     /// Answers the client's Sync, which ends a transaction that it has not begun itself.
     async fn sync(&mut self) -> io::Result<()> {
+        if self.exchange.is_unsynchronised && !self.transaction.is_explicit && !self.may_hold_cursor
+        {
+            // The end goes along with the statement, which saves waking the server again.
+            self.exchange.ask(&Message::new(b'S', &[]), Shown::All, None);
+            self.exchange.send_ahead(&Message::new(b'Q', &[ASK_AND_ROLL_BACK]));
+            self.is_ending = true;
+        }
         self.synchronise().await?;
         let ends = !self.transaction.is_explicit && self.transaction.end(true);
         self.exchange.answer(Message::new(b'Z', &[&[self.transaction.status()]]));
@@ -404,24 +421,24 @@ impl Session<'_> {
 
     /// Waits for the end, since a pool may hand the next statement to another session.
     async fn roll_back(&mut self) -> io::Result<()> {
-        // Some functions write although the transaction is read-only. It then has an id.
-        let asking = "SELECT pg_catalog.txid_current_if_assigned(); ROLLBACK\0";
         self.exchange.own_value = None;
-        for sql in
-            [asking, "ROLLBACK\0"].into_iter().skip(usize::from(self.exchange.status == b'E'))
-        {
-            if self.exchange.status != b'I' {
-                self.exchange.ask(&Message::new(b'Q', &[sql.as_bytes()]), Shown::Nothing, None);
-                self.exchange.settle().await?;
-                self.has_lost_unnamed = true;
-            }
+        if std::mem::take(&mut self.is_ending) {
+            self.exchange.expect(b'Q', Shown::Nothing, None);
+        } else if self.exchange.status == b'T' {
+            self.exchange.ask(&Message::new(b'Q', &[ASK_AND_ROLL_BACK]), Shown::Nothing, None);
         }
+        self.exchange.settle().await?;
+        if self.exchange.status != b'I' {
+            self.exchange.ask(&Message::new(b'Q', &[b"ROLLBACK\0"]), Shown::Nothing, None);
+            self.exchange.settle().await?;
+        }
+        self.has_lost_unnamed = true;
         let has_written = self.exchange.own_value.is_some() && !self.has_asked_for_id;
         if let Some(statement) = self.last_run.take().filter(|_| has_written) {
             let reason = "its transaction wrote in spite of being read-only, and was rolled back";
             self.exchange.stopped(&statement, reason);
         }
-        (self.is_open, self.has_asked_for_id) = (false, false);
+        (self.is_open, self.has_asked_for_id, self.may_hold_cursor) = (false, false, false);
         self.parameters.clear();
         self.portals.retain(|_, statement| matches!(statement.purpose, Purpose::Control(_)));
         match self.exchange.status {
