@@ -70,7 +70,11 @@ impl Snapshot {
 
     /// As [`Self::of_copy`], for a template whose snapshot processes share through `folder`.
     #[cfg(feature = "postgres")]
-    pub(crate) fn of_postgres_template(url: ServerUrl, folder: &Path, store: &Path) -> Result<Self> {
+    pub(crate) fn of_postgres_template(
+        url: ServerUrl,
+        folder: &Path,
+        store: &Path,
+    ) -> Result<Self> {
         let context = Context::for_copy(store)?;
         Ok(Self::new(super::postgres::Postgres::shared(url, folder, &context)?, context))
     }
@@ -85,7 +89,12 @@ impl Snapshot {
     ) -> Result<Option<Diff>> {
         let recording: &dyn std::any::Any = &*self.recording;
         let own = recording.downcast_ref::<super::postgres::Postgres>();
-        own.ok_or_else(super::recording::unlike)?.compare_tables(copy, written, &self.context, detail)
+        own.ok_or_else(super::recording::unlike)?.compare_tables(
+            copy,
+            written,
+            &self.context,
+            detail,
+        )
     }
 
     /// As [`Self::of_copy`]. Times of expiry count from `epoch`, in milliseconds since 1970.

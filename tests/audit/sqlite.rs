@@ -58,6 +58,23 @@ fn a_commit_in_the_log_is_seen_and_no_trace_is_left(
     assert_eq!(findings(&around.diff().unwrap()), NOTHING);
 }
 
+#[rstest]
+fn edits_are_found_among_rows_that_have_all_moved(#[values(512, 65536)] page_size: u32) {
+    let mut db = database(Sqlite);
+    db.run("UPDATE t SET v = zeroblob(3000) WHERE id IN (2000, 2001)");
+    let snapshot = db.snapshot().unwrap();
+    db.run(&format!(
+        "DELETE FROM t WHERE id IN (1, 40); UPDATE t SET v = 1.0 WHERE id = 41;
+        UPDATE t SET v = CAST(zeroblob(2999) || 'a' AS BLOB) WHERE id = 2001;
+        UPDATE t SET id = -7 WHERE id = 5000; PRAGMA page_size = {page_size}; VACUUM"
+    ));
+    let rows =
+        ["-7 Added", "1 Removed", "40 Removed", "41 Changed v", "2001 Changed v", "5000 Removed"];
+    let mut expected = rows.map(|row| format!("t {row}")).to_vec();
+    expected.push("setting page_size Changed".into());
+    assert_eq!(findings(&snapshot.diff().unwrap()), expected);
+}
+
 #[test]
 fn a_checkpoint_is_no_difference() {
     let mut db = database(SqliteWal);

@@ -33,7 +33,10 @@ impl Postgres {
         if let Ok(bytes) = fs::read(folder.join(CATALOG)) {
             let (pass, count) = postcard::from_bytes(&bytes).map_err(io::Error::other)?;
             let spools = (0..count).map(|number| File::open(spool(number)).map(Spooled));
-            return Ok(Self { url, before: Pass { spools: spools.collect::<io::Result<_>>()?, ..pass } });
+            return Ok(Self {
+                url,
+                before: Pass { spools: spools.collect::<io::Result<_>>()?, ..pass },
+            });
         }
         let mut recording = Self::record(url, context)?;
         let pass = &mut recording.before;
@@ -68,7 +71,8 @@ impl Postgres {
             part.tables.insert(relation.name.clone(), table);
             relations.push(Relation { pages: relation.pages.and(Some(pages)), ..relation.clone() });
         }
-        let after = Pass::of_rows(&mut connect::begin(client, None)?, url, &relations, context, None)?;
+        let after =
+            Pass::of_rows(&mut connect::begin(client, None)?, url, &relations, context, None)?;
         self.before.diff_of(&part, &after, context, detail).map(Some)
     }
 }

@@ -75,7 +75,13 @@ impl Pass {
     }
 
     /// `part` is its catalog, or some of that.
-    fn diff_of(&self, part: &Catalog<Storage>, after: &Self, context: &Context, detail: Detail) -> Result<Diff> {
+    fn diff_of(
+        &self,
+        part: &Catalog<Storage>,
+        after: &Self,
+        context: &Context,
+        detail: Detail,
+    ) -> Result<Diff> {
         part.diff(&after.catalog, context, detail, |old, new, differ| {
             let [old, new] = [old, new].map(|table| table.map_or(&[][..], |t| &t.storage.chunks));
             for index in 0..old.len().max(new.len()) {
@@ -150,7 +156,8 @@ impl Pass {
     fn knowledge_of(&self, relation: &Relation, chunk: usize) -> Option<Earlier> {
         let storage = &self.catalog.tables.get(&relation.name)?.storage;
         let rows = storage.chunks.get(chunk)?.rows;
-        (storage.relation.identity == relation.identity).then_some(Earlier { rows, horizon: self.horizon })
+        (storage.relation.identity == relation.identity)
+            .then_some(Earlier { rows, horizon: self.horizon })
     }
 
     fn records(&self, chunk: Option<&Chunk>) -> Result<impl Iterator<Item = Result<Vec<u8>>>> {

@@ -1,4 +1,4 @@
-//! Which pages hold a table's rows. Decoding the rows is left to SQLite.
+//! Which pages hold a table's rows, and their bytes. Decoding the rows is left to SQLite.
 
 use super::pages::{PageFile, PageSet};
 use crate::audit::error::{Error, ErrorKind, Result};
@@ -8,6 +8,8 @@ const INDEX_INTERIOR: u8 = 2;
 const TABLE_INTERIOR: u8 = 5;
 const INDEX_LEAF: u8 = 10;
 const TABLE_LEAF: u8 = 13;
+/// A row that is longer than a page less this goes on in overflow pages.
+const TABLE_LEAF_OVERHEAD: usize = 35;
 /// Enough for the header of any page, the first included.
 const LONGEST_HEADER: usize = FILE_HEADER + 12;
 
@@ -16,25 +18,23 @@ const LONGEST_HEADER: usize = FILE_HEADER + 12;
 pub(super) struct Leaf {
     pub page: u32,
     pub rows: u16,
-    /// No rowid on it is higher, and all on later leaves are.
-    pub last_rowid: i64,
 }
 
 /// A tree's leaves in order. Fails on a page that is no part of a tree, or was `seen` in another.
 pub(super) fn leaves(file: &PageFile, root: u32, seen: &mut PageSet) -> Result<Vec<Leaf>> {
     let mut leaves = Vec::new();
     let mut bytes = vec![0; file.usable_size()];
-    let mut to_visit = vec![(root, i64::MAX)];
-    while let Some((number, last_rowid)) = to_visit.pop() {
+    let mut to_visit = vec![root];
+    while let Some(number) = to_visit.pop() {
         file.read(number, &mut bytes[..LONGEST_HEADER])?;
         let page = Page::parse(number, &bytes).filter(|_| seen.insert(number));
         let Page { kind, cells, .. } = page.ok_or_else(|| damaged(number))?;
         if kind != TABLE_INTERIOR {
-            leaves.push(Leaf { page: number, rows: cells, last_rowid });
+            leaves.push(Leaf { page: number, rows: cells });
         }
         if matches!(kind, TABLE_INTERIOR | INDEX_INTERIOR) {
             file.read(number, &mut bytes)?;
-            let children = Page::parse(number, &bytes).and_then(|page| page.children(last_rowid));
+            let children = Page::parse(number, &bytes).and_then(|page| page.children());
             to_visit.extend(children.ok_or_else(|| damaged(number))?.into_iter().rev());
         }
     }
@@ -63,6 +63,87 @@ pub(super) fn overflows_into(file: &PageFile, number: u32, pages: &PageSet) -> R
         }
     }
     Ok(false)
+}
+
+/// Walks over the rows of a table with rowids, as they are stored.
+pub(super) struct Cursor<'a> {
+    file: &'a PageFile,
+    /// From the present one on.
+    leaves: &'a [Leaf],
+    /// How many rows of the present leaf are behind it.
+    index: u16,
+    /// The page that is in `bytes`.
+    loaded: u32,
+    bytes: Vec<u8>,
+    /// How many of the table's rows are behind it.
+    pub passed: u64,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(file: &'a PageFile, leaves: &'a [Leaf]) -> Self {
+        let bytes = vec![0; file.usable_size()];
+        let mut cursor = Self { file, leaves, index: 0, loaded: 0, bytes, passed: 0 };
+        cursor.advance(0);
+        cursor
+    }
+
+    /// The leaf whose first row is next.
+    pub fn leaf_ahead(&self) -> Option<Leaf> {
+        self.leaves.first().filter(|_| self.index == 0).copied()
+    }
+
+    /// By no more rows than the present leaf has left.
+    pub fn advance(&mut self, rows: u16) {
+        self.index += rows;
+        self.passed += u64::from(rows);
+        while let [leaf, rest @ ..] = self.leaves
+            && self.index == leaf.rows
+        {
+            (self.leaves, self.index) = (rest, 0);
+        }
+    }
+
+    /// Of the next row.
+    pub fn rowid(&mut self) -> Result<Option<i64>> {
+        let Some(page) = self.load()? else { return Ok(None) };
+        let cell = Page::parse(page, &self.bytes).and_then(|page| page.cell(self.index));
+        let rowid = cell.and_then(|mut cell| take_varint(&mut cell).and(take_varint(&mut cell)));
+        rowid.map(|rowid| Some(rowid as i64)).ok_or_else(|| damaged(page))
+    }
+
+    /// How many of the next rows on both present leaves have the same rowid and the same bytes. One
+    /// that goes on in another page does not count.
+    pub fn same_rows(&mut self, other: &mut Self) -> Result<u16> {
+        let (Some(own_page), Some(other_page)) = (self.load()?, other.load()?) else {
+            return Ok(0);
+        };
+        let own = Page::parse(own_page, &self.bytes).ok_or_else(|| damaged(own_page))?;
+        let theirs = Page::parse(other_page, &other.bytes).ok_or_else(|| damaged(other_page))?;
+        let most_kept = (self.bytes.len().min(other.bytes.len()) - TABLE_LEAF_OVERHEAD) as u64;
+        let (mut same, most) = (0, (own.cells - self.index).min(theirs.cells - other.index));
+        while same < most
+            && let Some(cell) = own.cell(self.index + same)
+            && let Some(other_cell) = theirs.cell(other.index + same)
+            && let mut rest = cell
+            && let Some(size) = take_varint(&mut rest)
+            && let Some(_rowid) = take_varint(&mut rest)
+            && size <= most_kept
+            && size <= rest.len() as u64
+            && other_cell.starts_with(&cell[..cell.len() - rest.len() + size as usize])
+        {
+            same += 1;
+        }
+        Ok(same)
+    }
+
+    /// Gives the present leaf's number, unless all rows are behind it.
+    fn load(&mut self) -> Result<Option<u32>> {
+        let Some(&Leaf { page, .. }) = self.leaves.first() else { return Ok(None) };
+        if std::mem::replace(&mut self.loaded, page) != page {
+            self.file.read(page, &mut self.bytes)?;
+        }
+        Ok(Some(page))
+    }
 }
 
 fn damaged(page: u32) -> Error {
@@ -97,25 +178,23 @@ impl<'a> Page<'a> {
         self.bytes.get(usize::from(self.bytes[at]) << 8 | usize::from(self.bytes[at + 1])..)
     }
 
-    /// Each child of an interior page, with the highest rowid that it may hold.
-    fn children(&self, last_rowid: i64) -> Option<Vec<(u32, i64)>> {
+    fn children(&self) -> Option<Vec<u32>> {
         let mut children = Vec::with_capacity(usize::from(self.cells) + 1);
         for index in 0..self.cells {
-            let mut cell = self.cell(index)?;
-            let child = take_page_number(&mut cell)?;
-            let has_rowid = self.kind == TABLE_INTERIOR;
-            children
-                .push((child, if has_rowid { take_varint(&mut cell)? as i64 } else { last_rowid }));
+            children.push(take_page_number(&mut self.cell(index)?)?);
         }
-        children.push((take_page_number(&mut &self.bytes[self.offsets - 4..])?, last_rowid));
+        children.push(take_page_number(&mut &self.bytes[self.offsets - 4..])?);
         Some(children)
     }
 
     /// For each row too long for the page: its first overflow page, and how many it has.
     fn overflow_chains(&self) -> Option<Vec<(u32, usize)>> {
         let usable = self.bytes.len();
-        let most_kept =
-            if self.kind == TABLE_LEAF { usable - 35 } else { (usable - 12) * 64 / 255 - 23 };
+        let most_kept = if self.kind == TABLE_LEAF {
+            usable - TABLE_LEAF_OVERHEAD
+        } else {
+            (usable - 12) * 64 / 255 - 23
+        };
         let least_kept = (usable - 12) * 32 / 255 - 23;
         let per_overflow_page = usable - 4;
         let mut chains = Vec::new();

@@ -1,5 +1,5 @@
 //! SQLite. A snapshot is a copy of the file. Two copies are compared page by page, and only the
-//! rows on pages that differ are decoded.
+//! rows whose bytes differ are decoded.
 
 mod btree;
 mod pages;
@@ -12,9 +12,9 @@ use std::path::{self, Path, PathBuf};
 use rusqlite::{Connection, ErrorCode, Statement};
 use tempfile::TempDir;
 
-use self::btree::Leaf;
+use self::btree::{Cursor, Leaf};
 use self::pages::{PageFile, PageSet};
-use self::runs::{rows, runs};
+use self::runs::{Run, differing, rows};
 use self::schema::Storage;
 use super::catalog::{Catalog, Table};
 use super::error::{Error, ErrorKind, Result};
@@ -111,31 +111,45 @@ impl Comparison<'_> {
         new: Option<&Table<Storage>>,
         differ: &mut RowDiffer<'_>,
     ) -> Result<()> {
-        let intact = match (old, new) {
-            (Some(old), Some(new)) => self.intact_pages(&old.storage, &new.storage)?,
-            _ => HashSet::new(),
+        let runs = match (old, new) {
+            (Some(old), Some(new)) => self.runs(old, new)?,
+            (Some(only), None) | (None, Some(only)) => vec![[only; 2].map(Run::whole)],
+            (None, None) => Vec::new(),
         };
-        let [old_runs, new_runs] =
-            [old, new].map(|table| table.map_or(Vec::new(), |t| runs(&t.storage, &intact)));
-        if old_runs.is_empty() && new_runs.is_empty() {
+        if runs.is_empty() {
             return Ok(());
         }
         let (mut old_query, mut new_query) = (self.before.prepare(old)?, self.after.prepare(new)?);
-        for index in 0..old_runs.len().max(new_runs.len()) {
-            let old_rows = rows(old_query.as_mut().zip(old_runs.get(index)))?;
-            let new_rows = rows(new_query.as_mut().zip(new_runs.get(index)))?;
+        for [old_run, new_run] in &runs {
+            let old_rows = rows(old_query.as_mut().zip(Some(old_run)))?;
+            let new_rows = rows(new_query.as_mut().zip(Some(new_run)))?;
             align::feed(old_rows, new_rows, align::add_cells, differ)?;
         }
         Ok(())
     }
 
+    /// The rows that may differ.
+    fn runs(&self, old: &Table<Storage>, new: &Table<Storage>) -> Result<Vec<[Run; 2]>> {
+        let (whole, old, new) = (vec![[old, new].map(Run::whole)], &old.storage, &new.storage);
+        let (old_file, new_file) = (&self.before.pages, &self.after.pages);
+        // The same bytes mean other values under another definition or text encoding.
+        if old.definition != new.definition || old_file.encoding() != new_file.encoding() {
+            return Ok(whole);
+        }
+        let intact = self.intact_pages(old, new)?;
+        if old.by_rowid && new.by_rowid {
+            let sides = [Cursor::new(old_file, &old.leaves), Cursor::new(new_file, &new.leaves)];
+            return differing(sides, &intact);
+        }
+        // Without a rowid, a query cannot ask for some of the rows.
+        let is_intact = intact.len() == old.leaves.len() && intact.len() == new.leaves.len();
+        Ok(if is_intact { Vec::new() } else { whole })
+    }
+
     /// The pages that hold the very same rows of this table on both sides, and can be skipped.
     fn intact_pages(&self, old: &Storage, new: &Storage) -> Result<HashSet<u32>> {
         let mut intact = HashSet::new();
-        // The same bytes mean other values under another definition or text encoding.
-        if old.definition != new.definition
-            || !self.before.pages.is_laid_out_like(&self.after.pages)
-        {
+        if !self.before.pages.is_laid_out_like(&self.after.pages) {
             return Ok(intact);
         }
         let old_pages: HashSet<u32> = old.leaves.iter().map(|leaf| leaf.page).collect();
@@ -147,11 +161,6 @@ impl Comparison<'_> {
             if !differs {
                 intact.insert(page);
             }
-        }
-        let is_whole = intact.len() == old.leaves.len() && intact.len() == new.leaves.len();
-        if !new.by_rowid && !is_whole {
-            // Without a rowid, a query cannot ask for the rows of one page.
-            intact.clear();
         }
         Ok(intact)
     }

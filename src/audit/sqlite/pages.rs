@@ -41,9 +41,14 @@ impl PageFile {
         self.page_size - usize::from(self.header[20])
     }
 
-    /// Whether equal pages of the two files hold equal values.
+    /// Of its text.
+    pub fn encoding(&self) -> u8 {
+        self.header[59]
+    }
+
+    /// Whether equal pages of the two files hold the same rows.
     pub fn is_laid_out_like(&self, other: &Self) -> bool {
-        let layout = |file: &Self| (file.page_size, file.usable_size(), file.header[59]);
+        let layout = |file: &Self| (file.page_size, file.usable_size());
         layout(self) == layout(other)
     }
 

@@ -44,7 +44,11 @@ impl Server {
         // It needs two checkpoints, which are cheap only without `fsync`. Version 14 knows no other way.
         let copies_files = "SELECT current_setting('server_version_num')::int >= 150000 \
                             AND NOT current_setting('fsync')::bool";
-        if admin.query_typed_one(copies_files, &[]).map_err(failed("cannot copy its template"))?.get(0) {
+        if admin
+            .query_typed_one(copies_files, &[])
+            .map_err(failed("cannot copy its template"))?
+            .get(0)
+        {
             create += " STRATEGY FILE_COPY";
         }
         // A snapshot of a large template may keep it in use for longer than the server waits.

@@ -70,10 +70,7 @@ impl Witness {
                 UNION ALL SELECT pg_get_ruledef(oid) FROM pg_rewrite WHERE oid >= 16384 AND ev_type <> '1'";
             let code = client.query_typed(notifying, &[])?;
             let [sequences, end, counts] = [SEQUENCES, END_SESSIONS, COUNTS];
-            Ok((
-                code,
-                [client.prepare(sequences)?, client.prepare(end)?, client.prepare(counts)?],
-            ))
+            Ok((code, [client.prepare(sequences)?, client.prepare(end)?, client.prepare(counts)?]))
         };
         let (code, queries) = start().map_err(failed(FAILED))?;
         let (channels, deafness, sequences, has_moved_sequence, versions) = Default::default();
@@ -171,7 +168,8 @@ impl Witness {
             return Ok(None);
         }
         let rows = self.client.query_typed(WRITTEN, &[]).map_err(failed(FAILED))?;
-        let table = |row: &Row| WrittenTable { oid: row.get(0), pages: row.get::<_, i64>(1) as u64 };
+        let table =
+            |row: &Row| WrittenTable { oid: row.get(0), pages: row.get::<_, i64>(1) as u64 };
         let written: Vec<_> = rows.iter().map(table).collect();
         Ok(earlier.compare_postgres_tables((&mut self.client, url), &written, detail)?)
     }
