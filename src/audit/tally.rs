@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::path::Path;
 
@@ -42,7 +42,6 @@ pub(super) struct Tally<'a> {
     weight: usize,
     budget: usize,
     parts: Vec<Spool>,
-    hasher: RandomState,
     depth: u8,
 }
 
@@ -52,8 +51,8 @@ impl<'a> Tally<'a> {
     }
 
     fn with_budget(folder: &'a Path, budget: usize, depth: u8) -> Self {
-        let (waiting, parts, hasher) = Default::default();
-        Self { folder, waiting, weight: 0, budget, parts, hasher, depth }
+        let (waiting, parts) = Default::default();
+        Self { folder, waiting, weight: 0, budget, parts, depth }
     }
 
     pub fn add(&mut self, row: Keyed, count: i64) -> io::Result<()> {
@@ -103,7 +102,9 @@ impl<'a> Tally<'a> {
             self.parts.push(Spool::new(self.folder)?);
         }
         for (mut row, count) in self.waiting.drain() {
-            let part = self.hasher.hash_one(row.identity()) as usize % PARTS;
+            // It is not seeded, so that equal sets of rows are visited in the same order.
+            let hasher = BuildHasherDefault::<DefaultHasher>::default();
+            let part = hasher.hash_one((self.depth, row.identity())) as usize % PARTS;
             row.bytes.extend_from_slice(&(row.key_length as u64).to_le_bytes());
             row.bytes.extend_from_slice(&count.to_le_bytes());
             self.parts[part].push(&row.bytes)?;
