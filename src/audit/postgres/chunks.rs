@@ -71,12 +71,14 @@ impl<'a> Task<'a> {
     }
 }
 
-/// A chunk for each task, in order, and the spools that they name.
+/// A chunk for each task, in order, and the spools that they name. Other connections begin with
+/// them while this one does `first`.
 pub(super) fn read(
     transaction: &mut Transaction<'_>,
     url: &ServerUrl,
     tasks: &[Task<'_>],
     context: &Context,
+    first: impl FnOnce(&mut Transaction<'_>) -> Result<()>,
 ) -> Result<(Vec<Chunk>, Vec<Spooled>)> {
     let worth = 1 + tasks.iter().map(Task::cost).sum::<u64>() / PAGES_PER_CONNECTION;
     let cores = thread::available_parallelism().map_or(1, usize::from);
@@ -97,7 +99,8 @@ pub(super) fn read(
     let shares: Vec<Result<Share>> = thread::scope(|scope| {
         let helpers: Vec<_> =
             (1..connections).map(|number| scope.spawn(move || help(number))).collect();
-        let own = queue.work(Some(transaction), 0);
+        let own = first(transaction).inspect_err(|_| queue.give_up());
+        let own = own.and_then(|()| queue.work(Some(transaction), 0));
         let helped = helpers
             .into_iter()
             .map(|it| it.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
@@ -119,6 +122,10 @@ struct Queue<'a> {
 type Share = (Vec<(usize, Chunk)>, Spooled);
 
 impl Queue<'_> {
+    fn give_up(&self) {
+        self.taken.store(self.tasks.len(), Ordering::Relaxed);
+    }
+
     fn work(&self, transaction: Option<&mut Transaction<'_>>, number: usize) -> Result<Share> {
         let (mut chunks, mut spool) = (Vec::new(), Spool::new(self.context.store.path())?);
         let Some(transaction) = transaction else { return Ok((chunks, spool.finish()?)) };
@@ -127,7 +134,7 @@ impl Queue<'_> {
             let Some(task) = self.tasks.get(index) else { return Ok((chunks, spool.finish()?)) };
             self.context.report(index as u64, Some(self.tasks.len() as u64));
             let chunk = task.run(transaction, &mut spool, number).map_err(|error| {
-                self.taken.store(self.tasks.len(), Ordering::Relaxed);
+                self.give_up();
                 Error::in_table(&task.relation.name)(error)
             });
             chunks.push((index, chunk?));

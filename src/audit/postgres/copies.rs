@@ -71,8 +71,9 @@ impl Postgres {
             part.tables.insert(relation.name.clone(), table);
             relations.push(Relation { pages: relation.pages.and(Some(pages)), ..relation.clone() });
         }
+        let (transaction, undefined) = (&mut connect::begin(client, None)?, Default::default());
         let after =
-            Pass::of_rows(&mut connect::begin(client, None)?, url, &relations, context, None)?;
+            Pass::of_tables(transaction, url, &relations, context, None, |_| Ok(undefined))?;
         self.before.diff_of(&part, &after, context, detail).map(Some)
     }
 }

@@ -19,7 +19,7 @@ use self::chunks::{Chunk, Earlier, Task};
 pub(crate) use self::connect::connect;
 pub(crate) use self::copies::WrittenTable;
 use self::schema::Relation;
-use super::catalog::{Catalog, Table};
+use super::catalog::{Catalog, Definitions, Table};
 use super::error::{Error, ErrorKind, Result};
 use super::recording::unlike;
 use super::rows::{Detail, RowDiffer};
@@ -122,26 +122,28 @@ impl Pass {
         if server.try_get::<_, i32>(1)? < 140_000 {
             return Err(Error::new(ErrorKind::Configuration, "it takes PostgreSQL 14 or later"));
         }
-        let (definitions, relations) = schema::read(&mut transaction, context)?;
-        let pass = Self::of_rows(&mut transaction, url, &relations, context, earlier)?;
-        let catalog = Catalog { definitions, ..pass.catalog };
-        Ok(Self { catalog, horizon: server.try_get(0)?, ..pass })
+        let [tables, sequences] = schema::relations(&mut transaction, context)?;
+        let define = |it: &mut Transaction<'_>| schema::definitions(it, &sequences, context);
+        let pass = Self::of_tables(&mut transaction, url, &tables, context, earlier, define)?;
+        Ok(Self { horizon: server.try_get(0)?, ..pass })
     }
 
-    fn of_rows(
+    fn of_tables(
         transaction: &mut Transaction<'_>,
         url: &ServerUrl,
         relations: &[Relation],
         context: &Context,
         earlier: Option<&Self>,
+        define: impl FnOnce(&mut Transaction<'_>) -> Result<Definitions>,
     ) -> Result<Self> {
         let tasks = relations.iter().flat_map(|relation| {
             Task::all_of(relation, move |index| earlier?.knowledge_of(relation, index))
         });
         let tasks: Vec<Task<'_>> = tasks.collect();
-        let (chunks, spools) = chunks::read(transaction, url, &tasks, context)?;
-
         let mut catalog = Catalog::default();
+        let (chunks, spools) = chunks::read(transaction, url, &tasks, context, |transaction| {
+            define(transaction).map(|definitions| catalog.definitions = definitions)
+        })?;
         for (Task { relation, .. }, chunk) in tasks.into_iter().zip(chunks) {
             let table = catalog.tables.entry(relation.name.clone()).or_insert_with(|| {
                 let storage = Storage { relation: relation.clone(), chunks: Vec::new() };

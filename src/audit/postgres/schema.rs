@@ -30,20 +30,13 @@ pub(super) struct Relation {
     pub pages: Option<u64>,
 }
 
-pub(super) fn read(
+/// The tables, and the sequences.
+pub(super) fn relations(
     transaction: &mut Transaction<'_>,
     context: &Context,
-) -> Result<(Definitions, Vec<Relation>)> {
+) -> Result<[Vec<Relation>; 2]> {
     let left_out = [(&context.left_out as _, Type::TEXT_ARRAY)];
-    let mut definitions = Definitions::default();
-    let mut rows = transaction.query_typed(DEFINITIONS, &left_out)?;
-    rows.extend(transaction.query_typed(OBJECTS, &left_out)?);
-    rows.extend(connections::read(transaction, context)?);
-    rows.extend(large_objects::read(transaction, context)?);
-    for row in rows {
-        definitions.insert(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
-    }
-    let mut relations = Vec::new();
+    let (mut tables, mut sequences) = (Vec::new(), Vec::new());
     for row in transaction.query_typed(RELATIONS, &left_out)? {
         let relation = Relation::parse(&row)?;
         if row.try_get("hides_rows")? {
@@ -57,15 +50,35 @@ pub(super) fn read(
             );
             return Err(Error::new(ErrorKind::Configuration, detail));
         } else if row.try_get("is_sequence")? {
-            // The views over sequences give NULL, and no error, for one that may not be read.
-            let query = format!("SELECT (last_value, is_called)::text FROM {}", relation.sql_name);
-            let state = transaction.query_typed_one(&query, &[])?;
-            definitions.insert("sequence", &relation.name, state.try_get(0)?);
+            sequences.push(relation);
         } else {
-            relations.push(relation);
+            tables.push(relation);
         }
     }
-    Ok((definitions, relations))
+    Ok([tables, sequences])
+}
+
+pub(super) fn definitions(
+    transaction: &mut Transaction<'_>,
+    sequences: &[Relation],
+    context: &Context,
+) -> Result<Definitions> {
+    let left_out = [(&context.left_out as _, Type::TEXT_ARRAY)];
+    let mut definitions = Definitions::default();
+    let mut rows = transaction.query_typed(DEFINITIONS, &left_out)?;
+    rows.extend(transaction.query_typed(OBJECTS, &left_out)?);
+    rows.extend(connections::read(transaction, context)?);
+    rows.extend(large_objects::read(transaction, context)?);
+    for row in rows {
+        definitions.insert(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
+    }
+    for sequence in sequences {
+        // The views over sequences give NULL, and no error, for one that may not be read.
+        let query = format!("SELECT (last_value, is_called)::text FROM {}", sequence.sql_name);
+        let state = transaction.query_typed_one(&query, &[])?;
+        definitions.insert("sequence", &sequence.name, state.try_get(0)?);
+    }
+    Ok(definitions)
 }
 
 impl Relation {
