@@ -1,13 +1,14 @@
 //! How PostgreSQL runs as a private server.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::build::{USUAL_FOLDERS, build};
 use super::server::{Server, failed};
 use crate::backend::StopSignals;
 use crate::config::paths::real;
-use crate::config::{Engine, ServerUrl};
+use crate::config::{Endpoint, Engine, ServerUrl};
 use crate::databases::error::Result;
 use crate::databases::preparation::Preparation;
 use crate::databases::private_server::{DATA, Recipe};
@@ -66,8 +67,16 @@ impl Recipe for Private<'_> {
         places.into_iter().chain(settings).collect()
     }
 
+    /// A login would cost each process of a nextest run several milliseconds.
     fn is_ready(&self, folder: &Path) -> bool {
-        server_in(folder).connect().is_ok()
+        let state = fs::read_to_string(folder.join(DATA).join("postmaster.pid"));
+        // A server that is killed leaves that file behind.
+        state.is_ok_and(|state| state.trim_end().ends_with("ready"))
+            && match server_in(folder).admin.endpoint() {
+                #[cfg(unix)]
+                Endpoint::Unix(path) => std::os::unix::net::UnixStream::connect(path).is_ok(),
+                _ => false,
+            }
     }
 
     fn build(&self, folder: &Path) -> Result<()> {
