@@ -1,34 +1,33 @@
-//! The audit beside its peers: two snapshots and their diff. PostgreSQL's rows need the server that
-//! `.ci/databases start` provides.
+//! The audit of a million rows beside its peers: two snapshots and their diff. The rows of PostgreSQL
+//! and MySQL need the servers that `.ci/databases start` provides.
 
-use std::cell::{Cell, LazyCell};
+use std::cell::Cell;
+use std::env;
+use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use dry_test::audit::Snapshot;
 
-use self::Edit::{Rewritten, ThreeChanged, Unchanged};
-use self::Engine::{Postgres, Sqlite, SqliteWal};
+use self::Edit::{Rewritten, ThreeChanged};
+use self::Engine::{Mysql, Postgres, Redis, Sqlite};
 use crate::project::{COMMAND, write};
-use crate::support::subject;
+use crate::support::redis;
 use crate::table::{Row, Table};
 
-pub const SERVER: &str = "DRY_TEST_POSTGRES";
-const MILLION: u64 = 1_000_000;
-const MOST_MEGABYTES: u64 = 64;
+const ROWS: u64 = 1_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Engine {
     Sqlite,
-    SqliteWal,
     Postgres,
+    Mysql,
+    Redis,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Edit {
-    Unchanged,
     ThreeChanged,
     /// Moves every row and changes none.
     Rewritten,
@@ -39,78 +38,41 @@ enum Edit {
 enum Way {
     /// `Snapshot`, unoptimised as in any test.
     Library,
-    /// A whole test binary with one `audit = ".."`, unoptimised too.
-    Attribute,
     /// `dry-test audit`, in release.
     Command,
 }
 
 pub fn measure(table: &Table) {
-    let library = [(Way::Library, ThreeChanged), (Way::Library, Unchanged)];
-    let command = [(Way::Command, ThreeChanged), (Way::Command, Unchanged)];
-    let attribute = [(Way::Attribute, ThreeChanged), (Way::Attribute, Unchanged)];
-    beside_peer(
-        table,
-        Sqlite,
-        1,
-        &[&library[..], &attribute, &command, &[(Way::Library, Rewritten)]].concat(),
-    );
-    beside_peer(table, SqliteWal, 1, &library);
-    beside_peer(table, Sqlite, 500, &library[..1]);
-    at_scale(table, Sqlite);
-    if env::var_os(SERVER).is_none() {
-        return eprintln!("SKIPPED the audit of PostgreSQL: it needs {SERVER}, from .ci/databases");
-    }
-    beside_peer(table, Postgres, 1, &[library, command].concat());
-    beside_peer(table, Postgres, 500, &library[..1]);
-    at_scale(table, Postgres);
-}
-
-/// A million rows, spread over `tables`.
-fn beside_peer(table: &Table, engine: Engine, tables: u64, rows: &[(Way, Edit)]) {
-    let database = LazyCell::new(|| Database::fill(engine, tables, MILLION / tables));
-    for &(way, edit) in rows {
-        let (edited, goal) = match edit {
-            Unchanged if engine != Postgres => ("unchanged", Some(0.25)),
-            Unchanged => ("unchanged", Some(0.5)),
-            ThreeChanged => ("3 changed", Some(0.5)),
-            Rewritten => ("every row moved", None),
+    for (what, engine, tables, edit, way, goal) in [
+        ("SQLite rows, 3 changed", Sqlite, 1, ThreeChanged, Way::Library, 0.5),
+        ("SQLite rows after a VACUUM", Sqlite, 1, Rewritten, Way::Library, 1.0),
+        (
+            "PostgreSQL rows in 500 tables, 3 changed",
+            Postgres,
+            500,
+            ThreeChanged,
+            Way::Library,
+            0.5,
+        ),
+        ("MySQL rows, 3 changed", Mysql, 1, ThreeChanged, Way::Command, 0.5),
+        ("Redis keys, 3 changed", Redis, 1, ThreeChanged, Way::Command, 0.5),
+    ] {
+        let work = &format!("Audit of 1M {what}, by the {}", ["library", "command"][way as usize]);
+        if !table.wants(work) {
+            continue;
+        }
+        let Some(database) = Database::fill(engine, tables) else {
+            eprintln!("SKIPPED {work}: it needs its server; see .ci/databases");
+            continue;
         };
-        let by = ["library", "attribute", "command"][way as usize];
-        let spread = if tables > 1 { format!(" in {tables} tables") } else { String::new() };
-        let row = Row {
-            work: &format!("Audit of 1M {} rows{spread}, {edited}, by the {by}", engine.name()),
-            peer: if engine == Postgres {
-                "two pg_dumps and diff"
-            } else {
-                "`.backup` and sqldiff"
-            },
-            goal: goal.filter(|_| tables == 1),
+        let peer = match engine {
+            Sqlite => "`.backup` and sqldiff",
+            Postgres => "two pg_dumps and diff",
+            Mysql => "two mariadb-dumps and diff",
+            Redis => "two `redis-cli --rdb` and diff",
         };
+        let row = Row { work, peer, goal: Some(goal) };
         table.compare(row, || database.audit(way, edit), || database.peer(edit));
-    }
-}
-
-fn at_scale(table: &Table, engine: Engine) {
-    let work = format!("Audit of 10M {} rows, 3 changed", engine.name());
-    if !table.wants(&work) {
-        return;
-    }
-    let [large, small] = [10 * MILLION, MILLION].map(|rows| Database::fill(engine, 1, rows));
-    let audit = |database: &Database| database.audit(Way::Library, ThreeChanged);
-    // Resets this process's high-water mark.
-    fs::write("/proc/self/clear_refs", "5").unwrap();
-    let row = Row { work: &work, peer: "ten audits of 1M", goal: None };
-    table.compare(row, || audit(&large), || (0..10).map(|_| audit(&small)).sum());
-    let peak = peak_megabytes();
-    let row = Row { work: &format!("{work}: peak memory"), peer: "the limit", goal: Some(1.0) };
-    let shown = [peak, MOST_MEGABYTES].map(|size| format!("{size} MB"));
-    table.print(&row, shown, peak as f64 / MOST_MEGABYTES as f64);
-}
-
-impl Engine {
-    fn name(self) -> &'static str {
-        ["SQLite", "SQLite (WAL)", "PostgreSQL"][self as usize]
     }
 }
 
@@ -121,79 +83,110 @@ struct Database {
     package: tempfile::TempDir,
     /// A path or a URL.
     address: String,
-    has_large_pages: Cell<bool>,
+    edits: Cell<u32>,
+    _redis: Option<redis::Redis>,
 }
 
 impl Database {
-    fn fill(engine: Engine, tables: u64, rows_per_table: u64) -> Self {
-        let package = tempfile::tempdir().unwrap();
-        let (source, address, created, alias) = if engine == Postgres {
-            let name = format!("bench_{}", fastrand::u32(..));
-            psql(&format!("{}/postgres", server()), &format!("CREATE DATABASE {name}"));
-            (
-                "postgres = 'env:AUDIT_URL'",
-                format!("{}/{name}", server()),
-                "to_timestamp(1700000000 + value)",
-                "value",
-            )
-        } else {
-            let path = package.path().join("data/colony.db");
-            write(&path, "");
-            (
-                "sqlite = 'data/colony.db'",
-                path.display().to_string(),
-                "datetime(1700000000 + value, 'unixepoch')",
-                "",
-            )
+    fn fill(engine: Engine, tables: u64) -> Option<Self> {
+        let (package, rows) = (tempfile::tempdir().unwrap(), ROWS / tables);
+        let (mut redis, name) = (None, format!("bench_{}", fastrand::u32(..)));
+        let on = |server| Some(format!("{}/{name}", env::var(server).ok()?));
+        let (key, address) = match engine {
+            Sqlite => ("sqlite", package.path().join("shop.db").display().to_string()),
+            Postgres => ("postgres", on("DRY_TEST_POSTGRES")?),
+            Mysql => ("mysql", on("DRY_TEST_MYSQL")?),
+            Redis => {
+                let options = ["--repl-diskless-sync-delay", "0"];
+                let server = redis.insert(redis::Redis::start_with(redis::free_port(), &options)?);
+                ("redis", server.url().replace("//:", "//default:"))
+            }
         };
-        let grant = "[[grant]]\ntests = '*update*'\nreason = 'it makes the edit'\nwrite = ['data']";
-        write(
-            &package.path().join("dry-test.toml"),
-            &format!("{grant}\n[[audit]]\nname = 'colony'\n{source}"),
-        );
-        let database =
-            Self { engine, rows_per_table, package, address, has_large_pages: Cell::new(false) };
+        let config = format!("[[audit]]\nname = 'shop'\n{key} = 'env:AUDIT_URL'");
+        write(&package.path().join("dry-test.toml"), &config);
+        let database = Self {
+            engine,
+            rows_per_table: rows,
+            package,
+            address,
+            edits: Cell::new(0),
+            _redis: redis,
+        };
+        let (time, created, series) = match engine {
+            Sqlite => (
+                "TEXT",
+                "datetime(1700000000 + value, 'unixepoch')",
+                format!("generate_series(1, {rows})"),
+            ),
+            Postgres => (
+                "TIMESTAMPTZ",
+                "to_timestamp(1700000000 + value)",
+                format!("generate_series(1, {rows}) value"),
+            ),
+            Mysql => (
+                "DATETIME",
+                "from_unixtime(1700000000 + value)",
+                format!("(SELECT seq AS value FROM seq_1_to_{rows}) s"),
+            ),
+            Redis => {
+                database.run(&format!("DEBUG POPULATE {rows} t0 60"));
+                return Some(database);
+            }
+        };
+        database.administer("CREATE");
+        // Without it, `||` means `OR`.
+        let mode = if engine == Mysql { "SET sql_mode = 'PIPES_AS_CONCAT';" } else { "" };
         for table in 0..tables {
             database.run(&format!(
-                "CREATE TABLE t{table} (id INTEGER PRIMARY KEY, name TEXT, email TEXT,
-                    balance DOUBLE PRECISION, created TIMESTAMPTZ, note TEXT);
+                "{mode} CREATE TABLE t{table} (id INTEGER PRIMARY KEY, name TEXT, email TEXT,
+                    balance DOUBLE PRECISION, created {time}, note TEXT);
                 INSERT INTO t{table} SELECT value, 'Customer ' || value,
-                    'c' || value || '@example.test', value / 8.0, {created}, NULL
-                FROM generate_series(1, {rows_per_table}) {alias}"
+                    'c' || value || '@example.test', value / 8.0, {created}, NULL FROM {series}"
             ));
         }
-        match engine {
-            Sqlite => {}
-            SqliteWal => database.run("PRAGMA journal_mode = WAL"),
-            Postgres => database.run("VACUUM ANALYZE"),
+        if engine == Postgres {
+            database.run("VACUUM ANALYZE");
         }
-        database
+        Some(database)
     }
 
-    /// The words of a command that runs `sql`.
-    fn client<'a>(&'a self, sql: &'a str) -> Vec<&'a str> {
+    /// Makes or drops it, if it is one of a shared server's.
+    fn administer(&self, verb: &str) {
+        let (server, name) = self.address.rsplit_once('/').unwrap();
+        let own = match self.engine {
+            Postgres => format!("{server}/postgres"),
+            Mysql => format!("{server}/mysql"),
+            Sqlite | Redis => return,
+        };
+        run(&mut command(&self.client(&own, &format!("{verb} DATABASE {name}"))), 0);
+    }
+
+    /// The words of a command that runs `statement`.
+    fn client(&self, address: &str, statement: &str) -> Vec<String> {
         match self.engine {
-            Postgres => vec!["psql", "-X", &self.address, "-c", sql],
-            _ => vec!["sqlite3", &self.address, sql],
+            Sqlite => words(&["sqlite3", address, statement]),
+            Postgres => words(&["psql", "-X", address, "-c", statement]),
+            Mysql => [mariadb("mariadb", address), words(&["-e", statement])].concat(),
+            Redis => words(
+                &[&["redis-cli", "-u", address], &*Vec::from_iter(statement.split(' '))].concat(),
+            ),
         }
     }
 
-    fn run(&self, sql: &str) {
-        let words = self.client(sql);
-        run(Command::new(words[0]).args(&words[1..]), &[0]);
+    fn run(&self, statement: &str) {
+        run(&mut command(&self.client(&self.address, statement)), 0);
     }
 
-    fn sql_for(&self, edit: Edit) -> String {
-        let rows = self.rows_per_table;
-        match edit {
-            Unchanged => "SELECT 1".to_owned(),
-            ThreeChanged => {
-                format!("UPDATE t0 SET balance = balance + 1 WHERE id IN (7, {}, {rows})", rows / 2)
+    fn statement_for(&self, edit: Edit) -> String {
+        let (last, count) = (self.rows_per_table - 1, self.edits.replace(self.edits.get() + 1));
+        match (edit, self.engine, last / 2) {
+            (ThreeChanged, Redis, middle) => {
+                format!("MSET t0:7 {count} t0:{middle} {count} t0:{last} {count}")
             }
-            Rewritten => {
-                let was_large = self.has_large_pages.replace(!self.has_large_pages.get());
-                format!("PRAGMA page_size = {}; VACUUM", if was_large { 4096 } else { 8192 })
+            (ThreeChanged, _, middle) => {
+                format!("UPDATE t0 SET balance = balance + 1 WHERE id IN (7, {middle}, {last})")
             }
+            (Rewritten, ..) => format!("PRAGMA page_size = {}; VACUUM", 8192 >> (count % 2)),
         }
     }
 
@@ -202,106 +195,88 @@ impl Database {
         let start = Instant::now();
         let kept = before();
         let first = start.elapsed();
-        self.run(&self.sql_for(edit));
+        self.run(&self.statement_for(edit));
         let start = Instant::now();
         after(kept);
         first + start.elapsed()
     }
 
-    /// A whole process is timed with its edit.
+    /// The command is timed with its edit.
     fn audit(&self, way: Way, edit: Edit) -> Duration {
         let is_changed = edit == ThreeChanged;
-        let package = self.package.path();
-        match way {
-            Way::Library => {
-                let snapshot = || match self.engine {
-                    Postgres => Snapshot::postgres(&self.address).unwrap(),
-                    _ => Snapshot::sqlite(&self.address).unwrap(),
-                };
-                self.around(edit, snapshot, |snapshot| {
-                    assert_eq!(
-                        snapshot.diff().unwrap().rows("t0").len(),
-                        if is_changed { 3 } else { 0 }
-                    );
-                })
-            }
-            Way::Attribute => {
-                let (test, status) = if is_changed {
-                    ("audit::audited_update_of_three_rows", 101)
-                } else {
-                    ("audit::audited_and_empty", 0)
-                };
-                let mut command = Command::new(subject("cases"));
-                command
-                    .args(["--exact", test])
-                    .env("CARGO_MANIFEST_DIR", package)
-                    .env("RUST_BACKTRACE", "0");
-                // As inside `dry-test audit`, so that the test's audit is the only one.
-                run(command.env("DRY_TEST_AUDITED", package.join("dry-test.toml")), &[status])
-            }
-            Way::Command => {
-                let mut command = Command::new(&*COMMAND);
-                command.args(["audit", "--"]).args(self.client(&self.sql_for(edit)));
-                run(
-                    command.current_dir(package).env("AUDIT_URL", &self.address),
-                    &[is_changed.into()],
-                )
-            }
+        if let Way::Command = way {
+            let mut audit = Command::new(&*COMMAND);
+            audit.args(["audit", "--"]).args(self.client(&self.address, &self.statement_for(edit)));
+            audit.current_dir(&self.package).env("AUDIT_URL", &self.address);
+            return run(&mut audit, is_changed.into());
         }
+        let snapshot = || match self.engine {
+            Sqlite => Snapshot::sqlite(&self.address),
+            Postgres => Snapshot::postgres(&self.address),
+            Mysql => Snapshot::mysql(&self.address),
+            Redis => Snapshot::redis(&self.address),
+        };
+        self.around(edit, snapshot, |snapshot| {
+            let diff = snapshot.unwrap().diff().unwrap();
+            assert_eq!(diff.rows("t0").len(), if is_changed { 3 } else { 0 });
+        })
     }
 
     fn peer(&self, edit: Edit) -> Duration {
         let [before, after] = ["before", "after"].map(|name| self.package.path().join(name));
-        let time = if self.engine == Postgres {
-            let dump = |to: &Path| {
-                run(Command::new("pg_dump").args(["--no-sync", &self.address, "-f"]).arg(to), &[0])
-            };
-            self.around(
-                edit,
-                || dump(&before),
-                |_| {
-                    dump(&after);
-                    // Newer dumps hold a random key, so even equal ones may differ.
-                    run(Command::new("diff").args([&before, &after]), &[0, 1]);
-                },
-            )
-        } else {
-            let backup = || self.run(&format!(".backup {}", before.display()));
-            self.around(edit, backup, |()| {
-                run(Command::new("sqldiff").arg(&before).arg(&self.address), &[0]);
-            })
+        let compare = || match self.engine {
+            Sqlite => run(Command::new("sqldiff").arg(&before).arg(&self.address), 0),
+            _ => {
+                self.dump(&after);
+                run(Command::new("diff").arg("--text").args([&before, &after]), 1)
+            }
         };
-        fs::remove_file(before).unwrap();
+        let time = self.around(edit, || self.dump(&before), |()| _ = compare());
+        let _ = [before, after].map(fs::remove_file);
         time
+    }
+
+    fn dump(&self, to: &Path) {
+        let dump = match self.engine {
+            Sqlite => return self.run(&format!(".backup {}", to.display())),
+            Postgres => words(&["pg_dump", &self.address]),
+            Mysql => {
+                [mariadb("mariadb-dump", &self.address), words(&["--single-transaction"])].concat()
+            }
+            Redis => words(&["redis-cli", "-u", &self.address, "--rdb", "-"]),
+        };
+        let output = command(&dump).stdout(File::create(to).unwrap()).output().unwrap();
+        assert!(output.status.success(), "{}: {output:?}", dump[0]);
     }
 }
 
 impl Drop for Database {
     fn drop(&mut self) {
-        if let (Postgres, Some((server, name))) = (self.engine, self.address.rsplit_once('/')) {
-            psql(&format!("{server}/postgres"), &format!("DROP DATABASE {name}"));
-        }
+        self.administer("DROP");
     }
 }
 
-fn server() -> String {
-    env::var(SERVER).unwrap()
+/// Its programs take no URL.
+fn mariadb(program: &str, url: &str) -> Vec<String> {
+    let parts: Vec<_> = url.trim_start_matches("mysql://").split([':', '@', '/']).collect();
+    let options = ["user", "password", "host", "port"].iter().zip(&parts);
+    let options = options.map(|(name, value)| format!("--{name}={value}"));
+    [words(&[program, "--no-defaults"]), options.collect(), words(&parts[4..])].concat()
 }
 
-fn psql(url: &str, sql: &str) {
-    run(Command::new("psql").args(["-X", url, "-c", sql]), &[0]);
+fn words(words: &[&str]) -> Vec<String> {
+    words.iter().map(|&word| word.to_owned()).collect()
 }
 
-fn run(command: &mut Command, statuses: &[i32]) -> Duration {
+fn command(words: &[String]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
+}
+
+fn run(command: &mut Command, status: i32) -> Duration {
     let start = Instant::now();
     let output = command.stdout(Stdio::null()).output().unwrap();
-    let is_expected = output.status.code().is_some_and(|code| statuses.contains(&code));
-    assert!(is_expected, "{:?}: {output:?}", command.get_program());
+    assert_eq!(output.status.code(), Some(status), "{:?}: {output:?}", command.get_program());
     start.elapsed()
-}
-
-fn peak_megabytes() -> u64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
 }

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::audit::SERVER;
 use crate::project::{COMMAND, Suite, package, write};
 use crate::suites::OURS;
 use crate::support::ROOT;
@@ -14,6 +13,7 @@ use crate::support::postgres::Pool;
 use crate::support::redis::free_port;
 use crate::table::{Row, Table, time};
 
+const SERVER: &str = "DRY_TEST_POSTGRES";
 const READ: &str = "SELECT count(*) FROM table_7";
 const WRITE: &str = "INSERT INTO table_7 (name) VALUES ('a')";
 
@@ -42,20 +42,12 @@ pub fn measure(table: &Table) {
         return eprintln!("SKIPPED throwaways and `query`: they need {SERVER}, from .ci/databases");
     };
     let url = format!("{server}/postgres");
-    throwaways(table, &url, "read", "read a throwaway PostgreSQL", READ, [Some(0.25), None]);
-    throwaways(table, &url, "write", "each write a row to one", WRITE, [Some(0.5); 2]);
+    throwaways(table, &url, "read", "read a throwaway PostgreSQL", READ, 0.25);
+    throwaways(table, &url, "write", "each write a row to one", WRITE, 0.5);
     queries(table, &url);
 }
 
-/// The goals are for `cargo test` and for nextest.
-fn throwaways(
-    table: &Table,
-    url: &str,
-    name: &str,
-    work: &str,
-    sql: &str,
-    goals: [Option<f64>; 2],
-) {
+fn throwaways(table: &Table, url: &str, name: &str, work: &str, sql: &str, goal: f64) {
     let their_body = format!("sqlx::query({sql:?}).execute(&pool).await.unwrap();");
     let our_body = format!(
         "let pool = sqlx::PgPool::connect(&std::env::var(\"URL\").unwrap()).await.unwrap(); {their_body}"
@@ -78,14 +70,14 @@ fn throwaways(
         body: &their_body,
         ..ours
     };
-    let peer = "`#[sqlx::test]`";
+    let (peer, goal) = ("`#[sqlx::test]`", Some(goal));
     table.compare(
-        Row { work: &format!("100 tests that {work}"), peer, goal: goals[0] },
+        Row { work: &format!("100 tests that {work}"), peer, goal },
         || time(&mut ours.command()),
         || time(theirs.command().env("DATABASE_URL", url)),
     );
     table.compare(
-        Row { work: &format!("100 tests that {work}, under nextest"), peer, goal: goals[1] },
+        Row { work: &format!("100 tests that {work}, under nextest"), peer, goal },
         || ours.time_under_nextest(&[]),
         || theirs.time_under_nextest(&[("DATABASE_URL", url)]),
     );
@@ -130,7 +122,7 @@ fn select_on_sqlite(table: &Table) {
             time(command.args(["real.db", sql]).current_dir(&folder))
         };
         let fill = format!(
-            "CREATE TABLE t (id INTEGER PRIMARY KEY, body);
+            "PRAGMA synchronous = off; CREATE TABLE t (id INTEGER PRIMARY KEY, body);
              INSERT INTO t SELECT value, randomblob(1000) FROM generate_series(1, 1000000);
              PRAGMA journal_mode = {mode}"
         );

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 /// Rounds go on until this much time has gone into a row.
 const BUDGET: Duration = Duration::from_secs(6);
 const FEWEST_ROUNDS: usize = 3;
+/// Not even those go on after this. So long a round varies little.
+const LONGEST: Duration = Duration::from_secs(12);
 
 pub struct Table {
     words: Vec<String>,
@@ -42,7 +44,7 @@ impl Table {
         // The first round builds, and fills caches.
         let _ = (ours(), theirs());
         let (start, mut rounds) = (Instant::now(), Vec::new());
-        while rounds.len() < FEWEST_ROUNDS || start.elapsed() < BUDGET {
+        while start.elapsed() < if rounds.len() < FEWEST_ROUNDS { LONGEST } else { BUDGET } {
             // Each side goes first in turn.
             let early = (rounds.len() % 2 == 1).then(&mut theirs);
             rounds.push((ours(), early.unwrap_or_else(&mut theirs)));

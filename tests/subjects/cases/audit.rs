@@ -78,12 +78,6 @@ fn audited_leak_and_crash() {
     process::abort();
 }
 
-#[dry_test(audit = "colony")]
-fn audited_update_of_three_rows() {
-    let update = "UPDATE t0 SET balance = balance + 1 WHERE id IN (7, 500000, 1000000)";
-    Connection::open(package("data/colony.db")).unwrap().execute(update, []).unwrap();
-}
-
 #[dry_test(audit = "colonie")]
 fn audited_by_a_misspelt_name() {}
 
