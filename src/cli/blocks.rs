@@ -20,6 +20,7 @@ use crate::report::{Palette, escape_controls};
 use crate::supervisor::{REFUSALS_FOLDER, Sorted};
 
 const LINE_WIDTH: usize = 96;
+const ONLY_IN_RUST: &str = "Variables that only a #[dry_test] does not see";
 const NO_COMMAND: &[PathBuf] = &[];
 
 #[derive(Debug, thiserror::Error)]
@@ -56,7 +57,7 @@ pub(super) fn blocks() -> Result<i32, BlocksError> {
     let sections = [
         ("Variables that are withheld", wrapped(sorted.unset().cloned().collect())),
         ("Variables that hold a decoy in place of their secret", wrapped(sorted.decoys.clone())),
-        ("Variables that only a #[dry_test] does not see", wrapped(unlisted.collect())),
+        (ONLY_IN_RUST, wrapped(unlisted.collect())),
         ("Variables that point at scratch folders", wrapped(replaced_variables())),
         ("The real home, which is refused", here.homes()),
         ("Credential files, which are refused", here.credentials()),
@@ -71,12 +72,14 @@ pub(super) fn blocks() -> Result<i32, BlocksError> {
         ("What the seal refused in the latest runs", here.saved_refusals()?),
     ];
     let palette = Palette::for_stdout();
+    let has_rust = here.places.project.target_folder().is_some();
+    let sections = sections.into_iter().filter(|(title, _)| has_rust || *title != ONLY_IN_RUST);
     let sections = sections.map(|(title, lines)| {
         let lines = if lines.is_empty() { vec!["none".to_owned()] } else { lines };
         let lines = lines.iter().map(|line| format!("  {}\n", escape_controls(line)));
         format!("{}\n{}", palette.headline(&escape_controls(title)), lines.collect::<String>())
     });
-    print(&sections.join("\n"));
+    print(&sections.collect::<Vec<_>>().join("\n"));
     Ok(0)
 }
 

@@ -53,6 +53,7 @@ impl Places {
         let mut homes: Vec<_> =
             environment.home().into_iter().chain(account_home()).map(|home| real(&home)).collect();
         homes.dedup();
+        project.reach_up(&homes);
         let cargo_home = toolchains.iter().find(|(name, _)| *name == "CARGO_HOME");
         let cargo_home = cargo_home.map(|(_, folder)| real(folder));
         let credentials = Credentials::new(environment, cargo_home.as_deref(), &project);

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
 use super::CONFIG_FILE;
-use super::paths::real;
+use super::paths::{real, within, within_any};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Project {
     /// The package's folder; for a command, the current one.
     pub package: PathBuf,
-    /// The cargo workspace's root; for a command, the current folder.
+    /// The cargo workspace's root; for a command, the current folder or [one above](Self::reach_up).
     pub root: PathBuf,
     pub target: Option<PathBuf>,
     /// What a command line names: the program, and files among its arguments.
@@ -47,6 +47,19 @@ impl Project {
             root: workspace_root(&current),
             target: target.map(|folder| real(&current.join(folder))),
             ..Self::of_command(current, command)
+        }
+    }
+
+    /// Without cargo, `dry-test.toml` marks the root. A command that is started below it would
+    /// otherwise take the rest of its project for the real home. One in the home itself marks nothing.
+    pub fn reach_up(&mut self, homes: &[PathBuf]) {
+        let is_inside_home = |folder: &&Path| {
+            within_any(folder, homes) && !homes.iter().any(|home| within(home, folder))
+        };
+        if self.target_folder().is_none()
+            && let Some(root) = self.nearest_with(CONFIG_FILE).filter(is_inside_home)
+        {
+            self.root = root.to_owned();
         }
     }
 

@@ -248,6 +248,27 @@ fn outside_a_cargo_project_it_writes_a_configuration_whose_examples_are_valid() 
     assert_eq!(scene.lab.read("package/dry-test.toml"), edited);
     let blocks = without_cargo(&scene, "blocks");
     blocks.has_status(0).says("every test and command: reads the staging ledger").says("colony");
+    blocks.never_says("#[dry_test]");
+}
+
+#[rstest]
+#[case::of_the_project("home/shop/dry-test.toml", true)]
+#[case::of_the_home("home/dry-test.toml", false)]
+#[case::above_the_home("dry-test.toml", false)]
+fn the_configuration_marks_the_root_of_a_project_in_the_home(
+    #[case] file: &str,
+    #[case] is_root: bool,
+    #[values("run", "seal")] subcommand: &str,
+) {
+    let scene = Scene::new();
+    scene.lab.write(file, "");
+    scene.lab.write("home/diary", "private words");
+    scene.lab.write("home/shop/prices", "public words");
+    let script = scene.lab.write("home/shop/jobs/job.sh", "cat ../prices ../../diary");
+    let mut command = scene.lab.dry_test(&[subcommand, "--", "sh", "job.sh"]);
+    let ran = run(command.env_remove("CARGO_TARGET_DIR").current_dir(script.with_file_name("")));
+    ran.says("read ~/diary").never_says("private words");
+    assert_eq!(ran.text.contains("public words"), is_root, "{}", ran.text);
 }
 
 #[rstest]
