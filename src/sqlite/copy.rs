@@ -116,7 +116,7 @@ impl WorkingCopy {
         let path = folder.path().join(name);
         let remainder = begin(&path)?;
         let mut copy = Self::at(path, store, Some(folder))?;
-        copy.remainder = Some(remainder);
+        (copy.remainder, copy.stamps) = (Some(remainder), stamps(&copy.path));
         Ok(copy)
     }
 
@@ -213,7 +213,15 @@ impl WorkingCopy {
     /// Makes its present state the one that later changes are measured from.
     pub fn take_changes(&mut self, detail: Detail) -> Option<Changes> {
         if self.remainder.is_some() {
-            return None;
+            // A write that the guard sees would have completed it. A reader at most empties the log.
+            let [_, log] = stamps(&self.path);
+            let is_unseen = mem::replace(&mut self.stamps[1], log) != log && log.is_some();
+            let unread = || io::Error::other("its log was written, but not as SQLite does it");
+            return is_unseen.then(|| Changes {
+                commits: Commits::new(),
+                has_unseen_commit: true,
+                comparison: Err(unread().into()),
+            });
         }
         let seen = self.writes.take();
         let is_stamped = mem::replace(&mut self.stamps, stamps(&self.path)) != self.stamps;

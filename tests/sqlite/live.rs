@@ -99,6 +99,10 @@ db = connect(); print(*db.execute('SELECT sum(generation) FROM ledger'), *db.exe
     guarded(&lab, &["run"], &python(&then_a_write))
         .says("1 side effect")
         .says("1 row to shop.db:outbox");
+    let unseen = python(
+        "db = connect(); count(db); os.write(os.open('data/shop.db-wal', os.O_RDWR), b'x'); os._exit(0)",
+    );
+    guarded(&lab, &["run"], &unseen).has_status(1).says("changed   shop.db");
     let as_another_program =
         "connect(); print(open('data/shop.db', 'r+b').read().count(b'\\x0d', 80 << 20) > 0)";
     guarded(&lab, &["run"], &python(as_another_program)).has_status(0).says("True");
