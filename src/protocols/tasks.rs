@@ -210,3 +210,19 @@ impl Tasks {
         waited.unwrap_or_else(PoisonError::into_inner).0.live == 0
     }
 }
+
+#[cfg(test)]
+#[test]
+fn a_thread_serves_the_next_test_only_if_no_task_is_left_on_it() {
+    let idle_threads = Arc::<IdleThreads>::default();
+    let thread_of_test = |task: Task| {
+        let tasks = Tasks::new(idle_threads.clone());
+        tasks.spawn(task).unwrap();
+        let thread = tasks.run(Box::pin(async { std::thread::current().id() })).unwrap();
+        tasks.finish();
+        thread
+    };
+    let first = thread_of_test(Box::pin(async {}));
+    assert_eq!(thread_of_test(Box::pin(std::future::pending())), first);
+    assert_ne!(thread_of_test(Box::pin(async {})), first);
+}
