@@ -92,6 +92,14 @@ fn allow_write_hides_nothing_and_cannot_cover_everything() {
 }
 
 #[test]
+fn a_default_allowance_is_listed_too() {
+    let lab = Lab::new();
+    lab.write("package/dry-test.toml", "[defaults]\nallow_write = '~/log'");
+    let ran = check_in(&lab, "--flag=-n", ": > ~/log; if [ $1 ]; then dry; else live; fi", &[]);
+    ran.has_status(0).says("counted for no value:\n  1  created   ~/log");
+}
+
+#[test]
 fn a_log_in_the_current_folder_needs_a_copy() {
     let arms = "dry) touch log; dry;; live) touch log; live;;";
     check(WORDS, arms).has_status(1).says("--fixture DIR").never_says("[[grant]]");

@@ -124,12 +124,12 @@ fn a_boolean_that_lacks_an_option() {
 
 #[test]
 fn flags_and_arguments() {
-    let script = "test -e ledger && case $1 in -n|[Dd][Rr][Yy]) echo would;; \
+    let script = "test -e site/ledger && case $1 in -n|[Dd][Rr][Yy]) echo would;; \
                   ''|live) touch outbox;; *) exit 1;; esac";
     let words = ["sh", "-c", script, "sh"];
-    Switch::flag("-n").fixture("site").check_program(words);
-    assert_eq!(Switch::live_flag("-n").fixture("site").report_program(words).went_live(), [None]);
-    let in_argument = switch().any_case().fixture("site");
+    Switch::flag("-n").files("site").check_program(words);
+    assert_eq!(Switch::live_flag("-n").files("site").report_program(words).went_live(), [None]);
+    let in_argument = switch().any_case().files("site");
     let report = in_argument.report_program(words.into_iter().chain(["{value}"]));
     assert_eq!(report.went_live(), [Some("")]);
 }
