@@ -105,7 +105,7 @@ pub(crate) struct Launch<'a> {
 /// What the job's processes are kept in.
 pub(crate) enum Enclosure<'a> {
     /// They stay where they are, but are kept from the audited sources among other things.
-    Seal { audited_files: Vec<PathBuf>, audited_servers: Vec<Endpoint> },
+    Seal { audited_files: Vec<PathBuf>, audited_servers: Vec<Endpoint>, touches: Arc<Touches> },
     /// They begin in `folder`, and may change the scratch area alone.
     Area { area: &'a Area, folder: PathBuf, allow_write: Arc<AllowWrite>, touches: Arc<Touches> },
 }

@@ -44,7 +44,7 @@ pub(crate) struct Leftovers {
 #[derive(Default)]
 pub(crate) struct Touches {
     touched: Mutex<Touched>,
-    /// Paths in the workspace that were looked for in vain.
+    /// Paths in the workspace, or in a sealed home, that were looked for in vain.
     missed: Mutex<BTreeSet<OsString>>,
     ledger: Arc<Ledger>,
 }

@@ -39,7 +39,7 @@ pub(crate) use rows::one_line;
 pub(crate) use seal::{annotation_of_findings, refusals};
 pub(crate) use switch::switch;
 pub(crate) use text::escape_controls;
-pub(crate) use unreached::{Unreached, unreached};
+pub(crate) use unreached::{Unreached, missed_in_home, unreached};
 pub(crate) use verdict::verdict;
 
 use crate::config::CONFIG_FILE;

@@ -1,4 +1,4 @@
-//! Why a grant did not reach a sealed run.
+//! What did not reach a sealed run, and why.
 
 use super::text::{counted, escape_controls};
 use crate::config::Grant;
@@ -15,6 +15,14 @@ pub(crate) enum Unreached<'a> {
     /// The run is a doctest or a command.
     Nameless,
     Fetch,
+}
+
+pub(crate) fn missed_in_home(paths: &[String]) -> Option<String> {
+    const MOST_NAMED: usize = 5;
+    let named = escape_controls(&paths[..paths.len().min(MOST_NAMED)].join(", "));
+    (!paths.is_empty()).then(|| {
+        format!("withheld: {named}; HOME is an empty folder, in which a test can put its own files")
+    })
 }
 
 pub(crate) fn unreached(grant: &Grant, why: Unreached) -> String {

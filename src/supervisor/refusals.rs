@@ -7,7 +7,7 @@ use std::{fs, process};
 use super::plain_tests::TestBinary;
 use super::run::Run;
 use crate::config::Granted;
-use crate::model::Entries;
+use crate::model::{Entries, Touches};
 use crate::report::{self, Audience, Palette};
 use crate::wire::Pipe;
 
@@ -58,21 +58,24 @@ pub(super) fn tell_withheld(
     tests: Option<&TestBinary>,
     is_given: &dyn Fn(&str) -> bool,
     refused: &Entries,
+    touches: &Touches,
 ) {
-    let plain = tests.and_then(|tests| tests.plain_tests(run));
-    // Only guarded tests ran, and each has its own report.
-    if plain.as_ref().is_some_and(Vec::is_empty) {
-        return;
-    }
     let is_set = |name: &str| is_given(name) || granted.env.iter().any(|it| it == name);
     let withheld = run.withheld(true, &is_set, &run.clues_in_sources());
     let note = match tests {
         Some(_) => report::withheld(&withheld, Audience::Seal),
         None => report::withheld_from_runner(&withheld),
     };
-    note.into_iter()
-        .chain(run.unreached_grants(plain.as_deref(), &is_set, refused))
-        .for_each(report::complain);
+    let mut notes: Vec<_> = note.into_iter().chain(run.missed_in_home(touches)).collect();
+    if notes.is_empty() && run.config.grants.is_empty() {
+        return;
+    }
+    let plain = tests.and_then(|tests| tests.plain_tests(run));
+    notes.extend(run.unreached_grants(plain.as_deref(), &is_set, refused));
+    // Where only guarded tests ran, each has its own report.
+    if plain.is_none_or(|plain| !plain.is_empty()) {
+        notes.into_iter().for_each(report::complain);
+    }
 }
 
 fn file_name(path: &Path) -> String {

@@ -16,7 +16,7 @@ use crate::backend::{self, Backends, Enclosure, Launch, Output};
 use crate::config::Spec;
 use crate::config::paths::real;
 use crate::databases::Judge;
-use crate::model::{Entry, Job, Kind, Ledger, Observed, Outcome, Relay};
+use crate::model::{Entry, Job, Kind, Ledger, Observed, Outcome, Relay, Touches};
 use crate::protocols::Sinks;
 use crate::report::{self, complain, complain_of_lost_output};
 // The program's exit handlers are not the supervisor's to run, as it never ran its constructors.
@@ -117,6 +117,7 @@ fn supervise(
     let for_sinks = if routes.is_empty() { Arc::default() } else { ledger.clone() };
     let sinks = Sinks::new(run.sinks.clone(), for_sinks, Arc::default(), Arc::default());
     sinks.open_databases(routes);
+    let touches = Arc::new(Touches::new(ledger.clone()));
     let launch = Launch {
         is_foreground: true,
         job: &Job { kind: Kind::Seal, entry: Entry::Program(command.to_vec()), relay },
@@ -125,6 +126,7 @@ fn supervise(
         enclosure: Enclosure::Seal {
             audited_files: sources.iter().filter_map(|source| source.path().map(real)).collect(),
             audited_servers: sources.iter().flat_map(|source| run.endpoints_of(source)).collect(),
+            touches: touches.clone(),
         },
         variables,
         changes: Vec::new(),
@@ -168,7 +170,14 @@ fn supervise(
     }
     if verdict.failure.is_some() && !only_lists {
         let is_given = |name: &str| given.iter().any(|(it, _)| it == name);
-        refusals::tell_withheld(run, granted, tests, &is_given, &verdict.observed.effects);
+        refusals::tell_withheld(
+            run,
+            granted,
+            tests,
+            &is_given,
+            &verdict.observed.effects,
+            &touches,
+        );
     }
     verdict.observed.audits = audits?;
     Ok(verdict)

@@ -1,15 +1,17 @@
-//! Finds what may explain the failure of a sealed run: variables that it names, and grants that
-//! did not reach it.
+//! Finds what may explain the failure of a sealed run: variables that it names, files of the real
+//! home, and grants that did not reach it.
 
 use std::fs;
+use std::path::PathBuf;
 
 use walkdir::WalkDir;
 
 use super::run::Run;
 use super::variables::Clues;
 use crate::config::{Endpoint, Grant};
-use crate::model::{Action, Attempt, Entries, TestName};
+use crate::model::{Action, Attempt, Entries, TestName, Touches};
 use crate::report::{self, Unreached};
+use crate::scratch::SEALED_HOME;
 
 /// More of a package's sources is not searched.
 const MOST_SEARCHED: usize = 4 << 20;
@@ -29,6 +31,16 @@ impl Run {
             }
         }
         clues
+    }
+
+    /// A note on what the run could not open in its empty home, and the real one has.
+    pub(super) fn missed_in_home(&self, touches: &Touches) -> Option<String> {
+        let (own, real) = (self.site.folder.path.join(SEALED_HOME), self.environment.home()?);
+        let in_real_home = |path: PathBuf| {
+            let inner = path.strip_prefix(&own).ok().filter(|inner| real.join(inner).exists())?;
+            Some(self.redactor().text(&format!("~/{}", inner.display())))
+        };
+        report::missed_in_home(&touches.take_misses().filter_map(in_real_home).collect::<Vec<_>>())
     }
 
     /// A note for each grant that the run lacked, and that names one of its tests or opens something
@@ -68,7 +80,7 @@ impl Run {
 
     /// `target` is as a report shows it.
     fn covers(&self, grant: &Grant, target: &str) -> bool {
-        let holds = |path: &std::path::PathBuf| target.starts_with(&self.site.places.show(path));
+        let holds = |path: &PathBuf| target.starts_with(&self.site.places.show(path));
         grant.read.iter().chain(&grant.write).any(holds)
             || grant.connect.iter().any(|endpoint| match endpoint {
                 Endpoint::Tcp { port, .. } => target.ends_with(&format!(":{port}")),

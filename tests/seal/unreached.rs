@@ -52,3 +52,13 @@ fn a_variable_that_the_sources_name_comes_first() {
         .run(test.env("GIT_DIR", "/made-up").env("A_TOKEN", "made-up"))
         .says("withheld: GIT_DIR, ");
 }
+
+#[test]
+fn a_file_that_only_the_real_home_has_is_named() {
+    let mut scene = Scene::new();
+    scene.lab.write("home/.config/acme/settings", "");
+    scene.attempt("home", ".config/acme/settings");
+    scene.attempt("home", ".config/acme/absent");
+    scene.sealed(&["fails", "offline"]).failed().says("withheld: ~/.config/acme/settings; HOME");
+    scene.sealed(&["offline"]).passed().never_says("withheld");
+}

@@ -20,8 +20,8 @@ pub(super) fn guard_for<'a>(
     ancestor: i32,
 ) -> Guard<'a> {
     let (scope, touches) = match &launch.enclosure {
-        Enclosure::Seal { audited_files, .. } => {
-            (Scope::Sealed { audited: audited_files.clone() }, Arc::default())
+        Enclosure::Seal { audited_files, touches, .. } => {
+            (Scope::Sealed { audited: audited_files.clone() }, touches.clone())
         }
         Enclosure::Area { area, allow_write, touches, .. } => (
             Scope::Guarded { folders: area.folders.clone(), allow_write: allow_write.clone() },

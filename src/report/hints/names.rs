@@ -61,7 +61,7 @@ pub(super) fn path_to_grant(attempt: Attempt, target: &str) -> Option<&str> {
     // All of the home, or of the machine, is too much to suggest.
     let grantable =
         if matches!(wider, "" | "~") { unknown.is_none().then_some(target)? } else { wider };
-    (!is_beside_scratch(grantable)).then_some(grantable)
+    (!matches!(grantable, "~/" | "/") && !is_beside_scratch(grantable)).then_some(grantable)
 }
 
 /// Whether it lies in dry-test's own folder, whose name no grant can know.
@@ -158,6 +158,7 @@ mod tests {
     #[case(Attempt::Write, "/srv/app-2024/ledger.2024", Some("/srv/app-2024/ledger.2024"))]
     #[case(Attempt::Delete, "/srv/logs/*/a.log", Some("/srv/logs"))]
     #[case(Attempt::Delete, "~/*.log", None)]
+    #[case(Attempt::Read, "~/", None)]
     #[case(Attempt::Create, "/tmp/dry-test-Ab1xQz/1/out", None)]
     #[case(Attempt::Create, "/tmp/dry-test-chance/1/out", None)]
     #[case(Attempt::Create, "/src/dry-test-macros/out", Some("/src/dry-test-macros/out"))]

@@ -19,7 +19,7 @@ use crate::backend::linux::guard::Guard;
 use crate::backend::linux::guard::policy::{Read, is_harmless_device};
 use crate::backend::linux::guard::resolve::{Found, Target, process_of, resolve_argument};
 use crate::backend::linux::guard::trap::PathArg;
-use crate::config::paths::last_name;
+use crate::config::paths::{last_name, within};
 use crate::config::{Folder, Part, switched_off};
 use crate::model::Attempt;
 use crate::sys::{Memory, Notification, Reply};
@@ -157,7 +157,10 @@ impl Guard<'_> {
     }
 
     pub(super) fn note_miss(&self, path: &Path) {
-        if let Some((Folder::Workspace, _)) = self.policy.scratch_folder(path) {
+        let is_in_sealed_home = self.policy.is_sealed() && within(path, &self.policy.run_folder);
+        if is_in_sealed_home
+            || matches!(self.policy.scratch_folder(path), Some((Folder::Workspace, _)))
+        {
             self.touches.note_miss(path);
         }
     }
