@@ -81,7 +81,13 @@ impl Session {
             (has_credential_name(named) || places.credentials.contain(source))
                 && !(has_dotenv_name(named) || source.is_dir() || self.granted.may_read(source))
         };
+        // git looks for dozens of files, and a job with a repository of its own needs none of them.
+        let has_repository = workspace.join(".git").exists();
         let would_help = |path: &PathBuf| {
+            if has_repository && (path.to_string_lossy().starts_with(".git") || path == ".mailmap")
+            {
+                return false;
+            }
             let (named, copy) = (package.join(path), workspace.join(path));
             named.canonicalize().is_ok_and(|source| {
                 // The job has made such a folder itself, as `git init` makes `.git`.

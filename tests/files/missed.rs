@@ -50,9 +50,12 @@ fn a_test_gets_its_whole_option() {
 #[case::in_neither("cat absent")]
 #[case::deleted_by_the_job("rm own/list; cat own/list")]
 #[case::made_by_the_job("[ -d data ] || mkdir data")]
+#[case::in_its_own_repository("mkdir .git; cat .git/HEAD .gitignore")]
 #[case::a_credential_file("cat .netrc")]
 fn there_is_no_hint_that_would_not_help(#[case] script: &str) {
     let lab = lab();
+    lab.write("package/.git/HEAD", "");
+    lab.write("package/.gitignore", "");
     lab.write("package/.netrc", "machine a.test password made-up-1412\n");
     command(&lab, "--files own", script).never_says("--files");
 }

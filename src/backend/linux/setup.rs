@@ -2,7 +2,6 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use super::guard::{Destinations, Guard, Policy, Redirector, Scope};
 use crate::backend::interface::{Enclosure, Launch};
