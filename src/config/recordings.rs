@@ -5,8 +5,6 @@ use std::ops::Range;
 use std::path::Path;
 use std::{fs, io};
 
-use super::stubs::plain_lines;
-
 const BEGIN: &str = "# Recorded by dry-test for ";
 const END: &str = "# End of the recording.\n";
 
@@ -27,6 +25,16 @@ pub(crate) struct Section {
 #[derive(Debug, thiserror::Error)]
 #[error("the recording for {0} lacks its last line, {END:?}")]
 struct Unended(String);
+
+/// A file's text without a byte order mark, and with `\n` for each line ending. TOML's parser would
+/// keep the file's own in a multi-line string.
+pub(super) fn plain_lines(text: String) -> String {
+    // Looking for one character is far quicker than looking for two.
+    if text.starts_with('\u{feff}') || text.contains('\r') {
+        return text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    }
+    text
+}
 
 /// Where each line that is a comment starts. Most lines are none, so this does not look at each.
 fn comments(text: &str) -> impl Iterator<Item = usize> {

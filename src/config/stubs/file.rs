@@ -16,7 +16,7 @@ use self::reply::ReplyEntry;
 use super::{
     Check, Condition, HttpReply, Json, Output, Part, Program, Rule, SmtpCode, Stubs, Times,
 };
-use crate::config::Recordings;
+use crate::config::recordings::{Recordings, plain_lines};
 
 /// Why a stubs file cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -83,16 +83,6 @@ struct CommandEntry {
     stderr: Option<String>,
     status: Option<u8>,
     times: Option<Spanned<Value>>,
-}
-
-/// A file's text without a byte order mark, and with `\n` for each line ending. TOML's parser would
-/// keep the file's own in a multi-line string.
-pub(crate) fn plain_lines(text: String) -> String {
-    // Looking for one character is far quicker than looking for two.
-    if text.starts_with('\u{feff}') || text.contains('\r') {
-        return text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    }
-    text
 }
 
 impl Stubs {

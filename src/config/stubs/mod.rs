@@ -14,7 +14,7 @@ use std::ops::Range;
 pub(crate) use cache::StubsFiles;
 pub(crate) use condition::{Check, Condition, Json, Part, are_among, like};
 pub(crate) use error::RuleError;
-pub(crate) use file::{StubsError, plain_lines};
+pub(crate) use file::StubsError;
 pub(crate) use reply::{GRPC_STATUS, HttpReply, HttpResponse, Message, Output, SmtpCode, Step};
 use serde::{Deserialize, Serialize};
 pub use times::Times;
