@@ -6,7 +6,7 @@ mod trust;
 use std::collections::HashMap;
 use std::net::SocketAddr;
 
-use self::names::{glob_for, is_beside_scratch, path_to_grant, url_pattern};
+use self::names::{glob_for, is_beside_scratch, narrow_glob_for, path_to_grant, url_pattern};
 use super::rows::Row;
 use super::table::shown;
 use super::text::{counted, escape_controls, is_unprintable};
@@ -94,10 +94,13 @@ fn painted(line: &str, palette: Palette) -> String {
 
 /// Each hint once, with the numbers of the rows that first needed it.
 fn hints(rows: &[&Row], audience: Audience) -> Vec<(Vec<usize>, String)> {
+    let mut sharers = HashMap::<_, usize>::new();
+    rows.iter().for_each(|row| *sharers.entry(glob_for(row)).or_default() += 1);
+    let hint = |row: &Row, count| hint(row, count, sharers[&glob_for(row)] == 1, audience);
     // One expectation must cover every row that it matches.
     let mut firsts = HashMap::<Hint, (usize, u64)>::new();
     for (index, row) in rows.iter().enumerate() {
-        if let Some(kind) = hint(row, 1, audience) {
+        if let Some(kind) = hint(row, 1) {
             firsts.entry(kind).or_insert((index, 0)).1 += row.times;
         }
     }
@@ -105,7 +108,7 @@ fn hints(rows: &[&Row], audience: Audience) -> Vec<(Vec<usize>, String)> {
     firsts.sort_unstable();
     let (mut hints, mut lists) = (Vec::new(), HashMap::<_, (Vec<_>, Vec<_>)>::new());
     for (index, count) in firsts {
-        match hint(rows[index], count, audience) {
+        match hint(rows[index], count) {
             Some(Hint::Text(text)) => hints.push((vec![index + 1], text)),
             Some(Hint::Listed { option, values: more }) => {
                 let (numbers, values) = lists.entry(option).or_default();
@@ -148,7 +151,8 @@ fn refused_write_notes(rows: &[&Row], audience: Audience) -> Vec<String> {
     to_see.into_iter().chain(beside).collect()
 }
 
-fn hint(row: &Row, count: u64, audience: Audience) -> Option<Hint> {
+/// `is_alone` says that no other row has a change in the same top folder.
+fn hint(row: &Row, count: u64, is_alone: bool, audience: Audience) -> Option<Hint> {
     let is_test = audience == Audience::Test;
     let times = match count {
         1 => String::new(),
@@ -201,12 +205,9 @@ fn hint(row: &Row, count: u64, audience: Audience) -> Option<Hint> {
             format!("{}\ntimes = {count}", in_stubs_file("command", "name", name))
         }
         Action::Changed { .. } => {
+            let glob = if is_alone { narrow_glob_for(row) } else { glob_for(row) };
             let caches: Vec<_> = row.caches().into_iter().map(ToolCache::glob).collect();
-            return Some(allow_write(if caches.is_empty() {
-                vec![glob_for(row)?]
-            } else {
-                caches
-            }));
+            return Some(allow_write(if caches.is_empty() { vec![glob?] } else { caches }));
         }
         Action::Database(effect) if audience != Audience::Seal => {
             return Some(allow_write(vec![database::pattern(effect)?]));

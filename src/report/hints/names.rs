@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::config::Folder;
-use crate::model::{Action, Attempt, Change};
+use crate::model::{Action, Attempt, Change, Effect};
 use crate::report::rows::Row;
 use crate::scratch::is_run_folder;
 use crate::secret::{REDACTED, is_made_of_words};
@@ -37,6 +37,23 @@ pub(super) fn glob_for(row: &Row) -> Option<String> {
     let own = glob(&first.action, if rest.is_empty() { 2 } else { 1 });
     let fits_all = rest.iter().all(|effect| glob(&effect.action, 1) == own);
     if fits_all { own } else { glob(&row.action, 2) }
+}
+
+/// For the only row in its top folder. A file that was there before keeps its name, and the folder
+/// may hold data whose changes the test should still see.
+pub(super) fn narrow_glob_for(row: &Row) -> Option<String> {
+    let wide = glob_for(row)?;
+    let exact = || {
+        let [Effect { action: Action::Changed { path, change }, .. }] = row.effects[..] else {
+            return None;
+        };
+        let (_, below) = Folder::split(path).ok()?.1.split_once('/')?;
+        let is_steady = !matches!(change, Change::Created | Change::CreatedThenDeleted)
+            && !below.ends_with('/')
+            && below.split('/').all(|name| !name.is_empty() && varying(name, 2).is_none());
+        is_steady.then_some([wide.strip_suffix("**")?, &escaped(below)].concat())
+    };
+    Some(exact().unwrap_or(wide))
 }
 
 fn escaped(name: &str) -> String {
@@ -116,7 +133,6 @@ mod tests {
 
     use super::*;
     use crate::config::AllowWrite;
-    use crate::model::Effect;
     use crate::report::rows::fold;
 
     fn glob_of(paths: &[&str]) -> String {
@@ -141,6 +157,21 @@ mod tests {
     #[case(&["myFile.v2.lengths.CHANGELOG"], "myFile.v2.lengths.CHANGELOG")]
     fn a_glob_keeps_what_will_stay(#[case] paths: &[&str], #[case] glob: &str) {
         assert_eq!(glob_of(paths), glob);
+    }
+
+    #[rstest]
+    #[case("data/plans/[a].csv", Change::Modified, "data/plans/[[]a[]].csv")]
+    #[case("~/.config/app.toml", Change::Deleted, "~/.config/app.toml")]
+    #[case("data/run.4121/log", Change::Modified, "data/**")]
+    #[case("data/old/", Change::Deleted, "data/**")]
+    #[case("data/new.csv", Change::Created, "data/**")]
+    fn a_lone_file_that_was_there_is_named(
+        #[case] path: &str,
+        #[case] change: Change,
+        #[case] glob: &str,
+    ) {
+        let effect = Effect::new(Action::Changed { path: path.into(), change }, Default::default());
+        assert_eq!(narrow_glob_for(&fold(&[&effect])[0]).unwrap(), glob);
     }
 
     #[test]
