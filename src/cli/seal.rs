@@ -57,7 +57,9 @@ pub(super) fn seal(arguments: &Arguments) -> Result<i32, Error> {
         _ => None,
     };
     let status = reports.finish(Ok(checked))?;
-    signal.into_iter().for_each(|signal| sys::die_of(signal));
+    if let Some(signal) = signal {
+        sys::die_of(signal);
+    }
     Ok(status)
 }
 
