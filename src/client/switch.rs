@@ -44,7 +44,7 @@ use crate::sys::{self, Test, registered};
 pub struct Switch {
     plan: Plan,
     spec: Spec,
-    stubs: Option<(PathBuf, StubsReader)>,
+    stubs: Option<PathBuf>,
 }
 
 impl Switch {
@@ -150,7 +150,7 @@ impl Switch {
     ///
     /// A function can also declare its own, through [`Dry::current`](crate::Dry::current).
     pub fn stubs(mut self, file: impl AsRef<Path>) -> Self {
-        self.stubs = Some((file.as_ref().to_owned(), Stubs::read));
+        self.stubs = Some(file.as_ref().to_owned());
         self
     }
 
@@ -218,16 +218,13 @@ impl Switch {
         // The supervisor names the folder, which has moved if the tests were built elsewhere.
         let package =
             PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or(manifest_dir.into()));
-        let stubs = self.stubs.as_ref().map(|(file, read)| read(package.join(file)));
+        let stubs = self.stubs.as_ref().map(|file| Stubs::read(package.join(file)));
         let spec = Spec { stubs: stubs.transpose()?, ..self.spec.clone() };
         let caller = TestName { path: test_path(), ..TestName::new(module, "") };
         let mut execute = |job, print| link::run(job, spec.clone(), print);
         Ok(switch::check(&self.plan, Some(caller), entry, &mut execute)?)
     }
 }
-
-/// Chosen by [`Switch::stubs`], so that only its callers compile the reader.
-type StubsReader = fn(PathBuf) -> Result<Stubs, StubsError>;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
