@@ -55,6 +55,20 @@ fn a_librarys_own_state_is_no_effect() {
 }
 
 #[test]
+fn pytests_cache_is_no_effect_and_stays_as_it_was() {
+    if has_programs(&["pytest"]) {
+        let lab = Lab::new();
+        lab.write("package/test_sum.py", "def test_sum(): assert 1 + 1 == 2");
+        Under::Run.run(&lab, &["pytest", "-q"]).has_status(0);
+        assert!(!lab.path("package/.pytest_cache").exists());
+        Under::Nothing.run(&lab, &["pytest", "-q"]).has_status(0);
+        let known = lab.write("package/.pytest_cache/v/cache/nodeids", "[]");
+        Under::Run.run(&lab, &["pytest", "-q"]).has_status(0);
+        assert_eq!(fs::read(known).unwrap(), b"[]");
+    }
+}
+
+#[test]
 fn looking_a_user_up_in_perl_is_no_effect() {
     if has_programs(&["perl"]) {
         let looked_up = Under::Run.run(&Lab::new(), &["perl", "-e", "print((getpwuid $<)[1])"]);

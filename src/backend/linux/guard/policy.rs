@@ -192,13 +192,17 @@ pub(super) fn is_harmless_device(path: &Path) -> bool {
 }
 
 /// Runtimes and system libraries write these unasked, and carry on if they cannot: Python's
-/// bytecode, a JVM's counters, libuuid's clock and fontconfig's index.
+/// bytecode, pytest's cache, a JVM's counters, libuuid's clock and fontconfig's index.
 fn is_optional_cache(path: &Path) -> bool {
-    path.ancestors().take(2).any(|part| {
-        last_name(part) == b"__pycache__"
-            || (last_name(part).starts_with(b"hsperfdata_")
-                && part.parent() == Some(machine_temp()))
-            || part.ends_with("var/lib/libuuid")
-            || part.ends_with("var/cache/fontconfig")
-    })
+    let is_pytests = |part: &Path| {
+        last_name(part) == b".pytest_cache" || last_name(part).starts_with(b"pytest-cache-files-")
+    };
+    path.ancestors().any(is_pytests)
+        || path.ancestors().take(2).any(|part| {
+            last_name(part) == b"__pycache__"
+                || (last_name(part).starts_with(b"hsperfdata_")
+                    && part.parent() == Some(machine_temp()))
+                || part.ends_with("var/lib/libuuid")
+                || part.ends_with("var/cache/fontconfig")
+        })
 }
