@@ -7,8 +7,9 @@ use super::table::{shown, table};
 use super::text::{counted, escape_controls};
 use super::{Audience, Palette, database};
 use crate::config::CONFIG_FILE;
+use crate::config::credentials::has_dotenv_name;
 use crate::formats::toml_string;
-use crate::model::{Action, Effect, Entries};
+use crate::model::{Action, Attempt, Effect, Entries};
 use crate::verdict::Verdict;
 
 /// The parts of the list, in order.
@@ -43,11 +44,22 @@ impl Part {
 
     fn hints(self, rows: &[Row], fails: bool, palette: Palette) -> Vec<String> {
         match self {
-            Self::Refused => hint_lines(rows, Audience::Seal, palette),
+            Self::Refused => {
+                let mut hints = hint_lines(rows, Audience::Seal, palette);
+                hints.extend(rows.iter().filter(|_| fails).find_map(dotenv_hint));
+                hints
+            }
             Self::RealFiles if fails => vec![write_hint(rows, palette)],
             Self::RealFiles | Self::PrivateCopies => Vec::new(),
         }
     }
+}
+
+fn dotenv_hint(row: &Row) -> Option<String> {
+    let Action::Blocked { attempt: Attempt::Read, target } = &row.action else { return None };
+    let name = target.rsplit('/').next().filter(|name| has_dotenv_name(name.as_ref()))?;
+    let key = format!("decoy = {}", toml_string(name));
+    Some(format!("to permit reading the twin: in {CONFIG_FILE}, under [defaults], {key}"))
 }
 
 /// Files that are folded into one row need their folder.

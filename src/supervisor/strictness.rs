@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::run::Run;
 use crate::config::Granted;
+use crate::config::credentials::has_dotenv_name;
 use crate::config::paths::{real, within};
-use crate::model::{Action, Entries};
+use crate::model::{Action, Attempt, Entries};
 
 fn shown<'a>(run: &Run, paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<String> {
     paths.into_iter().map(|path| run.site.places.show(path)).collect()
@@ -35,6 +36,12 @@ pub(super) fn fail_the_undeclared(
         effect.permitted &= match &effect.action {
             Action::Changed { path, .. } => {
                 named.contains(path) || writable.iter().any(|it| within(path.as_ref(), it.as_ref()))
+            }
+            Action::Blocked { attempt: Attempt::Read, target } => {
+                let is_declared = |name: &String| {
+                    has_dotenv_name(name.as_ref()) && Path::new(target).ends_with(name)
+                };
+                run.config.defaults.decoys.iter().any(is_declared)
             }
             _ => false,
         };

@@ -42,6 +42,7 @@ fn all_that_the_seal_lists_fails_the_run(#[case] script: &str, #[case] headline:
 #[rstest]
 #[case("echo c >> real/data.csv", "[[grant]]\nreason = 'a test'")]
 #[case("rm real/day-*", "[[grant]]\nreason = 'a test'")]
+#[case("cat .env", "[defaults]")]
 fn the_hint_works_on_the_next_run(#[case] script: &str, #[case] table: &str) {
     let (lab, _real) = lab_with_real_files();
     let ran = || {
