@@ -26,6 +26,13 @@ pub(crate) struct Entries {
     pub reads: BTreeMap<Read, u64>,
 }
 
+impl Entries {
+    /// Whether further permitted effects may have gone unrecorded.
+    pub fn is_full(&self) -> bool {
+        self.kept.iter().filter(|effect| effect.permitted).count() >= MOST_KEPT
+    }
+}
+
 /// Something real that a grant let the guard read for the test.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Read {

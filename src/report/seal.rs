@@ -96,6 +96,9 @@ pub(crate) fn refusals(name: &str, refusals: &Entries, palette: Palette) -> Stri
             report += if hints.is_empty() { "" } else { "\n" };
         }
     }
+    if refusals.dropped > 0 {
+        report += "dry-test: this list is full and may lack entries, which fails the run\n";
+    }
     report
 }
 

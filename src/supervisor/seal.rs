@@ -158,10 +158,10 @@ fn supervise(
     let (outcome, portable) = ended?;
 
     let mut effects = launch.ledger.take();
-    strictness::leave_out_reports(run, &mut effects);
     if terms.is_strict {
         strictness::fail_the_undeclared(run, granted, command, &mut effects);
     }
+    strictness::leave_out_reports(run, &mut effects);
     effects.kept.iter_mut().for_each(|effect| run.redactor().effect(effect));
     let observed = Observed { effects, portable, ..Observed::of(outcome) };
     let mut verdict = Verdict::of(&Kind::Seal, None, observed);

@@ -32,6 +32,8 @@ pub(super) fn fail_the_undeclared(
     let values = command[1..].iter().filter_map(|word| word.to_str()?.rsplit('=').next());
     let named: Vec<_> = values.map(|it| real(&run.site.places.project.package.join(it))).collect();
     let (named, writable) = (shown(run, &named), shown(run, &granted.write));
+    // What may pass could have crowded out what may not.
+    listed.dropped += u64::from(listed.is_full());
     for effect in &mut listed.kept {
         effect.permitted &= match &effect.action {
             Action::Changed { path, .. } => {

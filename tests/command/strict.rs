@@ -66,6 +66,16 @@ fn a_runners_own_reports_from_an_earlier_run_fail_nothing(
 }
 
 #[test]
+fn granted_changes_cannot_crowd_a_fault_out_of_the_list() {
+    let (lab, _real) = lab_with_real_files();
+    lab.grant("write = 'real/many'");
+    (0..10_000).for_each(|number| drop(lab.write(&format!("package/real/many/{number}"), "")));
+    let script =
+        "rm -r real/many; sqlite3 -init /dev/null real/shop.db 'insert into users values (1)'";
+    run(&mut reporting(&lab, "seal --strict", script)).has_status(1).says("this list is full");
+}
+
+#[test]
 fn what_is_not_listed_passes() {
     let (lab, _real) = lab_with_real_files();
     let script = "echo > real/new.csv; echo > ~/made; sqlite3 -init /dev/null real/shop.db .tables";
