@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::under::PYTHON;
-use crate::support::{Lab, run};
+use crate::support::{Lab, eventually, run};
 
 pub const SWITCH: &str = "switch MODE --dry=dry --live=live";
 const FILES: &str = "--json=out/report.json --junit=out/report.xml";
@@ -129,6 +129,11 @@ fn a_signal_leaves_no_old_verdict(
     let mut child = command.spawn().unwrap();
     let _input = child.stdin.take();
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    eventually("it catches SIGTERM", || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+        let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
+        u64::from_str_radix(caught.trim(), 16).unwrap() & (1 << (libc::SIGTERM - 1)) != 0
+    });
     kill_process(Pid::from_child(&child), signal).unwrap();
     assert!(!child.wait().unwrap().success());
     if signal == Signal::TERM {
