@@ -62,13 +62,27 @@ static void *make_calls(void *unused) {
     return NULL;
 }
 
+/* Microseconds between alarms. If they came faster than a tracer passes them on, as they would on
+ * an emulated machine, the program would never get further. */
+static long bearable_period(void) {
+    enum { ROUNDS = 20, SHORTEST = 500, LONGEST = 999999 };
+    struct timeval start, end;
+    gettimeofday(&start, NULL);
+    for (int round = 0; round < ROUNDS; round++) raise(SIGALRM);
+    gettimeofday(&end, NULL);
+    handled = 0;
+    long period = 3 * ((end.tv_sec - start.tv_sec) * 1000000 + end.tv_usec - start.tv_usec) / ROUNDS;
+    return period < SHORTEST ? SHORTEST : period > LONGEST ? LONGEST : period;
+}
+
 static void storm(void) {
     pthread_t earlier, later;
     pthread_create(&earlier, NULL, make_calls, NULL);
     catch(SIGALRM);
     pthread_create(&later, NULL, make_calls, NULL);
+    long period = bearable_period();
     pid_t child = fork();
-    alarm_in(500, 500);
+    alarm_in(period, period);
     is_armed = 1;
     make_calls(NULL);
     if (child == 0) _exit(failed > 0);
