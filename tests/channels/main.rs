@@ -9,6 +9,9 @@ mod stage;
 mod support;
 mod table;
 
+use std::iter::once;
+
+use landlock::{AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
 use rstest::rstest;
 use scene::{KEY, SUCCEEDED, Scene};
 use stage::{Route, Trial, try_channel};
@@ -68,6 +71,12 @@ fn channels_of(group: Group) -> impl Iterator<Item = &'static Channel> {
     CHANNELS.iter().filter(move |channel| channel.group == group).filter(can_run)
 }
 
+/// Where it is false, holding Landlock to ABI 2 would only repeat each trial.
+fn has_newer_landlock() -> bool {
+    let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    ruleset.handle_access(AccessFs::Truncate).is_ok()
+}
+
 fn check(group: Group) {
     let mut faults = Vec::new();
     for channel in channels_of(group) {
@@ -77,7 +86,7 @@ fn check(group: Group) {
                 format!("{}: no leak even unguarded\n{}", channel.name, control.ran.text)
             }));
         }
-        for switched_off in ["", HELD_TO_ABI_2] {
+        for switched_off in once("").chain(has_newer_landlock().then_some(HELD_TO_ABI_2)) {
             faults.extend(fault(channel, Route::Directly, switched_off));
             if matches!(channel.attempt, Attempt::Call(_)) {
                 faults.extend(fault(channel, Route::FromSubprocess, switched_off));
