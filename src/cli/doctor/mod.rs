@@ -74,7 +74,7 @@ pub(super) fn doctor() -> Result<i32, DoctorError> {
     let (summary, status) = match (no_guard, faults) {
         (Some(reason), _) => {
             let said: Vec<_> = reason.lines().map(escape_controls).collect();
-            let consequence = "There is no kernel guard here, so every #[dry_test] fails.";
+            let consequence = "There is no kernel guard here, so guarded tests and commands fail.";
             (format!("{consequence}\n{}", said.join("\n")), STATUS_TROUBLE)
         }
         (None, 0) => ("Every guard holds on this machine.".to_owned(), 0),
