@@ -4,7 +4,7 @@ use std::mem;
 
 use proc_macro::{Delimiter, TokenStream, TokenTree};
 
-use crate::attribute::Attribute;
+use crate::attribute::{Attribute, Role};
 use crate::options::Options;
 use crate::order::Test;
 use crate::tokens::{code, group, is_word};
@@ -18,6 +18,8 @@ pub fn guarded_test(test: Test, options: &Options) -> TokenStream {
     let Test { mut function, locks, expected_panic, registered_above, libtest_expects_panic } =
         test;
     let name = function.name.clone();
+    // A lock's file must lie where those of sealed tests do.
+    let is_alone = !registered_above && locks.is_empty() && !function.has(Role::Lock);
 
     let mut outer: Vec<TokenTree> =
         mem::take(&mut function.attributes).into_iter().flat_map(Attribute::into_tokens).collect();
@@ -31,7 +33,7 @@ pub fn guarded_test(test: Test, options: &Options) -> TokenStream {
     };
     let run = locks.into_iter().rev().fold(run, |run, lock| lock.around(run));
     let registration =
-        registration(&name.to_string(), options, expected_panic.as_deref(), registered_above);
+        registration(&name.to_string(), options, expected_panic.as_deref(), is_alone);
 
     // The inner function keeps its name, from which insta names snapshots.
     outer.push(group(Delimiter::Brace, [function.into_tokens(), registration, run]));
@@ -51,10 +53,10 @@ fn registration(
     name: &str,
     options: &Options,
     expected_panic: Option<&str>,
-    registered_above: bool,
+    is_alone: bool,
 ) -> TokenStream {
     let options = options_expression(options, expected_panic);
-    let place = if registered_above { "None" } else { "Some(::core::any::type_name::<__DryTest>)" };
+    let place = if is_alone { "Some(::core::any::type_name::<__DryTest>)" } else { "None" };
     code(&format!(
         "fn __dry_test_body() -> ::std::process::ExitCode {{
             ::std::process::Termination::report({name}())

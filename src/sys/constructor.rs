@@ -19,12 +19,13 @@ pub struct Test {
     pub options: &'static Options,
     pub body: fn() -> ExitCode,
     pub start: fn(&'static Test),
-    /// The name of a type `__DryTest` in the test's function, if the attribute has added its `#[test]`.
+    /// The name of a type `__DryTest` in the test's function, if the attribute has added its `#[test]`
+    /// and it takes no lock.
     pub place: Option<fn() -> &'static str>,
 }
 
 impl Test {
-    /// False if another attribute has made it a test, or has put it inside code of its own.
+    /// False if another attribute has made it a test, or runs code of its own around it.
     pub(crate) fn is_called_by_libtest(&self) -> bool {
         self.place
             .is_some_and(|place| place() == format!("{}::{}::__DryTest", self.module, self.name))
