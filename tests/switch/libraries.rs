@@ -1,8 +1,8 @@
 //! Programs that parse their switch as the usual libraries do. Each passes with at most four
 //! options, and fails with the same ones once a bug is planted.
 
-use std::env;
 use std::process::Command;
+use std::{env, fs};
 
 use rstest::rstest;
 
@@ -36,8 +36,11 @@ fn passes_until_planted(lab: &Lab, options: &str, program: &[&str], bug: Bug) {
     assert!(lab.path("home/outbox").exists());
 }
 
-fn program(name: &str) -> String {
-    format!("{ROOT}/tests/switch/programs/{name}")
+/// Puts it into the project, since Python lists a script's folder and this one may be in the real home.
+fn program(lab: &Lab, name: &'static str) -> &'static str {
+    let source = fs::read_to_string(format!("{ROOT}/tests/switch/programs/{name}")).unwrap();
+    lab.write(&format!("package/{name}"), &source);
+    name
 }
 
 #[rstest]
@@ -61,8 +64,9 @@ fn argparse(
     #[case] went_live: &str,
 ) {
     if has_programs(&[PYTHON]) {
-        let words = [PYTHON, "-S", &program("argparse_agent.py"), arguments[0], arguments[1]];
-        passes_until_planted(&Lab::new(), options, &words, Bug { planted: "1", value, went_live });
+        let lab = Lab::new();
+        let words = [PYTHON, "-S", program(&lab, "argparse_agent.py"), arguments[0], arguments[1]];
+        passes_until_planted(&lab, options, &words, Bug { planted: "1", value, went_live });
     }
 }
 
@@ -78,17 +82,18 @@ fn pydantic_settings() {
     passes_until_planted(
         &lab,
         &format!("{BOOLEAN} --decoy=.env"),
-        &[&python, &program("pydantic_agent.py")],
+        &[&python, program(&lab, "pydantic_agent.py")],
         Bug { planted: "1", value: "on", went_live: r#""on", "ON", "On", "Y", "y", "T", "t""# },
     );
 }
 
 #[test]
 fn a_shell_case() {
+    let lab = Lab::new();
     passes_until_planted(
-        &Lab::new(),
+        &lab,
         "DRY_RUN --preset=bool --dry=true",
-        &["sh", &program("case_agent.sh")],
+        &["sh", program(&lab, "case_agent.sh")],
         Bug { planted: "1", value: "True", went_live: r#""TRUE", "True", " true""# },
     );
 }

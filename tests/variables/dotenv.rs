@@ -79,7 +79,7 @@ fn a_granted_key_is_real_but_never_printed_or_kept() {
     lab.write("package/.env", &format!("BILLING_KEY={KEY}\nOTHER_KEY=another-secret\n"));
     lab.grant("env = 'BILLING_KEY'");
     let script = format!("cat .env | {SAYS_IF_KEY}; cat .env; false");
-    let ran = run(&mut Way::Test("in_a_copy_of_the_package").script(&lab, &script));
+    let ran = run(&mut Way::Test("keeps_the_package").script(&lab, &script));
     ran.failed().says("got the key").never_says(KEY);
     let kept = ran.text.split("workspace kept in ").nth(1).unwrap().lines().next().unwrap();
     let dotenv = fs::read_to_string(format!("{kept}/.env")).unwrap();

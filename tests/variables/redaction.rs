@@ -66,7 +66,7 @@ fn a_kept_workspace_has_no_secret_in_a_name() {
     lab.grant("env = 'BILLING_KEY'");
     let script =
         r#"mkdir "for-$BILLING_KEY"; echo "$BILLING_KEY" > "for-$BILLING_KEY/$BILLING_KEY.log""#;
-    let ran = run(GUARDED.script(&lab, script).env("BILLING_KEY", KEY));
+    let ran = run(Way::Test("keeps_its_names").script(&lab, script).env("BILLING_KEY", KEY));
     ran.failed().never_says(KEY);
     let kept = ran.text.split("workspace kept in ").nth(1).unwrap().lines().next().unwrap();
     let content = fs::read_to_string(format!("{kept}/for-<redacted>/<redacted>.log"));

@@ -27,6 +27,17 @@ fn in_a_copy_of_the_package() {
     run_script();
 }
 
+// A workspace is kept under its case's name, so a test that reads one has a case to itself.
+#[dry_test]
+fn keeps_its_names() {
+    run_script();
+}
+
+#[dry_test(fixture = ".")]
+fn keeps_the_package() {
+    run_script();
+}
+
 #[dry_test(fixture = ".env")]
 fn with_the_dotenv_as_fixture() {
     run_script();
