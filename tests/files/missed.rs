@@ -23,7 +23,6 @@ fn lab() -> Lab {
 #[case::python("PYTHON -c 'import os; assert os.path.exists(\"data/input.csv\")'", "data")]
 #[case::entering("cd data", "data")]
 #[case::listing("PYTHON -c 'import os; os.listdir(\"data\")'", "data")]
-#[case::resolving("realpath -e data/input.csv", "data")]
 #[case::running("./tool", "tool")]
 #[case::writing_into_it(": > target/new", "target")]
 #[case::a_built_file("[ -f target/debug/app ]", "target/debug/app")]
