@@ -4,7 +4,7 @@ use rstest::rstest;
 
 use crate::report_files::{json, lab, reporting, states};
 use crate::support::seccomp::{KERNEL_GUARD, failing};
-use crate::support::{Lab, book, run};
+use crate::support::{Lab, book, has_programs, run};
 
 /// The seal takes what lies in the temp folder for disposable.
 fn lab_with_real_files() -> (Lab, tempfile::TempDir) {
@@ -13,7 +13,8 @@ fn lab_with_real_files() -> (Lab, tempfile::TempDir) {
     lab.write("package/.env", "API_KEY=made-up-key-1412");
     std::os::unix::fs::symlink(real.path(), lab.path("package/real")).unwrap();
     lab.write("package/real/data.csv", "a,b");
-    run(lab.command("sqlite3").args(["real/shop.db", "create table users (id)"])).has_status(0);
+    let shop = rusqlite::Connection::open(real.path().join("shop.db")).unwrap();
+    shop.execute("CREATE TABLE users (id)", []).unwrap();
     (lab, real)
 }
 
@@ -26,6 +27,9 @@ fn lab_with_real_files() -> (Lab, tempfile::TempDir) {
     "sh wrote to private copies of SQLite files"
 )]
 fn all_that_the_seal_lists_fails_the_run(#[case] script: &str, #[case] headline: &str) {
+    if !has_programs(&["sqlite3"]) {
+        return;
+    }
     let (lab, _real) = lab_with_real_files();
     for (line, status, consequence, state) in
         [("seal", 0, "nothing", "Passed"), ("seal --strict", 1, "the run", "Failure")]
@@ -67,6 +71,9 @@ fn a_runners_own_reports_from_an_earlier_run_fail_nothing(
 
 #[test]
 fn granted_changes_cannot_crowd_a_fault_out_of_the_list() {
+    if !has_programs(&["sqlite3"]) {
+        return;
+    }
     let (lab, _real) = lab_with_real_files();
     lab.grant("write = 'real/many'");
     (0..10_000).for_each(|number| drop(lab.write(&format!("package/real/many/{number}"), "")));
@@ -77,6 +84,9 @@ fn granted_changes_cannot_crowd_a_fault_out_of_the_list() {
 
 #[test]
 fn what_is_not_listed_passes() {
+    if !has_programs(&["sqlite3"]) {
+        return;
+    }
     let (lab, _real) = lab_with_real_files();
     let script = "echo > real/new.csv; echo > ~/made; sqlite3 -init /dev/null real/shop.db .tables";
     run(&mut reporting(&lab, "seal --strict", script)).has_status(0).says("users");
