@@ -51,8 +51,6 @@ pub(crate) use lock::Lock;
 #[cfg(feature = "postgres")]
 pub(crate) use postgres::{WrittenTable, connect as connect_postgres};
 use recording::{Context, Recording};
-#[cfg(feature = "redis")]
-pub(crate) use redis::keys as redis_keys;
 pub(crate) use rows::Detail;
 pub(crate) use run::{Audit, Options};
 pub use snapshot::Snapshot;

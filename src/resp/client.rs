@@ -50,12 +50,18 @@ impl Client {
         encode(words, &mut self.unsent);
     }
 
-    fn flushed(&mut self) -> io::Result<&mut BufReader<Box<dyn Stream>>> {
+    /// Lets the server begin with the commands that wait.
+    pub fn flush(&mut self) -> Result<(), Error> {
         if !self.unsent.is_empty() {
-            self.stream.get_mut().write_all(&std::mem::take(&mut self.unsent))?;
+            self.stream.get_mut().write_all(&self.unsent)?;
             self.stream.get_mut().flush()?;
+            self.unsent.clear();
         }
-        Ok(&mut self.stream)
+        Ok(())
+    }
+
+    fn flushed(&mut self) -> Result<&mut BufReader<Box<dyn Stream>>, Error> {
+        self.flush().map(|()| &mut self.stream)
     }
 
     /// The next reply, which may be the server's error.

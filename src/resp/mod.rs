@@ -5,15 +5,16 @@ mod client;
 mod commands;
 mod error;
 mod reply;
+mod scan;
 mod words;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
 
 pub(crate) use client::{Client, Info, login, named_database};
 pub(crate) use commands::{Commands, Kind};
 pub(crate) use error::Error;
 pub(crate) use reply::{Reply, number};
+pub(crate) use scan::Scan;
 use words::shown;
 pub(crate) use words::{Monitored, quoted, split};
 
@@ -22,13 +23,18 @@ pub(crate) type Words = Vec<Vec<u8>>;
 
 /// Appends a command in the form that every server reads alike.
 pub(crate) fn encode(words: &[impl AsRef<[u8]>], out: &mut Vec<u8>) {
-    // Writing to a `Vec` cannot fail.
-    let _ = write!(out, "*{}\r\n", words.len());
-    for word in words.iter().map(AsRef::as_ref) {
-        let _ = write!(out, "${}\r\n", word.len());
-        out.extend_from_slice(word);
+    encode_head(b'*', words.len(), out);
+    for word in words {
+        encode_head(b'$', word.as_ref().len(), out);
+        out.extend_from_slice(word.as_ref());
         out.extend_from_slice(b"\r\n");
     }
+}
+
+fn encode_head(mark: u8, length: usize, out: &mut Vec<u8>) {
+    out.push(mark);
+    out.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
+    out.extend_from_slice(b"\r\n");
 }
 
 /// The server's log does not tell clients on a Unix socket apart. So the relay notes who sent a

@@ -1,6 +1,9 @@
 //! Redis as a source. Each test starts a server of its own.
 
 use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::thread;
 
 use dry_test::audit::{Edit, ErrorKind, Snapshot, Value};
 use rstest::rstest;
@@ -85,6 +88,43 @@ fn one_item_of_a_large_key_is_seen() {
         XDEL x 1400; ZPOPMAX z";
     let expected = ["h", "l", "s", "set", "x", "z"].map(|key| format!("{key} {key} Changed value"));
     assert_eq!(changes(&server, edits), expected);
+}
+
+/// Relays two connections. The first one's scan starts over once, as if the table had shrunk.
+fn relay_with_repeats(port: u16) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own_port = listener.local_addr().unwrap().port();
+    thread::spawn(move || {
+        let mut scans = 0;
+        for client in listener.incoming().take(2).flatten() {
+            let mut server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            let [mut from, mut to] = [&server, &client].map(|it| it.try_clone().unwrap());
+            thread::spawn(move || io::copy(&mut from, &mut to));
+            let mut lines = BufReader::new(client).lines().map_while(Result::ok);
+            while let Some(mut line) = lines.next() {
+                scans += usize::from(line == "SCAN");
+                if line == "SCAN" && scans == 3 {
+                    lines.nth(1);
+                    line += "\r\n$1\r\n0";
+                }
+                server.write_all(format!("{line}\r\n").as_bytes()).unwrap();
+            }
+        }
+    });
+    own_port
+}
+
+#[test]
+fn a_key_that_the_server_lists_twice_counts_once() {
+    let Some(server) = Redis::start() else { return };
+    server.run("DEBUG POPULATE 2000 k");
+    let relay = relay_with_repeats(server.port);
+    let url = server.url().replace(&format!(":{}", server.port), &format!(":{relay}"));
+    let snapshot = Snapshot::redis(&url).unwrap();
+    let reads = server.ask::<String>(&["INFO", "commandstats"]);
+    assert!(reads.contains("cmdstat_type:calls=3"), "about a thousand are read again: {reads}");
+    server.run("SET k:7 b");
+    assert_eq!(findings(&snapshot.diff().unwrap()), ["k k:7 Changed value"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::scan::Distinct;
+use super::distinct::Distinct;
 use crate::audit::error::Result;
 use crate::resp::{self, Client, Reply, Words, quoted};
 
@@ -33,24 +33,23 @@ impl Key {
         matches!(&self.kind[..], b"hash" | b"set")
     }
 
-    pub fn first_page(&self) -> Words {
-        self.page_at("0")
-    }
-
-    fn page_at(&self, start: &str) -> Words {
-        let last = |size: usize| (start.parse().unwrap_or(0) + size - 1).to_string();
-        let (command, arguments) = match &self.kind[..] {
-            b"string" => ("GETRANGE", format!("{start} {}", last(PAGE_BYTES))),
-            b"list" => ("LRANGE", format!("{start} {}", last(PAGE_ITEMS))),
-            b"zset" => ("ZRANGE", format!("{start} {} WITHSCORES", last(PAGE_ITEMS))),
-            b"hash" => ("HSCAN", format!("{start} COUNT {PAGE_ITEMS}")),
-            b"set" => ("SSCAN", format!("{start} COUNT {PAGE_ITEMS}")),
-            b"stream" => ("XRANGE", format!("{start} + COUNT {PAGE_ITEMS}")),
+    /// The first page starts at "0".
+    pub fn ask_for_page(&self, client: &mut Client, start: &str) {
+        let (mut last, mut count) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let size = if self.kind == b"string" { PAGE_BYTES } else { PAGE_ITEMS };
+        let last = last.format(start.parse::<usize>().unwrap_or(0).saturating_add(size - 1));
+        let [start, last, count] = [start, last, count.format(size)].map(str::as_bytes);
+        let name = &self.name[..];
+        match &self.kind[..] {
+            b"string" => client.send(&[b"GETRANGE", name, start, last]),
+            b"list" => client.send(&[b"LRANGE", name, start, last]),
+            b"zset" => client.send(&[b"ZRANGE", name, start, last, b"WITHSCORES"]),
+            b"hash" => client.send(&[b"HSCAN", name, start, b"COUNT", count]),
+            b"set" => client.send(&[b"SSCAN", name, start, b"COUNT", count]),
+            b"stream" => client.send(&[b"XRANGE", name, start, b"+", b"COUNT", count]),
             // A module's type.
-            _ => ("DUMP", String::new()),
-        };
-        let arguments = arguments.split_whitespace().map(Vec::from);
-        [command.into(), self.name.clone()].into_iter().chain(arguments).collect()
+            _ => client.send(&[b"DUMP", name]),
+        }
     }
 
     fn page(&self, start: &str, reply: Reply) -> Result<Page> {
@@ -111,7 +110,7 @@ impl Key {
         let page = self.page("0", first_page)?;
         Ok((page.next.is_none() && self.kind != b"stream").then(|| {
             let mut content = Content::new(self);
-            page.items.iter().for_each(|item| content.add(item));
+            page.items.into_iter().for_each(|item| content.add(item));
             content
         }))
     }
@@ -120,18 +119,18 @@ impl Key {
         let (mut content, mut distinct) = (Content::new(self), Distinct::new(folder));
         let mut next = Some("0".to_owned());
         while let Some(start) = next {
-            client.send(&self.page_at(&start));
+            self.ask_for_page(client, &start);
             let page = self.page(&start, client.receive()?)?;
             for item in page.items {
-                if self.is_scanned() { distinct.add(item)? } else { content.add(&item) }
+                if self.is_scanned() { distinct.add(item)? } else { content.add(item) }
             }
             next = page.next;
         }
-        distinct.for_each(|item| content.add(item))?;
+        distinct.for_each(|item, _| content.add(item.to_vec()))?;
         if self.kind == b"stream" {
             match self.positions(client) {
                 Err(resp::Error::Refused(why)) if why.contains("no such key") => {}
-                positions => positions?.iter().for_each(|item| content.add(item.as_bytes())),
+                positions => positions?.into_iter().for_each(|item| content.add(item.into())),
             }
         }
         Ok(content)
@@ -198,9 +197,9 @@ impl Content {
         Self { brackets, is_ordered, items: Vec::new(), count: 0, length: 0, digest: 0 }
     }
 
-    fn add(&mut self, item: &[u8]) {
+    fn add(&mut self, item: Vec<u8>) {
         self.length += item.len();
-        self.items.push(item.to_vec());
+        self.items.push(item);
         if self.length <= LONGEST {
             return;
         }

@@ -2,12 +2,13 @@
 //! read every key, since nothing tells that one is as it was.
 
 mod content;
-mod scan;
+mod distinct;
+mod keys;
 
 use std::any::Any;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
-use self::content::{Content, Key};
+use self::distinct::Distinct;
 use super::catalog::Definitions;
 use super::cell::Cell;
 use super::error::{Error, ErrorKind, Result};
@@ -19,10 +20,6 @@ use crate::config::ServerUrl;
 use crate::model::audit::{Diff, Extent};
 use crate::resp::{self, Client, Commands, named_database, table_of};
 
-pub(crate) use self::scan::keys;
-
-/// How many keys share a round trip.
-const BATCH: usize = 500;
 const COLUMNS: [&str; 4] = ["name", "type", "value", "expires"];
 
 pub(super) struct Redis {
@@ -35,11 +32,19 @@ pub(super) struct Redis {
 /// One reading of the server. Redis has no consistent view, so it is of no one moment.
 struct Pass {
     libraries: Definitions,
-    /// The numbers of the databases, each with its rows. The default one has `None`.
-    databases: Vec<(Option<u32>, Spooled, u64)>,
+    databases: Vec<Database>,
     keys: u64,
     /// By the server's clock, in milliseconds.
     ended: i64,
+}
+
+struct Database {
+    /// `None` for the default one.
+    number: Option<u32>,
+    rows: Spooled,
+    end: u64,
+    /// The keys that have more than one row. The first counts.
+    repeated: HashSet<Vec<u8>>,
 }
 
 impl Redis {
@@ -84,23 +89,31 @@ impl Pass {
         context: &Context,
     ) -> Result<()> {
         let folder = context.store.path();
-        let mut spool = Spool::new(folder)?;
-        keys(client, folder, BATCH, |client, mut names| {
-            names.retain(|name| !context.left_out.contains(&table_of(number, name)));
-            for_each_key(client, names, context, |key, content| {
-                let mut row = Vec::new();
+        let (mut spool, mut names) = (Spool::new(folder)?, Distinct::new(folder));
+        let (mut row, mut read) = (Vec::new(), self.keys);
+        let left_out = &context.left_out;
+        let wanted =
+            |name: &[u8]| left_out.is_empty() || !left_out.contains(&table_of(number, name));
+        keys::read(client, folder, wanted, |batch| {
+            read += batch.len() as u64;
+            context.report(read, None);
+            for (key, content) in batch {
                 let expires = key.expires.map_or(Cell::Null, |time| Cell::Integer(time - epoch));
                 let value = content.into_text();
                 let cells = [&key.name, &key.kind, &value].map(|it| Cell::Text(it));
+                row.clear();
                 cells.into_iter().chain([expires]).for_each(|cell| cell.encode(&mut row));
-                self.keys += 1;
-                Ok(spool.push(&row)?)
-            })?;
-            context.report(self.keys, None);
+                spool.push(&row)?;
+                names.add(key.name)?;
+            }
             Ok(())
         })?;
-        let end = spool.end();
-        self.databases.push((number, spool.finish()?, end));
+        let mut repeated = HashSet::new();
+        names.for_each(|name, is_repeated| {
+            self.keys += 1;
+            repeated.extend(is_repeated.then(|| name.to_vec()));
+        })?;
+        self.databases.push(Database { number, end: spool.end(), rows: spool.finish()?, repeated });
         Ok(())
     }
 
@@ -109,7 +122,7 @@ impl Pass {
         let shape = Shape { key: columns[..1].to_vec(), columns };
         let both = self.databases.iter().chain(&after.databases);
         let mut tables = Vec::new();
-        for number in both.map(|(number, ..)| *number).collect::<BTreeSet<_>>() {
+        for number in both.map(|database| database.number).collect::<BTreeSet<_>>() {
             let mut differ = RowDiffer::new(Some(&shape), Some(&shape), context.store.path());
             let [old, new] =
                 [self, after].map(|pass| pass.rows(number, self.ended.max(after.ended)));
@@ -127,11 +140,17 @@ impl Pass {
 
     /// Leaves out the keys whose time was up by `now`: whether one is still there says nothing.
     fn rows(&self, number: Option<u32>, now: i64) -> Result<impl Iterator<Item = Result<Vec<u8>>>> {
-        let database = self.databases.iter().find(|(own, ..)| *own == number);
-        let rows = database.map(|(_, spool, end)| spool.records(0..*end)).transpose()?;
-        let has_expired = move |row: &Vec<u8>| matches!(Cell::decode_all(row)[..], [.., Cell::Integer(expires)] if expires <= now);
+        let database = self.databases.iter().find(|database| database.number == number);
+        let rows = database.map(|database| database.rows.records(0..database.end)).transpose()?;
+        let mut seen = HashSet::new();
+        let mut counts = move |row: &Vec<u8>| {
+            let [Cell::Text(name), .., expires] = Cell::decode_all(row)[..] else { return true };
+            let repeated = database.and_then(|database| database.repeated.get(name));
+            repeated.is_none_or(|name| seen.insert(name))
+                && !matches!(expires, Cell::Integer(time) if time <= now)
+        };
         let rows = rows.into_iter().flatten().map(|row| Ok(row?));
-        Ok(rows.filter(move |row| !row.as_ref().is_ok_and(has_expired)))
+        Ok(rows.filter(move |row| row.as_ref().map_or(true, &mut counts)))
     }
 }
 
@@ -139,34 +158,6 @@ impl Pass {
 pub(super) fn try_login(url: &ServerUrl) -> Result<()> {
     Client::connect(url)?.call(&["COMMAND", "COUNT"])?;
     Ok(Commands::of(url).map(drop)?)
-}
-
-/// Reads these keys in two round trips, and more for those that are large.
-fn for_each_key(
-    client: &mut Client,
-    names: Vec<Vec<u8>>,
-    context: &Context,
-    mut take: impl FnMut(&Key, Content) -> Result<()>,
-) -> Result<()> {
-    for name in &names {
-        client.send(&[&b"PEXPIRETIME"[..], name]);
-        client.send(&[&b"TYPE"[..], name]);
-    }
-    let mut keys = Vec::new();
-    for name in names {
-        let expires = Some(client.receive()?.into_number()?).filter(|&time: &i64| time >= 0);
-        keys.push(Key { name, expires, kind: client.receive()?.into_bytes()? });
-    }
-    keys.retain(|key| key.kind != b"none");
-    keys.iter().for_each(|key| client.send(&key.first_page()));
-    let mut large = Vec::new();
-    for key in &keys {
-        match key.content_if_small(client.receive()?)? {
-            Some(content) => take(key, content)?,
-            None => large.push(key),
-        }
-    }
-    large.into_iter().try_for_each(|key| take(key, key.content(client, context.store.path())?))
 }
 
 fn libraries(client: &mut Client) -> Result<Definitions> {

@@ -5,10 +5,9 @@ use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Write};
 use std::path::Path;
 
-use crate::audit::redis_keys;
 use crate::config::ServerUrl;
 use crate::databases::error::{Error, Result};
-use crate::resp::{self, Client, Reply, encode};
+use crate::resp::{self, Client, Reply, Scan, encode};
 
 /// How many keys share a round trip.
 const BATCH: usize = 100;
@@ -30,7 +29,10 @@ pub(super) fn save(url: &ServerUrl, path: &Path) -> Result<()> {
         let number = number.to_string();
         client.call(&["SELECT", &number])?;
         write(&[b"SELECT", number.as_bytes()])?;
-        redis_keys(&mut client, folder, BATCH, |client, names| {
+        let mut scan = Scan::new(BATCH);
+        while !scan.is_over() {
+            scan.send(&mut client);
+            let names = scan.receive(&mut client)?;
             for name in &names {
                 client.send(&[&b"PTTL"[..], name]);
                 client.send(&[&b"DUMP"[..], name]);
@@ -45,8 +47,7 @@ pub(super) fn save(url: &ServerUrl, path: &Path) -> Result<()> {
                     write(&[b"RESTORE", name, lifetime.to_string().as_bytes(), &dump])?;
                 }
             }
-            Ok(())
-        })?;
+        }
     }
     let file = file.into_inner().map_err(io::Error::from)?;
     file.persist(path).map(drop).map_err(|failed| Error::at(path)(failed.error))
@@ -61,11 +62,12 @@ pub(super) fn load(path: &Path, url: &ServerUrl, epoch: i64) -> Result<()> {
             Err(resp::Error::Closed) => return confirm(&mut client, unanswered),
             words => words?.into_strings()?,
         };
-        if let [_, _, lifetime, _] = &mut words[..]
-            && let Some(left @ 1..) = resp::number::<i64>(lifetime)
-        {
-            *lifetime = epoch.saturating_add(left).to_string().into();
-            words.push(b"ABSTTL".into());
+        if let [_, _, lifetime, _] = &mut words[..] {
+            if let Some(left @ 1..) = resp::number::<i64>(lifetime) {
+                *lifetime = epoch.saturating_add(left).to_string().into();
+            }
+            // A scan may have given a key twice.
+            words.extend([b"ABSTTL".into(), b"REPLACE".into()]);
         }
         client.send(&words);
         unanswered += 1;
