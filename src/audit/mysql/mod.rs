@@ -4,24 +4,24 @@
 mod connect;
 mod grants;
 mod schema;
+mod value;
 
 use std::any::Any;
 use std::ops::Range;
 
+use mysql::Conn;
 use mysql::prelude::Queryable;
-use mysql::{Conn, Value};
 
 pub(crate) use self::connect::connect;
 use self::schema::Relation;
 use super::catalog::{Catalog, Table};
-use super::cell::Cell;
 use super::error::{Error, Result};
 use super::recording::unlike;
 use super::rows::Detail;
 use super::spool::{Spool, Spooled};
 use super::{Context, Recording, align};
 use crate::config::ServerUrl;
-use crate::model::audit::{Diff, Real};
+use crate::model::audit::Diff;
 
 const ROWS_PER_REPORT: u64 = 4096;
 
@@ -110,7 +110,7 @@ fn copy(
     for row in connection.exec_iter(&relation.select, ())? {
         record.clear();
         for (value, is_binary) in row?.unwrap().iter().zip(&relation.is_binary) {
-            encode(value, *is_binary, &mut record);
+            value::encode(value, *is_binary, &mut record);
         }
         spool.push(&record)?;
         if count % ROWS_PER_REPORT == 0 {
@@ -119,22 +119,4 @@ fn copy(
         count += 1;
     }
     Ok(count)
-}
-
-fn encode(value: &Value, is_binary: bool, out: &mut Vec<u8>) {
-    let printed;
-    let cell = match value {
-        Value::NULL => Cell::Null,
-        Value::Bytes(bytes) if is_binary => Cell::Bytes(bytes),
-        Value::Bytes(text) => Cell::Text(text),
-        Value::Int(number) => Cell::Integer(*number),
-        Value::UInt(number) if *number <= i64::MAX as u64 => Cell::Integer(*number as i64),
-        Value::Float(number) => Cell::Real(Real(f64::from(*number))),
-        Value::Double(number) => Cell::Real(Real(*number)),
-        Value::UInt(_) | Value::Date(..) | Value::Time(..) => {
-            printed = value.as_sql(true);
-            Cell::Text(printed.trim_matches('\'').as_bytes())
-        }
-    };
-    cell.encode(out);
 }
