@@ -26,13 +26,18 @@ impl<S: Read + Write + Send> Stream for S {}
 /// Each message is its length in four bytes, then its postcard encoding.
 pub(crate) struct Channel<S = Box<dyn Stream>>(pub S);
 
+/// What a channel carries for this message.
+pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    // Not `to_extend`, which copies a body byte by byte in a debug build.
+    let mut frame = postcard::to_stdvec(&([0_u8; 4], message)).map_err(io::Error::other)?;
+    let length = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
+    frame[..4].copy_from_slice(&length.to_le_bytes());
+    Ok(frame)
+}
+
 impl<S: Write> Channel<S> {
     pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
-        // Not `to_extend`, which copies a body byte by byte in a debug build.
-        let mut frame = postcard::to_stdvec(&([0_u8; 4], message)).map_err(io::Error::other)?;
-        let length = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
-        frame[..4].copy_from_slice(&length.to_le_bytes());
-        self.0.write_all(&frame)
+        self.0.write_all(&frame(message)?)
     }
 
     pub fn send_request(&mut self, request: &impl Serialize) -> io::Result<()> {

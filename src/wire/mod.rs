@@ -7,7 +7,7 @@ mod notes;
 pub(crate) mod sinks;
 mod streams;
 
-pub(crate) use channel::{Channel, Trouble};
+pub(crate) use channel::{Channel, Trouble, frame};
 pub(crate) use door::*;
 pub(crate) use messages::*;
 pub(crate) use notes::*;

@@ -12,6 +12,8 @@ mod process;
 pub(crate) mod procfs;
 mod ptrace;
 mod range_lock;
+#[cfg(feature = "tls")]
+mod search;
 mod seccomp;
 #[cfg(feature = "__servers")]
 mod server;
@@ -35,6 +37,8 @@ pub(crate) use process::{
 };
 pub(crate) use ptrace::{ERESTARTNOINTR, Ptrace, Stop, Tracee};
 pub(crate) use range_lock::RangeLocks;
+#[cfg(feature = "tls")]
+pub(crate) use search::find;
 pub(crate) use seccomp::{Listener, Notification, Reply, install_filter};
 #[cfg(feature = "__servers")]
 pub(crate) use server::{enter_user_namespace, refuse_call};

@@ -6,6 +6,8 @@ use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{ABS, AtFlags, statat};
+
 use super::checked;
 use super::procfs::has_thread;
 
@@ -16,13 +18,15 @@ pub(crate) fn group_of(process: i32) -> io::Result<i32> {
 }
 
 pub(crate) fn thread_id() -> i32 {
-    rustix::thread::gettid().as_raw_nonzero().get()
+    // SAFETY: it has no preconditions. Old versions of glibc have no function for it.
+    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
 }
 
 /// Leaves out the calling thread and one that it has `joined`, which the kernel may still list.
 pub(crate) fn has_other_threads(joined: i32) -> bool {
-    // The folder has a link for each thread, and two more. If it cannot be seen, there may be some.
-    let Ok(tasks) = rustix::fs::stat(c"/proc/self/task") else { return true };
+    // Not `stat`, which is trapped in a workspace. If the folder cannot be seen, there may be some.
+    let Ok(tasks) = statat(ABS, c"/proc/self/task", AtFlags::empty()) else { return true };
+    // It has a link for each thread, and two more.
     let count = tasks.st_nlink - 2;
     // In this order, a thread that goes meanwhile cannot hide another.
     count > if has_thread(std::process::id() as i32, joined) { 2 } else { 1 }

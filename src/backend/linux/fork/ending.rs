@@ -1,6 +1,6 @@
 //! The test's process after its body: it stays for as long as its other threads may still act.
 
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -8,8 +8,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::body::CALLS_IN_FLIGHT;
+use crate::model::Outcome;
 use crate::sys::wakers::*;
-use crate::wire::{Channel, Finished};
+use crate::wire::{Channel, Finished, frame};
 
 /// To a test's process that waits.
 #[derive(Serialize, Deserialize)]
@@ -34,16 +35,35 @@ pub(crate) struct Wakers {
     pub has_grant: bool,
 }
 
-/// Tells the supervisor how the body ended, and returns when the process may exit.
-pub(super) fn report_and_wait(supervisor: &UnixStream, finished: Finished) -> io::Result<()> {
-    let mut supervisor = Channel(supervisor);
-    supervisor.send(&finished)?;
-    while finished.waits
-        && let AfterBody::Examine(wakers) = supervisor.receive()?
-    {
-        supervisor.send(&can_wake(&wakers))?;
+/// Where a test's process says how its body ended.
+pub(super) struct Ending {
+    supervisor: UnixStream,
+    /// What most tests say. The worker encodes it, which saves each fork twenty page faults.
+    usual: Vec<u8>,
+}
+
+impl Ending {
+    pub fn new(supervisor: UnixStream) -> io::Result<Self> {
+        let usual = frame(&Finished { outcome: Ok(Outcome::Returned), waits: false })?;
+        Ok(Self { supervisor, usual })
     }
-    Ok(())
+
+    /// Returns when the process may exit.
+    pub fn report_and_wait(&self, finished: Finished) -> io::Result<()> {
+        let mut supervisor = Channel(&self.supervisor);
+        match finished {
+            Finished { outcome: Ok(Outcome::Returned), waits: false } => {
+                supervisor.0.write_all(&self.usual)?
+            }
+            _ => supervisor.send(&finished)?,
+        }
+        while finished.waits
+            && let AfterBody::Examine(wakers) = supervisor.receive()?
+        {
+            supervisor.send(&can_wake(&wakers))?;
+        }
+        Ok(())
+    }
 }
 
 fn can_wake(Wakers { span, age, timers, sockets, read_sockets, has_grant }: &Wakers) -> bool {

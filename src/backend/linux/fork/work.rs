@@ -15,7 +15,7 @@ use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use serde::{Deserialize, Serialize};
 
 use super::descriptors::disarm;
-use super::ending::report_and_wait;
+use super::ending::Ending;
 use super::{Packed, hand_over};
 use crate::backend::body::{TestContext, prepare_for_bodies, run_body};
 use crate::backend::interface::{Changes, apply};
@@ -64,7 +64,7 @@ struct Shared {
     /// A job joins it, and so has the terminal and its signals as a plain test does.
     job_group: Option<Pid>,
     events: RawFd,
-    test: UnixStream,
+    ending: Ending,
     constructors: LaterConstructors,
 }
 
@@ -96,8 +96,8 @@ pub(super) fn work(
     events.send(&is_under_kernel_guard())?;
     let (folder, notes) = (PathBuf::from(setup.folder), Some(&*Box::leak(Box::new(notes.into()))));
     let constructors = prepare_for_bodies(TestContext { workspace: folder.clone(), notes });
-    let shared =
-        Shared { folder, job_group, events: events.0.as_raw_fd(), test: test.into(), constructors };
+    let ending = Ending::new(test.into())?;
+    let shared = Shared { folder, job_group, events: events.0.as_raw_fd(), ending, constructors };
     loop {
         match start(worker, events.receive()?, &shared) {
             Ok(pid) => report_on(pid, &mut events)?,
@@ -109,7 +109,7 @@ pub(super) fn work(
 fn start(
     worker: &Forked,
     Start { entry, changes }: Start,
-    &Shared { ref folder, job_group, events, ref test, constructors }: &Shared,
+    &Shared { ref folder, job_group, events, ref ending, constructors }: &Shared,
 ) -> Result<i32, Trouble> {
     // The folder may have been made anew since the last job.
     enter_unseen(folder)
@@ -119,7 +119,7 @@ fn start(
             let changes = &changes[..];
             let forked = worker.fork_into(job_group, |fork| {
                 leave_worker(fork, events, changes);
-                run_body(body, constructors, |end, _| report_and_wait(test, end))
+                run_body(body, constructors, |end, _| ending.report_and_wait(end))
             });
             forked.map_err(|error| Trouble::new(format!("cannot fork: {error}")))
         }

@@ -14,12 +14,17 @@ use crate::sys::{Memory, Reply, UNSEEN_CHDIR};
 /// Not from a descriptor, as `fstat` and walks of a tree ask.
 const BY_PATH: When = When::OneOf(0, &[libc::AT_FDCWD as u32]);
 
+/// Not `R_OK` alone, which the dynamic loader asks for in every program.
+const fn not_by_the_loader(mode: u8) -> When {
+    When::NoneOf(mode, &[libc::R_OK as u32])
+}
+
 /// Not `readlink`. `realpath` asks it of each part of a path, and a build would pay for thousands.
 #[rustfmt::skip]
 pub(in crate::backend::linux::guard) const LOOKUPS: &[Trap] = &[
     trap_if(libc::SYS_statx, BY_PATH, |g, c, a| g.look_up(c.thread, a[1])),
     trap_if(libc::SYS_newfstatat, BY_PATH, |g, c, a| g.look_up(c.thread, a[1])),
-    trap_if(libc::SYS_faccessat, BY_PATH, |g, c, a| g.look_up(c.thread, a[1])),
+    trap_if(libc::SYS_faccessat, When::Both(&BY_PATH, &not_by_the_loader(2)), |g, c, a| g.look_up(c.thread, a[1])),
     trap_if(libc::SYS_faccessat2, BY_PATH, |g, c, a| g.look_up(c.thread, a[1])),
     trap_if(libc::SYS_chdir, When::NoneOf(1, &[UNSEEN_CHDIR]), |g, c, a| g.look_up(c.thread, a[0])),
     #[cfg(target_arch = "x86_64")]
@@ -27,7 +32,7 @@ pub(in crate::backend::linux::guard) const LOOKUPS: &[Trap] = &[
     #[cfg(target_arch = "x86_64")]
     trap_if(libc::SYS_lstat, When::Always, |g, c, a| g.look_up(c.thread, a[0])),
     #[cfg(target_arch = "x86_64")]
-    trap_if(libc::SYS_access, When::Always, |g, c, a| g.look_up(c.thread, a[0])),
+    trap_if(libc::SYS_access, not_by_the_loader(1), |g, c, a| g.look_up(c.thread, a[0])),
 ];
 
 impl Guard<'_> {

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufRead};
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Mutex;
@@ -15,7 +15,7 @@ use crate::backend::linux::guard::Guard;
 use crate::config::DNS_PORT;
 use crate::lock;
 use crate::protocols::replaced_root_key;
-use crate::sys::procfs;
+use crate::sys::{self, procfs};
 
 const PLAIN_PORTS: [u16; 2] = [DNS_PORT, 80];
 const PIECE: usize = 64 << 10;
@@ -91,15 +91,9 @@ fn places_in_file(key: &[u8], file: &File, part: Range<u64>, piece: usize) -> io
     Ok(places)
 }
 
-/// std's search for one byte is optimised even in a debug build, which a loop here would not be.
 fn places_of<'a>(key: &'a [u8], bytes: &'a [u8]) -> impl Iterator<Item = usize> {
-    let mut rest = bytes;
-    let next_end = move || {
-        let skipped = rest.skip_until(*key.last()?).ok()?;
-        (skipped > 0).then_some(bytes.len() - rest.len())
-    };
-    let ends = std::iter::from_fn(next_end).filter(|&end| bytes[..end].ends_with(key));
-    ends.map(|end| end - key.len())
+    let from = |start: usize| Some(start + sys::find(&bytes[start..], key)?);
+    std::iter::successors(from(0), move |place| from(place + 1))
 }
 
 fn data_segments(thread: i32) -> io::Result<Vec<Segment>> {
