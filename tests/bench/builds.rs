@@ -61,13 +61,7 @@ fn cold(table: &Table) {
             let folder = package(name, uses);
             let _ = fs::remove_dir_all(folder.join("target"));
             time(cargo().arg("fetch").current_dir(&folder));
-            // Cargo compiles a path dependency incrementally, and one from a registry not.
-            cpu_time(
-                cargo()
-                    .args(["test", "--no-run"])
-                    .env("CARGO_INCREMENTAL", "0")
-                    .current_dir(folder),
-            )
+            cpu_time(cargo().args(["test", "--no-run"]).current_dir(folder))
         });
     let row = Row { work, peer: "httpmock with `https`", goal: Some(0.7) };
     let shown = [ours, theirs].map(|time| format!("{:.0} s", time.as_secs_f64()));

@@ -38,8 +38,10 @@ pub static COMMAND: LazyLock<PathBuf> = LazyLock::new(|| {
 
 pub fn package(name: &str, dependencies: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench").join(name);
+    // Cargo compiles a path dependency incrementally, and one from a registry not.
+    let profile = "[profile.dev.package.'*']\nincremental = false";
     let manifest = format!(
-        "[package]\nname = '{name}'\nedition = '2024'\n[workspace]\n[dev-dependencies]\n{dependencies}"
+        "[package]\nname = '{name}'\nedition = '2024'\n[workspace]\n{profile}\n[dev-dependencies]\n{dependencies}"
     );
     write(&folder.join("Cargo.toml"), &manifest);
     write(&folder.join("src/lib.rs"), "");
