@@ -48,12 +48,33 @@ pub(crate) fn beyond_database<'a>(mut tokens: impl Iterator<Item = Token<'a>>) -
         tokens.find(is_direction)?;
         return (!tokens.next()?.is_any(&["stdin", "stdout"])).then_some(Beyond::Files);
     }
+    if verb.is("do") {
+        return tokens.any(|code| alters_role(&code, 0)).then_some(Beyond::Roles);
+    }
     let object = tokens.next().filter(|_| verb.is_any(&["create", "alter", "drop"]))?;
     if object.is_any(&["database", "subscription", "system", "tablespace"]) {
         return Some(Beyond::Server);
     }
     let is_role = object.is_any(&["role", "user", "group"]) && !tokens.next()?.is("mapping");
     is_role.then_some(Beyond::Roles)
+}
+
+/// In a block of code, or in a string that it executes. The server lets any role alter itself, and
+/// refuses the rest only if the block gets that far.
+fn alters_role(code: &Token, depth: u8) -> bool {
+    if code.kind != Kind::Text || depth > 1 {
+        return false;
+    }
+    let words: Vec<_> = tokens(code.inner(), Dialect::Postgres { backslashes: false }).collect();
+    (0..words.len()).any(|at| match &words[at..] {
+        [verb, object, rest @ ..] if verb.is("alter") && object.is_any(&["role", "user"]) => {
+            !rest.first().is_some_and(|next| next.is("mapping"))
+        }
+        [verb, rest @ ..] if verb.is("execute") => {
+            rest.iter().take(3).any(|text| alters_role(text, depth + 1))
+        }
+        _ => false,
+    })
 }
 
 /// Finds the channel of each `NOTIFY`, also in the body of a function. A name too many does no harm.
@@ -107,6 +128,12 @@ mod tests {
     #[case("drop /* */ database shop", Some(Beyond::Server))]
     #[case("ALTER USER ann PASSWORD 'a'", Some(Beyond::Roles))]
     #[case("CREATE USER MAPPING FOR ann SERVER s", None)]
+    #[case(
+        "DO $$ BEGIN EXECUTE 'ALTER USER ' || user || ' SET a.b = 1'; END $$",
+        Some(Beyond::Roles)
+    )]
+    #[case("DO $$ BEGIN RAISE NOTICE 'ALTER ROLE ann'; ALTER USER MAPPING FOR a; END $$", None)]
+    #[case("DO $$ BEGIN IF false THEN CREATE ROLE app; END IF; END $$", None)]
     #[case("CREATE TABLE role (a int)", None)]
     fn what_reaches_beyond_a_database_is_known(#[case] sql: &str, #[case] beyond: Option<Beyond>) {
         let tokens = tokens(sql.as_bytes(), Dialect::Postgres { backslashes: false });

@@ -78,6 +78,10 @@ fn every_committed_change_is_an_effect(
         ),
         (&["DROP DATABASE production"], &["blocked   in shop: DROP DATABASE production"]),
         (&["ALTER ROLE CURRENT_USER SET search_path = a"], &["blocked   in shop: ALTER ROLE"]),
+        (
+            &["DO 'BEGIN ALTER ROLE CURRENT_USER SET search_path = a; END'"],
+            &["blocked   in shop: DO"],
+        ),
         (&["COPY outbox TO PROGRAM 'mail'"], &["blocked   in shop: COPY outbox TO PROGRAM"]),
     ];
     Scene::play_on(&programs, THROWAWAY, |scene| {
