@@ -72,7 +72,10 @@ fn pytests_cache_is_no_effect_and_stays_as_it_was() {
 fn looking_a_user_up_in_perl_is_no_effect() {
     if has_programs(&["perl"]) {
         let looked_up = Under::Run.run(&Lab::new(), &["perl", "-e", "print((getpwuid $<)[1])"]);
-        assert!(looked_up.has_status(0).text.starts_with('x'), "{}", looked_up.text);
+        // The second is systemd's stand-in for root's hash.
+        let is_withheld = |stand_in| looked_up.text.starts_with(stand_in);
+        assert!(["x", "!*"].into_iter().any(is_withheld), "{}", looked_up.text);
+        looked_up.has_status(0);
     }
 }
 
