@@ -14,7 +14,7 @@ use super::preparation::Preparation;
 use super::slots::wait_for;
 use crate::backend::{StopSignals, USERS_LOCK, Warden};
 use crate::config::paths::machine_temp;
-use crate::scratch::{Bring, copy_tree, private_folder, remove_tree};
+use crate::scratch::{copy_tree, private_folder, remove_tree};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(2);
@@ -95,7 +95,7 @@ impl PrivateServer {
     /// As [`Self::empty`], with a copy of `data`.
     pub fn on_copy_of(data: &Path) -> Result<Self> {
         let server = Self::empty()?;
-        let copied = copy_tree(data, &server.folder.join(DATA), &mut |_, _| Ok(Bring::Copy));
+        let copied = copy_tree(data, &server.folder.join(DATA));
         copied.inspect_err(|_| drop(remove_tree(&server.folder))).map_err(Error::at(data))?;
         Ok(server)
     }
@@ -122,7 +122,7 @@ impl PrivateServer {
     fn save(&self, cache: &Path) -> Result<()> {
         let save = || {
             let draft = private_folder("draft-", cache.parent().unwrap_or(cache))?;
-            copy_tree(&self.folder.join(DATA), draft.path(), &mut |_, _| Ok(Bring::Copy))?;
+            copy_tree(&self.folder.join(DATA), draft.path())?;
             fs::rename(draft.path(), cache)
         };
         save().map_err(Error::at(cache))

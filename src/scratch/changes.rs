@@ -5,9 +5,11 @@ use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use super::area::{Area, make_empty};
+use super::copy::copy_time;
+use super::fixture::Fixture;
+use super::stat::Stat;
 use super::walk::{remove_tree, walk};
 use crate::config::paths::{MACHINE_TEMP, machine_temp, within};
 use crate::config::{AllowWrite, Folder, Part, belongs_to, has_credential_name, switched_off};
@@ -19,60 +21,40 @@ use crate::secret::Decoys;
 /// Larger files are not searched for decoys.
 const LARGEST_SEARCHED: u64 = 64 << 20;
 
-/// The parts of an entry's metadata that are compared.
-#[derive(Clone, Copy)]
-struct Stat {
-    is_folder: bool,
-    /// Inode, mode and owner, where the platform has them.
-    identity: (u64, [u32; 3]),
-    length: u64,
-    modified: Option<SystemTime>,
-    changed: (i64, i64),
-    /// The comparison that last saw this entry.
-    seen: u64,
-}
-
-impl Stat {
-    fn of(metadata: &Metadata) -> Self {
-        #[cfg(unix)]
-        let (identity, changed) = {
-            use std::os::unix::fs::MetadataExt;
-            let identity = (metadata.ino(), [metadata.mode(), metadata.uid(), metadata.gid()]);
-            (identity, (metadata.ctime(), metadata.ctime_nsec()))
-        };
-        #[cfg(not(unix))]
-        let (identity, changed) = (
-            (0, [metadata.permissions().readonly().into(), metadata.is_symlink().into(), 0]),
-            (0, 0),
-        );
-        Self {
-            is_folder: metadata.is_dir(),
-            identity,
-            length: metadata.len(),
-            modified: metadata.modified().ok(),
-            changed,
-            seen: 0,
-        }
-    }
-
-    /// A folder's own time and size follow its entries, which are compared themselves.
-    fn differs(&self, now: &Self) -> bool {
-        self.is_folder != now.is_folder
-            || self.identity != now.identity
-            || (!self.is_folder && (self.length != now.length || self.modified != now.modified))
-    }
-}
-
 impl Area {
-    /// Makes each folder anew, unless it is known to be untouched.
+    /// Makes each folder anew, unless it is known to be untouched. That may leave a fixture in the
+    /// workspace, so each job must begin with [`Self::furnish`].
     pub fn reset(&self, baseline: &mut Baseline) -> io::Result<()> {
         for folder in Folder::ALL {
-            if !baseline.pristine[folder as usize] {
-                remove_tree(self.folder(folder))?;
-                make_empty(self.folder(folder))?;
-                baseline.retake(self, folder, true)?;
+            if folder != Folder::Workspace || baseline.fixture.is_none() {
+                self.empty(folder, baseline)?;
             }
         }
+        Ok(())
+    }
+
+    fn empty(&self, folder: Folder, baseline: &mut Baseline) -> io::Result<()> {
+        if !baseline.pristine[folder as usize] {
+            remove_tree(self.folder(folder))?;
+            make_empty(self.folder(folder))?;
+            baseline.retake(self, folder, true)?;
+        }
+        Ok(())
+    }
+
+    /// Leaves this fixture in the workspace, and nothing else. The last job's copy stays if it is
+    /// of the same, and has only been read.
+    pub fn furnish(&self, fixture: Fixture, baseline: &mut Baseline) -> io::Result<()> {
+        let is_same = baseline.fixture.take().is_some_and(|last| last.can_stand_for(&fixture));
+        if !(is_same && baseline.undo_reads(self)?) {
+            self.empty(Folder::Workspace, baseline)?;
+            if fixture.is_empty() {
+                return Ok(());
+            }
+            let copied = fixture.copy();
+            baseline.retake(self, Folder::Workspace, false).and(copied)?;
+        }
+        baseline.fixture = Some(fixture);
         Ok(())
     }
 }
@@ -82,6 +64,8 @@ impl Area {
 pub(crate) struct Baseline {
     entries: [BTreeMap<OsString, Stat>; 3],
     pristine: [bool; 3],
+    /// What the workspace is a copy of, until anything is seen to touch it.
+    fixture: Option<Fixture>,
     comparisons: u64,
 }
 
@@ -103,6 +87,7 @@ impl Baseline {
     }
 
     pub fn retake(&mut self, area: &Area, folder: Folder, is_pristine: bool) -> io::Result<()> {
+        self.fixture.take_if(|_| folder == Folder::Workspace);
         let entries = &mut self.entries[folder as usize];
         entries.clear();
         self.pristine[folder as usize] = is_pristine;
@@ -138,13 +123,34 @@ impl Baseline {
     /// that back has moved its change time.
     fn is_still_empty(&self, area: &Area, folder: Folder) -> bool {
         let path = area.folder(folder);
-        let made = self.entries[folder as usize]
-            .get(path.as_os_str())
-            .filter(|_| cfg!(unix) && self.pristine[folder as usize]);
-        made.zip(path.symlink_metadata().ok()).is_some_and(|(made, now)| {
-            let now = Stat::of(&now);
-            !made.differs(&now) && made.modified == now.modified && made.changed == now.changed
-        })
+        let made = self.entries[folder as usize].get(path.as_os_str());
+        self.pristine[folder as usize]
+            && made
+                .zip(path.symlink_metadata().ok())
+                .is_some_and(|(made, now)| made.is_untouched(&Stat::of(&now)))
+    }
+
+    /// Sets the workspace's access times back. False if more has happened to it than reads.
+    fn undo_reads(&mut self, area: &Area) -> io::Result<bool> {
+        let entries = &mut self.entries[Folder::Workspace as usize];
+        let (mut untouched, mut found, mut read) = (0, 0, Vec::new());
+        walk(area.folder(Folder::Workspace), &mut |path, now| {
+            let old = entries.get(path.as_os_str());
+            found += 1;
+            untouched += usize::from(old.is_some_and(|old| old.is_untouched(&Stat::of(now))));
+            if now.is_file() && now.accessed().ok() != now.modified().ok() {
+                read.push((path.to_owned(), now.clone()));
+            }
+        })?;
+        if untouched != found || found != entries.len() {
+            return Ok(false);
+        }
+        for (file, metadata) in read {
+            copy_time(&metadata, &file)?;
+            let stat = Stat::of(&file.symlink_metadata()?);
+            entries.insert(file.into(), stat);
+        }
+        Ok(true)
     }
 
     /// Records every change in these folders.
@@ -162,6 +168,7 @@ impl Baseline {
             let mut comparison = Comparison::new(folder, area.folder(folder), &mut witnesses);
             comparison.run(&mut self.entries[folder as usize], self.comparisons)?;
             self.pristine[folder as usize] &= !comparison.is_touched;
+            self.fixture.take_if(|_| folder == Folder::Workspace && comparison.is_touched);
         }
         witnesses.ledger.count_dropped(witnesses.touched.dropped);
         record_leftovers(&mut witnesses)
@@ -341,5 +348,19 @@ mod tests {
         fs::write(home.join("a"), "").unwrap();
         fs::File::open(home).unwrap().set_modified(modified).unwrap();
         assert!(!baseline.is_still_empty(&area, Folder::Home));
+    }
+
+    #[test]
+    fn a_write_that_no_guard_saw_and_whose_time_was_put_back_is_no_read() {
+        let root = tempfile::tempdir().unwrap();
+        let area = Area::create(root.path().join("area"), "unused".as_ref()).unwrap();
+        let file = area.folder(Folder::Workspace).join("a");
+        fs::write(&file, "old").unwrap();
+        let (mut baseline, before) = (Baseline::of_new(&area).unwrap(), file.metadata().unwrap());
+        assert!(baseline.undo_reads(&area).unwrap());
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        fs::write(&file, "new").unwrap();
+        copy_time(&before, &file).unwrap();
+        assert!(!baseline.undo_reads(&area).unwrap());
     }
 }

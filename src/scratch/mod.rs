@@ -2,12 +2,15 @@
 
 mod area;
 mod changes;
+mod copy;
 mod fixture;
 mod run_folder;
+mod stat;
 mod walk;
 
 pub(crate) use area::{Area, link};
 pub(crate) use changes::{Baseline, Witnesses};
-pub(crate) use fixture::{Bring, Copier, copy_tree, is_build_folder};
+pub(crate) use copy::{Bring, copy_tree, is_build_folder};
+pub(crate) use fixture::Fixture;
 pub(crate) use run_folder::{RunFolder, SEALED_HOME, is_run_folder, private_folder};
 pub(crate) use walk::{remove_selected, remove_tree, walk};

@@ -11,31 +11,35 @@ use crate::config::paths::real;
 use crate::config::{CONFIG_FILE, Folder, Spec, has_credential_name, place_in_package};
 use crate::model::Missed;
 use crate::printable::shown;
-use crate::scratch::{Copier, is_build_folder};
+use crate::scratch::{Fixture, is_build_folder};
 
 impl Session {
     /// Where the fixture and `files` both have a path, the fixture's stays.
-    pub fn copy_files(&self, spec: &Spec) -> Result<(), Error> {
-        let project = &self.run.site.places.project;
+    pub fn list_files(&self, spec: &Spec) -> Result<Fixture, Error> {
+        let (project, workspace) =
+            (&self.run.site.places.project, self.area.folder(Folder::Workspace));
+        if !spec.fills_workspace() {
+            return Ok(Fixture::new(workspace, Vec::new()));
+        }
         let (target, state) = (project.target_folder().map(|it| real(&it)), project.state_folder());
         let left_out = [target, Some(real(&state))].into_iter().flatten().collect();
-        let mut copier = Copier::new(self.area.folder(Folder::Workspace), left_out);
+        let mut all = Fixture::new(workspace, left_out);
         if let Some(fixture) = &spec.fixture {
             let fixture = project.package.join(fixture);
-            self.copy_fixture(&mut copier, &fixture)
+            self.add_fixture(&mut all, &fixture)
                 .map_err(context(&format!("cannot copy the fixture {}", shown(&fixture))))?;
         }
         let places = spec.files.iter().map(|path| place_in_package(path, &project.package));
         // A link that is named is followed, so it must come before a folder that holds it.
         for place in places.collect::<Result<BTreeSet<_>, _>>()?.iter().rev() {
             let named = project.package.join(place).components().collect::<PathBuf>();
-            self.copy_in_place(&mut copier, &named, place)
+            self.add_in_place(&mut all, &named, place)
                 .map_err(context(&format!("cannot copy the files at {}", shown(&named))))?;
         }
-        copier.finish().map_err(context("cannot set the modes of the workspace's folders"))
+        Ok(all)
     }
 
-    fn copy_fixture(&self, copier: &mut Copier, fixture: &Path) -> io::Result<()> {
+    fn add_fixture(&self, all: &mut Fixture, fixture: &Path) -> io::Result<()> {
         // A single file keeps its name, even if it is a link.
         let (source, place) = match (fixture.is_dir(), fixture.parent().zip(fixture.file_name())) {
             (false, Some((folder, name))) => (real(folder).join(name), Path::new(name)),
@@ -43,12 +47,12 @@ impl Session {
         };
         // A link may lead nowhere.
         source.metadata()?;
-        copier.copy(&source, place, &mut |file, is_link| {
+        all.add(&source, place, &mut |file, is_link| {
             self.run.bring((&source, file), is_link, &self.granted, &self.decoys)
         })
     }
 
-    fn copy_in_place(&self, copier: &mut Copier, named: &Path, place: &Path) -> io::Result<()> {
+    fn add_in_place(&self, all: &mut Fixture, named: &Path, place: &Path) -> io::Result<()> {
         let source = named.canonicalize()?;
         if self.is_closed(&source) {
             let way = format!("only a [[grant]] with read in {CONFIG_FILE} opens it");
@@ -56,7 +60,7 @@ impl Session {
         }
         // A link's own name may mark a credential file.
         let is_marked = named.is_symlink() && source.is_file() && has_credential_name(named);
-        copier.copy(&source, place, &mut |file, is_link| {
+        all.add(&source, place, &mut |file, is_link| {
             let (file, is_link) = if is_marked { (named, true) } else { (file, is_link) };
             self.run.bring((&source, file), is_link, &self.granted, &self.decoys)
         })

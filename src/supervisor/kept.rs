@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 use super::session::Session;
 use crate::config::Folder;
 use crate::model::{Action, Effect, TestName};
-use crate::scratch::{Bring, copy_tree, remove_tree};
+use crate::scratch::{copy_tree, remove_tree};
 use crate::secret::{Redactor, Stream};
 
 const LARGEST: u64 = 16 << 20;
@@ -39,16 +39,16 @@ pub(super) fn keep_if_failed(
     });
     let written: HashSet<_> = written.collect();
     let copied = fs::create_dir_all(&copy)
-        .and_then(|()| copy_tree(workspace, &copy, &mut |_, _| Ok(Bring::Copy)))
+        .and_then(|()| copy_tree(workspace, &copy))
         .and_then(|()| redact_tree(&copy, &written, &session.redactor));
     copied.inspect_err(|_| drop(remove_tree(&copy))).ok().map(|()| copy)
 }
 
 fn redact_tree(root: &Path, written: &HashSet<PathBuf>, redactor: &Redactor) -> io::Result<()> {
-    // Listed first, since names change on the way.
-    let entries = WalkDir::new(root).min_depth(1).contents_first(true);
-    for entry in entries.into_iter().collect::<Result<Vec<_>, _>>()? {
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
+    let mut secret_names = Vec::new();
+    for entry in WalkDir::new(root).min_depth(1).contents_first(true) {
+        let entry = entry?;
+        let path = entry.path();
         if entry.file_type().is_file() {
             // A fixture's own files can hold a secret only by a grant, and then it is known.
             let stream = if written.contains(path) { Stream::new() } else { Stream::of_data() };
@@ -58,13 +58,17 @@ fn redact_tree(root: &Path, written: &HashSet<PathBuf>, redactor: &Redactor) -> 
             fs::remove_file(path)?;
             continue;
         }
-        if holds_secret(&name, redactor) {
-            let mut redacted = redactor.text(&name);
-            while path.with_file_name(&redacted).symlink_metadata().is_ok() {
-                redacted.push('+');
-            }
-            fs::rename(path, path.with_file_name(redacted))?;
+        if holds_secret(&entry.file_name().to_string_lossy(), redactor) {
+            secret_names.push(path.to_owned());
         }
+    }
+    // After the walk, which would meet them again under their new names.
+    for path in secret_names {
+        let mut redacted = redactor.text(&path.file_name().unwrap_or_default().to_string_lossy());
+        while path.with_file_name(&redacted).symlink_metadata().is_ok() {
+            redacted.push('+');
+        }
+        fs::rename(&path, path.with_file_name(redacted))?;
     }
     Ok(())
 }

@@ -109,12 +109,10 @@ impl Session {
     /// Puts the fixture, the decoys and the stubs in place. Returns the changes to the environment.
     pub fn prepare(&self, kind: &Kind, spec: &Spec) -> Result<Changes, Error> {
         self.sinks.open_databases(self.databases.routes(&self.run, &self.granted)?);
-        if spec.fills_workspace() {
-            let copied = self.copy_files(spec);
-            self.fill(Folder::Workspace, || Ok(()))
-                .map_err(context("cannot walk the workspace"))?;
-            copied?;
-        }
+        let fixture = self.list_files(spec)?;
+        self.area
+            .furnish(fixture, &mut lock(&self.baseline))
+            .map_err(context("cannot fill the workspace"))?;
         let linked = self.databases.link_files(&self.run, &self.area);
         linked
             .and_then(|folders| folders.into_iter().try_for_each(|it| self.fill(it, || Ok(()))))

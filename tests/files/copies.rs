@@ -118,3 +118,36 @@ fn a_relative_program_runs_from_the_copy_if_it_is_there() {
     ran("bin").has_status(0).says("at ./bin/tool.");
     ran("data").has_status(0).says("/package/bin/tool.");
 }
+
+#[test]
+fn a_copy_serves_the_next_test_only_if_that_cannot_tell() {
+    const SHOW: &str = "stat -c '%n %a %x %y' data/*; cat data/*";
+    let lab = lab_with(&["data/a", "data/b"]);
+    let describe = format!("echo \"made $(stat -c %y data)\"; echo \"holds $( ({SHOW}) | xargs)\"");
+    lab.write("package/second", &describe);
+    // A copy of files that have only just been written is never kept.
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    let in_turn = |first: &str, between: &str| {
+        lab.write("package/first", &format!("{describe}\n{first}"));
+        lab.write("package/between", between);
+        let ran = run(lab.cases("in_turn").args(["--test-threads=1", "--nocapture"]));
+        ran.has_status(0).says("4 passed");
+        let is_same = |word| {
+            let lines = Vec::from_iter(ran.text.lines().filter_map(|it| it.split_once(word)));
+            assert_eq!(lines.len(), 2, "{}", ran.text);
+            lines[0].1 == lines[1].1
+        };
+        [is_same("made "), is_same("holds data/a")]
+    };
+    assert_eq!(in_turn("cat data/a", ""), [true, true]);
+    for change in [
+        "echo DATA/a | dd of=data/a bs=6 count=1 conv=notrunc; touch -r \"$CARGO_MANIFEST_DIR/data/a\" data/a",
+        "chmod 600 data/a",
+        "rm data/b",
+        "echo > data/c",
+    ] {
+        assert!(in_turn(change, "")[1], "{change}");
+    }
+    let edit = "touch -r data/a time; printf DATA/a > data/a; touch -r time data/a";
+    assert!(!in_turn("", edit)[1]);
+}

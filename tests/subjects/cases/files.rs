@@ -61,3 +61,32 @@ fn meet(own: &str, other: &str) {
         thread::sleep(Duration::from_millis(5));
     }
 }
+
+/// They run in turn in one workspace, each with the script of its own name.
+mod in_turn {
+    use super::*;
+
+    fn run_script(name: &str) {
+        assert!(Command::new("sh").arg("-e").arg(package(name)).status().unwrap().success());
+    }
+
+    #[dry_test(files = "data", allow_write = "data/**")]
+    fn a_first() {
+        run_script("first");
+    }
+
+    #[test]
+    fn b_between() {
+        run_script("between");
+    }
+
+    #[dry_test(files = "data")]
+    fn c_second() {
+        run_script("second");
+    }
+
+    #[dry_test]
+    fn d_without_files() {
+        assert_eq!(fs::read_dir(".").unwrap().count(), 0);
+    }
+}
