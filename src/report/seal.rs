@@ -1,7 +1,7 @@
 //! The report on a sealed run.
 
 use super::github::Annotation;
-use super::hints::hint_lines;
+use super::hints::{grant_with, hint_lines};
 use super::rows::{Row, fold};
 use super::table::{shown, table};
 use super::text::{counted, escape_controls};
@@ -73,7 +73,7 @@ fn write_hint(rows: &[Row], palette: Palette) -> String {
     };
     let paths: Vec<_> = shown(rows, palette).iter().filter_map(to_grant).collect();
     let keys = palette.advice(&format!("write = [{}]", paths.join(", ")));
-    format!("if that is intended: in {CONFIG_FILE}, a [[grant]] with a reason and {keys}")
+    format!("if that is intended: {}", grant_with(&keys))
 }
 
 /// What the seal refused during one run, and the real files that it let change.

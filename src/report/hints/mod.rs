@@ -299,7 +299,10 @@ fn shell_word(text: &str) -> String {
 
 /// Nothing grants an abstract socket or another process's files.
 fn grant(key: &str, target: &str) -> Option<String> {
-    (!target.starts_with('@') && !target.starts_with("/proc/")).then(|| {
-        format!("in {CONFIG_FILE}, a [[grant]] with a reason and {key} = [{}]", toml_string(target))
-    })
+    (!target.starts_with('@') && !target.starts_with("/proc/"))
+        .then(|| grant_with(&format!("{key} = [{}]", toml_string(target))))
+}
+
+pub(super) fn grant_with(keys: &str) -> String {
+    format!("in {CONFIG_FILE}, a [[grant]] with a reason and {keys}")
 }
