@@ -40,16 +40,17 @@ impl Key {
         let last = last.format(start.parse::<usize>().unwrap_or(0).saturating_add(size - 1));
         let [start, last, count] = [start, last, count.format(size)].map(str::as_bytes);
         let name = &self.name[..];
-        match &self.kind[..] {
-            b"string" => client.send(&[b"GETRANGE", name, start, last]),
-            b"list" => client.send(&[b"LRANGE", name, start, last]),
-            b"zset" => client.send(&[b"ZRANGE", name, start, last, b"WITHSCORES"]),
-            b"hash" => client.send(&[b"HSCAN", name, start, b"COUNT", count]),
-            b"set" => client.send(&[b"SSCAN", name, start, b"COUNT", count]),
-            b"stream" => client.send(&[b"XRANGE", name, start, b"+", b"COUNT", count]),
+        let words: &[&[u8]] = match &self.kind[..] {
+            b"string" => &[b"GETRANGE", name, start, last],
+            b"list" => &[b"LRANGE", name, start, last],
+            b"zset" => &[b"ZRANGE", name, start, last, b"WITHSCORES"],
+            b"hash" => &[b"HSCAN", name, start, b"COUNT", count],
+            b"set" => &[b"SSCAN", name, start, b"COUNT", count],
+            b"stream" => &[b"XRANGE", name, start, b"+", b"COUNT", count],
             // A module's type.
-            _ => client.send(&[b"DUMP", name]),
-        }
+            _ => &[b"DUMP", name],
+        };
+        client.send(words);
     }
 
     fn page(&self, start: &str, reply: Reply) -> Result<Page> {
